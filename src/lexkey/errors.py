@@ -1,0 +1,80 @@
+"""Every exception that lexkey raises. Each also has its natural built-in base."""
+
+import reprlib
+
+
+class LexKeyError(Exception):
+    """The root of lexkey's exceptions."""
+
+
+class EncodeError(LexKeyError, ValueError):
+    """A key, value, bound or argument does not fit what it was given for."""
+
+
+class DecodeError(LexKeyError, ValueError):
+    """Stored bytes, or a page token, are not what their declared type writes."""
+
+
+class SchemaError(LexKeyError, ValueError):
+    """A definition is invalid, or disagrees with the store's catalog."""
+
+
+class UnknownNameError(SchemaError, KeyError):
+    """No keyspace, table or index has this name."""
+
+    # KeyError would print the message as a repr.
+    __str__ = Exception.__str__
+
+
+class UniqueViolationError(LexKeyError, ValueError):
+    """A primary key or a unique index value is already taken."""
+
+
+class ConflictError(LexKeyError, RuntimeError):
+    """Another writer got there first. Nothing was committed, so it is safe to run again."""
+
+
+class TransactionError(LexKeyError, RuntimeError):
+    """A transaction or snapshot was used where it does not apply, or cannot commit."""
+
+
+class StoreError(LexKeyError, OSError):
+    """The engine could not be opened, read or written."""
+
+
+class LockedError(StoreError):
+    """Another handle, thread or process holds the store's lock."""
+
+
+class ClosedError(StoreError):
+    """The database is closed, or belongs to the parent of this forked process."""
+
+
+class ReadOnlyError(StoreError):
+    """The database was opened read-only."""
+
+
+class CorruptionError(StoreError):
+    """The store's files or structure are damaged."""
+
+
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 120
+_brief.maxtuple = 16
+
+
+def brief(value: object) -> str:
+    """A repr for error messages, cut short however large the value is."""
+    if isinstance(value, bytes | bytearray) and len(value) > 60:
+        return f"{bytes(value[:60])!r}..."
+    if isinstance(value, int) and value.bit_length() > 256:
+        return f"<an integer of {value.bit_length()} bits>"
+    try:
+        return _brief.repr(value)
+    except ValueError:  # A container holds an integer that is too long to print.
+        return f"<a {type(value).__name__}>"
+
+
+def described(value: object) -> str:
+    """The type and a short repr of a value, for "expected X, got Y" messages."""
+    return "None" if value is None else f"{type(value).__name__} {brief(value)}"
