@@ -1,0 +1,66 @@
+"""A year of hourly weather at New York's three airports, as a time series."""
+
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+from common import command_line, nycflights
+
+import lexkey
+
+
+class Reading(msgspec.Struct):
+    temp: float | None  # degrees Fahrenheit
+    wind_speed: float | None  # miles an hour
+
+
+def number(text: str) -> float | None:
+    return None if text == "NA" else float(text)
+
+
+def show(key: tuple[str, datetime], reading: Reading) -> None:
+    airport, at = key
+    temp = "no reading" if reading.temp is None else f"{reading.temp:.1f} F"
+    print(f"  {airport} {at:%Y-%m-%d %H:%M}  {temp}")
+
+
+def main(db: lexkey.Database) -> None:
+    weather = db.keyspace("weather", key={"airport": str, "at": datetime}, value=Reading)
+    weather.put_many(
+        (
+            (row["origin"], datetime.fromisoformat(row["time_hour"])),
+            Reading(number(row["temp"]), number(row["wind_speed"])),
+        )
+        for row in nycflights("weather.csv")
+    )
+    airports = list(weather.partitions())
+    print(f"Loaded {weather.scan().count():,} readings for {', '.join(airports)}")
+
+    print("A window of time:")
+    start = datetime(2013, 8, 22, 11, tzinfo=UTC)
+    for key, reading in weather.scan("EWR", start, start + timedelta(hours=4)):
+        show(key, reading)
+
+    print("The last three readings:")
+    for key, reading in weather.scan("JFK", reverse=True, limit=3):
+        show(key, reading)
+
+    print("July at LGA, a page at a time:")
+    july, august = datetime(2013, 7, 1, tzinfo=UTC), datetime(2013, 8, 1, tzinfo=UTC)
+    month = weather.scan("LGA", july, august, inclusive="left")
+    token = None  # URL-safe text, which a web client can send back for the next page
+    while True:
+        page = month.page(300, after=token)
+        (_, at), _ = page.items[0]
+        print(f"  {len(page.items)} readings from {at:%Y-%m-%d %H:%M}")
+        if (token := page.next) is None:
+            break
+
+    with db.transaction():
+        for airport in airports:
+            weather.delete_range(airport, upper=july, inclusive="neither")
+    print(f"Deleted everything before July: {weather.scan().count():,} readings remain")
+
+
+if __name__ == "__main__":
+    with command_line(__doc__) as args, lexkey.open(args.path, args.engine) as db:
+        main(db)

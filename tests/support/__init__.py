@@ -1,0 +1,1 @@
+"""Models, strategies and helpers that tests of several layers share."""
