@@ -1,0 +1,154 @@
+"""The contract between lexkey and an engine.
+
+An adapter moves bytes and does nothing else. Its caller buffers transactions, checks sizes,
+serialises writers, and guarantees the following:
+
+- No method runs during or after `close`, and every view is closed before the backend is.
+- A view is used by one thread at a time, though not always by the same one.
+- A range is never empty or crossed, and a limit is at least 1.
+"""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from lexkey.errors import LexKeyError, StoreError
+
+CHUNK_BYTES = 2 << 20
+"""A read should return early once it holds this much."""
+
+Chunk: TypeAlias = tuple[list[bytes], list[bytes], bool]
+"""Keys, their values, and whether more rows may follow. If they may, there is at least one key."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Batch:
+    """The changes of one commit. Apply `ranges` first; no key is in both `deletes` and `puts`."""
+
+    ranges: Sequence[tuple[bytes, bytes]] = ()
+    """Disjoint `[start, stop)` ranges to delete."""
+    deletes: Sequence[bytes] = ()
+    """Keys to delete. They may be absent."""
+    puts: Mapping[bytes, bytes] = field(default_factory=dict)
+    exclusive: bool = False
+    """If writers overlap, this commit must conflict with each of them, whatever it wrote."""
+
+
+class View(ABC):
+    """The store at one moment, in unsigned byte order."""
+
+    @abstractmethod
+    def get(self, key: bytes) -> bytes | None:
+        """The value, or None. The key may be of any length."""
+
+    def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        """`get` of each key, in order."""
+        return [self.get(key) for key in keys]
+
+    @abstractmethod
+    def read(
+        self, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool
+    ) -> Chunk:
+        """At most `limit` rows of `[start, stop)`, from its top down if `reverse`.
+
+        A `stop` of None is the end of the store. Without `with_values` the list of values is empty.
+        Damage must raise, and never end the range early.
+        """
+
+    def count(self, start: bytes, stop: bytes | None) -> int:
+        """The number of keys in `[start, stop)`."""
+        return sum(len(keys) for keys, _ in walk(self, start, stop, with_values=False))
+
+    def close(self) -> None:  # noqa: B027
+        """Free what the view holds. For a `Writer` that has not committed, roll back."""
+
+
+class Writer(View):
+    """The view that one transaction reads. It is closed after its only commit, or without one."""
+
+    @abstractmethod
+    def commit(self, batch: Batch) -> None:
+        """Apply all of the batch or none of it. Raise `ConflictError` if it is safe to retry."""
+
+
+class Backend(ABC):
+    """An open store."""
+
+    engine: str
+    """The engine's name."""
+    read_only = False
+    min_key_size = 0
+    max_key_size = 1 << 20
+    max_value_size = 256 << 20
+    chunk_rows = (64, 512)
+    """The rows to ask for in a scan's first read, and the most in any later one."""
+    single_writer = True
+    """If true, one `Writer` is open at a time. If not, `commit` must detect overlapping writes."""
+    max_commit_rows: int | None = None
+    """If commits are limited, how many keys a purge may safely delete in each."""
+
+    @abstractmethod
+    def snapshot(self, stop: bytes | None = None) -> View:
+        """A view of this moment. `stop`, if given, promises no read at or above it."""
+
+    def get(self, key: bytes) -> bytes | None:
+        """The latest value, or None. Threads may call this at once."""
+        view = self.snapshot()
+        try:
+            return view.get(key)
+        finally:
+            view.close()
+
+    @abstractmethod
+    def begin(self) -> Writer:
+        """A view of this moment that can commit."""
+
+    def lock(self, wait: float) -> bool:
+        """Shut out writers in other processes. Return False if that takes over `wait` seconds."""
+        return True
+
+    def unlock(self) -> None:  # noqa: B027
+        """Undo `lock`, from any thread. It is also called when the lock is not held."""
+
+    def compact(self) -> None:  # noqa: B027
+        """Give the space of deleted rows back to the system, if the engine can."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Free everything, even if this raises."""
+
+    def abandon(self) -> None:  # noqa: B027
+        """Called in a forked child in place of `close`. It must not disturb the parent."""
+
+    def translate(self, error: Exception) -> LexKeyError:
+        """The lexkey error for anything else that a method of this adapter raised."""
+        return StoreError(f"{self.engine}: {error}")
+
+
+def is_empty(start: bytes, stop: bytes | None) -> bool:
+    return stop is not None and start >= stop
+
+
+def walk(
+    view: View,
+    start: bytes,
+    stop: bytes | None,
+    *,
+    reverse: bool = False,
+    with_values: bool = True,
+    limit: int | None = None,
+    chunk_rows: tuple[int, int] = (2048, 2048),
+) -> Iterator[tuple[list[bytes], list[bytes]]]:
+    """The keys and values of a range, in non-empty chunks that grow from the first size."""
+    size, largest = chunk_rows
+    left = sys.maxsize if limit is None else limit
+    more = True
+    while more and left and (stop is None or start < stop):
+        keys, values, more = view.read(start, stop, reverse, min(size, left), with_values)
+        if keys:
+            left -= len(keys)
+            start, stop = (start, keys[-1]) if reverse else (keys[-1] + b"\0", stop)
+            size = min(size * 8, largest)
+            yield keys, values

@@ -1,0 +1,55 @@
+"""What the adapters of the engines that live in a directory have in common."""
+
+import ctypes
+from abc import abstractmethod
+from pathlib import Path
+
+from lexkey.backends.claim import Claim
+from lexkey.backends.contract import Backend
+from lexkey.backends.settings import Settings
+from lexkey.errors import LexKeyError
+
+MANY_DELETES = 1000
+"""From this many rows, a deleted range is worth clearing away so that scans need not skip it."""
+
+
+class EmbeddedBackend(Backend):
+    """A store in a directory that exists and is known to be empty or this engine's."""
+
+    def __init__(self, path: Path, settings: Settings) -> None:
+        self.path = path
+        self.settings = settings
+        self.read_only = settings.read_only
+        self._claim = self._make_claim()
+        try:
+            self._open()
+        except BaseException as error:
+            self._give_up_claim()
+            if isinstance(error, LexKeyError) or not isinstance(error, Exception):
+                raise
+            raise self.translate(error) from error
+
+    def _make_claim(self) -> Claim | None:
+        return Claim(self.path, exclusive=True)
+
+    def _give_up_claim(self) -> None:
+        if self._claim is not None:
+            self._claim.release()
+
+    @abstractmethod
+    def _open(self) -> None: ...
+
+    @abstractmethod
+    def _close(self) -> None: ...
+
+    def close(self) -> None:
+        try:
+            self._close()
+        finally:
+            self._give_up_claim()
+
+    def abandon(self) -> None:
+        # Never finalise the native handle: it would wait for threads that only the parent has.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+        if self._claim is not None:
+            self._claim.forget()

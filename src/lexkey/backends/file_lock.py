@@ -1,0 +1,45 @@
+"""An advisory lock on a file or directory that exists already."""
+
+import os
+import sys
+from pathlib import Path
+
+if sys.platform == "win32":
+
+    class FileLock:
+        """Windows has no `flock`, so there only the engine's own locks apply."""
+
+        def __init__(self, path: Path) -> None: ...
+
+        def try_acquire(self) -> bool:
+            return True
+
+        def release(self) -> None: ...
+
+        def forget(self) -> None: ...
+
+else:
+    import fcntl
+
+    class FileLock:
+        """Unlike the engines' own locks, it survives this process opening and closing the file."""
+
+        def __init__(self, path: Path) -> None:
+            self._descriptor = os.open(path, os.O_RDONLY)
+
+        def try_acquire(self) -> bool:
+            try:
+                fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return False
+            return True
+
+        def release(self) -> None:
+            if self._descriptor >= 0:
+                fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+
+        def forget(self) -> None:
+            """Close without unlocking, which in a forked child would unlock the parent."""
+            descriptor, self._descriptor = self._descriptor, -1
+            if descriptor >= 0:
+                os.close(descriptor)

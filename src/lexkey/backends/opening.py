@@ -1,0 +1,71 @@
+"""Chooses and opens the adapter for a location."""
+
+import importlib
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from lexkey.backends.contract import Backend
+from lexkey.backends.directory import identify
+from lexkey.backends.memory import MemoryBackend
+from lexkey.backends.settings import Settings
+from lexkey.errors import LexKeyError, StoreError, brief, described
+
+_IN_A_DIRECTORY = ("lmdb", "rocksdb", "leveldb")
+_URL = re.compile(r"([a-zA-Z][\w+.-]+)://")
+
+
+def _adapter(engine: str) -> Any:
+    try:
+        module = importlib.import_module(f"lexkey.backends.{engine}")
+    except ModuleNotFoundError as error:
+        raise StoreError(
+            f"the {engine} engine needs the module {error.name}: install lexkey[{engine}]"
+        ) from error
+    return getattr(module, f"{engine.capitalize()}Backend")
+
+
+def _agree(asked: str | None, found: str, place: str) -> None:
+    if asked not in (None, found):
+        raise StoreError(f"{place} is a {found} store, but engine={brief(asked)} was asked for")
+
+
+def _open_directory(path: Path, engine: str | None, settings: Settings) -> Backend:
+    if engine is not None and engine not in _IN_A_DIRECTORY:
+        raise StoreError(
+            f"the engine of a directory is 'lmdb', 'rocksdb' or 'leveldb', got {brief(engine)}"
+        )
+    found = identify(path)
+    if found is not None:
+        _agree(engine, found, str(path))
+    elif settings.read_only or not settings.create:
+        raise StoreError(f"there is no store at {path}")
+    adapter = _adapter(found or engine or "lmdb")
+    path.mkdir(parents=True, exist_ok=True)
+    backend: Backend = adapter(path.resolve(), settings)
+    return backend
+
+
+def open_backend(
+    location: str | os.PathLike[str], engine: str | None, settings: Settings
+) -> Backend:
+    """Raise `StoreError`, and change no file, if the location holds anything else."""
+    if not isinstance(location, str | os.PathLike) or not os.fspath(location):
+        raise StoreError(f'a location is a path, ":memory:" or a URL, got {described(location)}')
+    if location == ":memory:":
+        _agree(engine, "memory", location)
+        return MemoryBackend(read_only=settings.read_only)
+    if isinstance(location, str) and (url := _URL.match(location)):
+        # No message repeats the URL, which may hold a password.
+        if url[1] not in ("mongodb", "mongodb+srv"):
+            raise StoreError(f"no engine opens {url[0]} URLs")
+        _agree(engine, "mongodb", "the URL")
+        backend: Backend = _adapter("mongodb")(location, settings)
+        return backend
+    try:
+        return _open_directory(Path(os.fsdecode(location)), engine, settings)
+    except LexKeyError:
+        raise
+    except (OSError, ValueError) as error:
+        raise StoreError(f"cannot open {os.fsdecode(location)}: {error}") from error

@@ -1,0 +1,145 @@
+"""An ordered dict of byte keys with cheap snapshots: a transaction's writes, or a whole store."""
+
+import threading
+from abc import ABC, abstractmethod
+from bisect import bisect_left, insort
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any, Generic, TypeVar
+
+from lexkey.backends.weak_group import WeakGroup
+
+_V = TypeVar("_V")
+
+ABSENT: Any = object()
+
+# Up to this many keys are moved in or out of the order one by one; more, in one pass over it.
+_FEW = 256
+
+
+class ReadableMap(ABC, Generic[_V]):
+    __slots__ = ()
+
+    @abstractmethod
+    def get(self, key: bytes) -> _V:
+        """The value, or `ABSENT`."""
+
+    @abstractmethod
+    def keys(self, start: bytes, stop: bytes | None, reverse: bool) -> Iterator[bytes]:
+        """The keys of a range, lazily, and maybe some that are `ABSENT`."""
+
+    def items(self, start: bytes, stop: bytes | None, reverse: bool) -> Iterator[tuple[bytes, _V]]:
+        for key in self.keys(start, stop, reverse):
+            if (value := self.get(key)) is not ABSENT:
+                yield key, value
+
+
+class MapView(ReadableMap[_V]):
+    """A `SortedMap` as it was at one moment. It holds only what has been replaced since."""
+
+    def __init__(self, source: "SortedMap[_V]") -> None:
+        self._source = source
+        self.replaced: dict[bytes, _V] = {}
+
+    def get(self, key: bytes) -> _V:
+        # In this order it needs no lock: a writer saves the old value before it sets the new.
+        current = self._source.get(key)
+        return self.replaced.get(key, current)
+
+    def keys(self, start: bytes, stop: bytes | None, reverse: bool) -> Iterator[bytes]:
+        return self._source.keys(start, stop, reverse)
+
+    def close(self) -> None:
+        self._source.views.discard(self)
+
+
+class SortedMap(ReadableMap[_V]):
+    """Keys are sorted only when a range is read, so plain writes cost what a dict's do."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.views: WeakGroup[MapView[_V]] = WeakGroup()
+        self._values: dict[bytes, _V] = {}
+        # The first len(_order) keys of _values, sorted. Those inserted since follow them there.
+        self._order: list[bytes] = []
+        # Removed keys keep their place, as ABSENT, for as long as a view may need it.
+        self._removed: set[bytes] = set()
+
+    def get(self, key: bytes) -> _V:
+        return self._values.get(key, ABSENT)
+
+    def keys(self, start: bytes, stop: bytes | None, reverse: bool) -> Iterator[bytes]:
+        size = 8
+        while True:
+            with self.lock:
+                order = self._sorted()
+                low = bisect_left(order, start)
+                high = len(order) if stop is None else bisect_left(order, stop)
+                if reverse:
+                    keys = order[max(low, high - size) : high][::-1]
+                else:
+                    keys = order[low : min(high, low + size)]
+            yield from keys
+            if len(keys) < size:
+                return
+            start, stop = (start, keys[-1]) if reverse else (keys[-1] + b"\0", stop)
+            size = min(size * 4, 1024)
+
+    def view(self) -> MapView[_V]:
+        with self.lock:
+            self._sweep()
+            view = MapView(self)
+            self.views.add(view)
+        return view
+
+    def update(self, changes: Mapping[bytes, _V]) -> None:
+        with self.lock:
+            for view in self.views.members():
+                for key in changes:
+                    if key not in view.replaced:
+                        view.replaced[key] = self._values.get(key, ABSENT)
+            self._values.update(changes)
+
+    def remove(self, keys: Iterable[bytes]) -> None:
+        with self.lock:
+            present = [key for key in keys if key in self._values]
+            self._removed.update(present)
+            self.update(dict.fromkeys(present, ABSENT))
+            self._sweep()
+
+    def restore(self, view: MapView[_V]) -> None:
+        """Go back to the moment of `view`."""
+        with self.lock:
+            self._removed.update(key for key, value in view.replaced.items() if value is ABSENT)
+            self.update(view.replaced)
+
+    def as_dict(self) -> dict[bytes, _V]:
+        """Every key and value, in no order. Do not change it."""
+        if not self._removed:
+            return self._values
+        return {key: value for key, value in self._values.items() if value is not ABSENT}
+
+    def _sorted(self) -> list[bytes]:
+        added = len(self._values) - len(self._order)
+        if added:
+            keys = islice(reversed(self._values), added)
+            if added > _FEW:
+                self._order = sorted([*self._order, *keys])
+            else:
+                # Oldest first, so that an interrupt leaves a valid order.
+                for key in reversed(list(keys)):
+                    insort(self._order, key)
+        return self._order
+
+    def _sweep(self) -> None:
+        if not self._removed or self.views.members():
+            return
+        gone = [key for key in self._removed if self._values.get(key) is ABSENT]
+        if len(gone) > _FEW:
+            values = self.as_dict()
+            self._values, self._order = values, [key for key in self._sorted() if key in values]
+        else:
+            order = self._sorted()
+            for key in gone:
+                del order[bisect_left(order, key)], self._values[key]
+        self._removed.clear()

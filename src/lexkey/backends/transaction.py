@@ -1,0 +1,122 @@
+"""A transaction on any backend: writes are buffered here and handed over in one batch."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from lexkey.backends.contract import Batch, View, is_empty
+from lexkey.backends.handle import GuardedView, Handle
+from lexkey.backends.kernel import longest
+from lexkey.backends.overlay import Overlay
+from lexkey.backends.range_set import RangeSet
+from lexkey.backends.sorted_map import ABSENT, SortedMap
+from lexkey.backends.writer_lock import WriterLock
+from lexkey.errors import EncodeError, ReadOnlyError
+
+_T = TypeVar("_T")
+
+
+class Transaction(Overlay):
+    """Reads see the writes made so far. After `begin`, call `close` whatever happens."""
+
+    _stored: GuardedView
+    _writes: SortedMap[bytes | None]
+
+    def __init__(self, handle: Handle, lock: WriterLock) -> None:
+        self.backend = handle.backend
+        self.exclusive = False
+        """Whether the commit must conflict with every writer that overlaps it."""
+        self._handle = handle
+        self._lock = lock
+        self._holder: list[bool] = []
+        self._writes = SortedMap()
+        self._deleted = RangeSet()
+        self._has_deletes = False
+        self._remembered: dict[bytes, bytes | None] = {}
+
+    def begin(self) -> None:
+        if self.backend.read_only:
+            self._handle.check_open()
+            raise ReadOnlyError("the database was opened with read_only=True")
+        if self.backend.single_writer:
+            self._lock.acquire(self._holder)
+        self._stored = self._handle.begin()
+
+    def get_often(self, key: bytes) -> bytes | None:
+        """`get` for a key that each write checks: the engine is asked only once."""
+        value = self._buffered(key)
+        if value is not ABSENT:
+            return value
+        if key not in self._remembered:
+            self._remembered[key] = self._stored.get(key)
+        self._handle.check_open()
+        return self._remembered[key]
+
+    def put_many(self, rows: dict[bytes, bytes], owner: str) -> None:
+        """Write all the rows. If one is too large, name `owner` and write none."""
+        backend = self.backend
+        for part, size, limit in (
+            ("key", longest(rows), backend.max_key_size),
+            ("value", longest(rows.values()), backend.max_value_size),
+        ):
+            if size > limit:
+                raise EncodeError(
+                    f"{owner}: a {part} of {size} bytes is over {backend.engine}'s "
+                    f"limit of {limit} bytes"
+                )
+        if backend.min_key_size and b"" in rows:
+            raise EncodeError(f"{owner}: {backend.engine} cannot store a key of 0 bytes")
+        self._writes.update(rows)
+
+    def delete_many(self, keys: Iterable[bytes]) -> None:
+        self._has_deletes = True
+        self._writes.update(dict.fromkeys(keys))
+
+    def delete_range(self, start: bytes, stop: bytes | None) -> None:
+        if stop is None:
+            last, _, _ = self.read(start, None, True, 1, False)
+            stop = last[0] + b"\0" if last else start
+        if not is_empty(start, stop):
+            self._deleted = self._deleted.including(start, stop)
+            self._writes.remove(list(self._writes.keys(start, stop, False)))
+
+    def frozen(self) -> View:
+        """What this transaction sees now, whatever it writes later."""
+        return Overlay(self._stored, self._writes.view(), self._deleted)
+
+    def attempt(self, work: Callable[["Transaction"], _T]) -> _T:
+        """Run `work`, and undo its changes if it raises."""
+        before, deleted = self._writes.view(), self._deleted
+        try:
+            return work(self)
+        except BaseException:
+            self._writes.restore(before)
+            self._deleted = deleted
+            raise
+        finally:
+            before.close()
+
+    def commit(self) -> None:
+        self._handle.check_open()
+        writes = self._writes.as_dict()
+        if not writes and not self._deleted.starts:
+            return
+        deletes = []
+        if self._has_deletes:
+            deletes = [key for key, value in writes.items() if value is None]
+            writes = {key: value for key, value in writes.items() if value is not None}
+        self._stored.commit(
+            Batch(
+                ranges=list(zip(*self._deleted, strict=True)),
+                deletes=deletes,
+                puts=writes,  # type: ignore[arg-type]
+                exclusive=self.exclusive,
+            )
+        )
+
+    def close(self) -> None:
+        """Discard whatever is not committed, and free the lock. Safe to repeat, from any thread."""
+        try:
+            if hasattr(self, "_stored"):
+                self._stored.close()
+        finally:
+            self._lock.release(self._holder)
