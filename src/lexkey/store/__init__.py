@@ -1,0 +1,1 @@
+"""Databases, keyspaces, tables and scans, on any backend."""

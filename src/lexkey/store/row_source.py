@@ -1,0 +1,64 @@
+"""What a scan walks: a name's own rows, or an index that leads to them."""
+
+from typing import Any
+
+from lexkey.backends.contract import View
+from lexkey.errors import CorruptionError, SchemaError
+from lexkey.schema.key_layout import KeyLayout
+from lexkey.store.binding import Binding
+from lexkey.store.layouts import IndexLayout, TableLayout
+
+
+class RowSource:
+    """The rows of a keyspace or table, in key order."""
+
+    reads_only_its_range = True
+    keys_need_values = False
+
+    def __init__(self, binding: Binding[Any, Any], walked: KeyLayout) -> None:
+        self.binding = binding
+        self.walked = walked
+
+    def verify(self, view: View) -> None:
+        """Raise `SchemaError` if, at this moment, the keys to be walked mean something else."""
+        if self.binding.epoch is not self.binding.session.epoch:
+            self.binding.refresh()
+
+    def row_keys(self, keys: list[bytes], values: list[bytes]) -> list[bytes]:
+        """The stored keys of the rows that a walked chunk stands for."""
+        return keys
+
+    def row_values(self, view: View, row_keys: list[bytes], values: list[bytes]) -> list[bytes]:
+        """The stored values of those rows."""
+        return values
+
+
+class IndexSource(RowSource):
+    """The rows of a table, in the order of one of its indexes."""
+
+    reads_only_its_range = False
+
+    def __init__(self, binding: Binding[TableLayout, Any], index: IndexLayout) -> None:
+        super().__init__(binding, index.keys)
+        self._index = index
+        self.keys_need_values = index.entry.unique
+
+    def verify(self, view: View) -> None:
+        # An index that another process has dropped would otherwise just look empty.
+        table, _ = self.binding.rebind(view.get(self.binding.entry_key))
+        index = table.indexes.get(self._index.name)
+        if index is not self._index and (index is None or index.entry != self._index.entry):
+            raise SchemaError(f"{self._index.owner} has been dropped")
+
+    def row_keys(self, keys: list[bytes], values: list[bytes]) -> list[bytes]:
+        prefix = self.binding.keys.prefix
+        return self.walked.unpacker.follow(keys, values or [b""] * len(keys), prefix)
+
+    def row_values(self, view: View, row_keys: list[bytes], values: list[bytes]) -> list[bytes]:
+        rows: list[Any] = view.get_many(row_keys)
+        if not all(rows) and None in rows:
+            raise CorruptionError(
+                f"{self._index.owner} points to the missing row "
+                f"{row_keys[rows.index(None)].hex()}; to mend the index, drop it and declare it again"
+            )
+        return rows

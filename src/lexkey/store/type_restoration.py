@@ -1,0 +1,84 @@
+"""A catalogued type description back to an annotation, without the user's classes."""
+
+import typing
+from typing import Any
+
+import msgspec
+
+from lexkey.schema.annotations import KIND
+from lexkey.store.type_description import CONSTRAINTS, SCALARS, Description
+
+# Looked up through Any, since these annotations are computed and mypy wants them written out.
+_forms: Any = typing
+_CONTAINERS: dict[str, Any] = {
+    "list": list,
+    "set": set,
+    "frozenset": frozenset,
+    "dict": dict,
+    "tuple": tuple,
+}
+
+
+def restore(description: Description) -> Any:
+    """Enums become their values, and objects dicts; a frozen Struct where a dict cannot serve."""
+    return _restore(description, [], hashable=False)
+
+
+def _restore(description: Description, enclosing: list[Any], *, hashable: bool) -> Any:
+    name = description["type"]
+    if name == "recursion":
+        return enclosing[description["depth"]]
+    if name == "literal":
+        return _forms.Literal[tuple(description["values"])]
+    if "fields" in description:
+        return _restore_object(description, enclosing, hashable=hashable)
+    hashed = name in ("set", "frozenset", "dict")
+    parts = tuple(
+        _restore(part, enclosing, hashable=hashable or (hashed and position == 0))
+        for position, part in enumerate(description.get("of", ()))
+    )
+    if name == "union":
+        return _forms.Union[parts]
+    if name == "vartuple":
+        name, parts = "tuple", (*parts, ...)
+    annotation = _CONTAINERS[name][parts] if name in _CONTAINERS else SCALARS[name][1]
+    limits = {limit: description[limit] for limit in CONSTRAINTS if limit in description}
+    if "kind" in description:
+        limits["extra"] = {KIND: description["kind"]}
+    return _forms.Annotated[annotation, msgspec.Meta(**limits)] if limits else annotation
+
+
+def _restore_object(description: Description, enclosing: list[Any], *, hashable: bool) -> Any:
+    names, optional = description["fields"], description.get("optional", ())
+    shape = description["type"]
+    attributes = names
+    restored: Any
+    if shape == "namedtuple":
+        restored = _forms.NamedTuple("Value", [(name, Any) for name in names])
+    elif shape == "object" and "tag" not in description and not hashable:
+        wrappers = {name: _forms.NotRequired[Any] if name in optional else Any for name in names}
+        restored = _forms.TypedDict("Value", wrappers)
+    else:
+        tag_field, tag = description.get("tag", (None, None))
+        attributes = [n if n.isidentifier() else f"field_{i}" for i, n in enumerate(names)]
+        restored = msgspec.defstruct(
+            "Value",
+            [
+                (attribute, Any, msgspec.field(name=name, default=msgspec.UNSET))
+                if name in optional
+                else (attribute, Any, msgspec.field(name=name))
+                for attribute, name in zip(attributes, names, strict=True)
+            ],
+            frozen=True,
+            kw_only=shape == "object",
+            array_like=shape == "array",
+            omit_defaults=bool(optional),
+            tag_field=tag_field,
+            tag=tag,
+        )
+    # The types go in last, because they may refer to the class itself.
+    restored.__annotations__ = {
+        attribute: _restore(part, [*enclosing, restored], hashable=hashable)
+        for attribute, part in zip(attributes, description["of"], strict=True)
+    }
+    return restored
