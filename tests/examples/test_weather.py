@@ -1,0 +1,34 @@
+"""examples/weather.py prints, on every engine, what a plain reading of the CSV file gives."""
+
+from support.examples import run_example
+from support.nycflights import records
+
+
+def expected_lines():
+    rows = sorted((r["origin"], r["time_hour"], r["temp"]) for r in records("weather.csv"))
+
+    def minute(at):
+        return at[:16].replace("T", " ")
+
+    def shown(selected):
+        for airport, at, temp in selected:
+            reading = "no reading" if temp == "NA" else f"{float(temp):.1f} F"
+            yield f"  {airport} {minute(at)}  {reading}"
+
+    july = [at for airport, at, _ in rows if airport == "LGA" and at.startswith("2013-07")]
+    return [
+        "Loaded 26,115 readings for EWR, JFK, LGA",
+        "A window of time:",
+        *shown(r for r in rows if r[0] == "EWR" and "2013-08-22T11" <= r[1] < "2013-08-22T16"),
+        "The last three readings:",
+        *shown([r for r in rows if r[0] == "JFK"][:-4:-1]),
+        "July at LGA, a page at a time:",
+        *(f"  {len(july[n:][:300])} readings from {minute(july[n])}" for n in (0, 300, 600)),
+        f"Deleted everything before July: {sum(r[1] >= '2013-07' for r in rows):,} readings remain",
+    ]
+
+
+def test_answers(disk_engine, tmp_path):
+    printed = run_example("weather", "--engine", disk_engine, cwd=tmp_path).stdout.splitlines()
+    expected = expected_lines()
+    assert [line for line in printed if line in expected] == expected

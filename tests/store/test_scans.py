@@ -1,0 +1,124 @@
+"""A scan's laziness, its one moment, and its pages."""
+
+import re
+import tracemalloc
+
+import pytest
+from support.concurrency import on_another_thread
+
+from lexkey import ClosedError, DecodeError, EncodeError
+
+
+def test_a_scan_is_lazy_and_can_be_run_again(numbers):
+    scan = numbers.scan(lower=9)
+    numbers[10] = 100
+    assert dict(scan) == dict(scan) == {(9,): 81, (10,): 100}
+
+
+def test_truth_and_iteration_name_the_right_call(numbers):
+    with pytest.raises(TypeError, match=r"first\(\)|count\(\)"):
+        bool(numbers.scan())
+    with pytest.raises(TypeError, match=r"scan\(\)"):
+        iter(numbers)
+
+
+def test_a_scan_streams_in_bounded_memory(db):
+    blobs = db.keyspace("blobs", key={"n": int})
+    blobs.put_many((n, bytes(500)) for n in range(20_000))
+    tracemalloc.start()
+    try:
+        total = sum(len(value) for _, value in blobs.scan())
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert total == 10_000_000
+    assert peak < total / 5
+
+
+def test_an_iterator_may_change_threads(numbers):
+    numbers.put_many((n, 0) for n in range(2000))
+    keys = numbers.scan().iter_keys()
+    assert next(keys) == (0,)
+    numbers.delete_range(())
+    assert on_another_thread(list, keys) == [(n,) for n in range(1, 2000)]
+
+
+def test_closed_and_dropped_iterators_give_back_their_readers(store_on):
+    db = store_on("lmdb").open(options={"max_readers": 8})
+    numbers = db.keyspace("numbers", key={"n": int}, value=int)
+    numbers.put_many((n, n) for n in range(1000))
+    kept = []
+    for n in range(30):
+        closed, dropped, exhausted = (numbers.scan(lower=n).iter_values() for _ in range(3))
+        assert next(closed) == next(dropped) == min(exhausted) == n
+        closed.close()
+        kept += [closed, exhausted]
+        numbers[-1] = n
+    assert [list(iterator) for iterator in kept] == [[]] * 60
+
+
+def test_closing_the_database_ends_an_iterator_with_an_error(store, db, numbers):
+    numbers.put_many((n, 0) for n in range(2000))
+    rows = iter(numbers.scan())
+    next(rows)
+    db.close()
+    with pytest.raises(ClosedError):
+        list(rows)
+    assert store.open().engine == db.engine  # The iterator did not keep the lock.
+
+
+@pytest.mark.parametrize(("reverse", "rest"), [(False, [30, 35]), (True, [10, 5, 0])])
+def test_a_token_survives_a_restart_and_writes(store, reverse, rest):
+    keyspace = store.open().keyspace("k", key={"n": int}, value=int)
+    keyspace.put_many((n, n) for n in range(0, 50, 10))
+    page = keyspace.scan(reverse=reverse).page(3)
+    assert re.fullmatch(r"[A-Za-z0-9_.~-]+", page.next)
+    keyspace.put_many([(5, 5), (35, 35)])
+    keyspace.delete(20)
+    keyspace.delete(40)
+    items, token = store.reopen()["k"].scan(reverse=reverse).page(3, after=page.next)
+    assert ([value for _, value in items], token) == (rest, None)
+
+
+@pytest.fixture
+def tenants(memory_db):
+    keyspace = memory_db.keyspace("k", key={"tenant": str, "n": int})
+    keyspace.put_many(((tenant, n), b"") for tenant in ("a", "b", "c") for n in range(5))
+    return keyspace
+
+
+def test_a_token_from_another_selection_is_refused(tenants):
+    for other in (tenants.scan("a"), tenants.scan("c"), tenants.scan("b", reverse=True)):
+        with pytest.raises(DecodeError):
+            tenants.scan("b").page(2, after=other.page(2).next)
+
+
+@pytest.mark.parametrize("token", ["", "!", "é", "AAAA", "A" * 100_000, 5, b"AAAA"], ids=type)
+def test_a_malformed_token_is_refused(tenants, token):
+    with pytest.raises(DecodeError):
+        tenants.scan("b").page(2, after=token)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_no_altered_token_reads_outside_the_selection(tenants, reverse):
+    scan = tenants.scan("b", 1, 3, reverse=reverse)
+    token, allowed = scan.page(1).next, list(scan)
+    for at in range(len(token)):
+        for altered in [token[:at], *(token[:at] + c + token[at + 1 :] for c in "AQgw09_-")]:
+            try:
+                items = scan.page(10, after=altered).items
+            except DecodeError:
+                continue
+            assert all(item in allowed for item in items)
+
+
+@pytest.mark.parametrize("size", [0, -1, 1.5, None])
+def test_a_page_size_is_a_positive_integer(tenants, size):
+    with pytest.raises(EncodeError):
+        tenants.scan().page(size)
+
+
+def test_huge_limits_and_page_sizes_are_just_large(tenants):
+    assert tenants.scan(limit=10**30).count() == len(tenants.scan().page(10**30).items) == 15
+    assert len(list(tenants.scan(limit=10**30))) == 15
+    assert len(tenants.scan(limit=10**30).page(2).items) == 2
