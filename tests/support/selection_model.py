@@ -119,6 +119,8 @@ class Model:
         return [self.rows[rank] for rank in self.selected(selection)][:: -1 if reverse else 1]
 
     def put(self, keys):
+        if self.name is None and self.db.engine == "lmdb":  # It has no key of 0 bytes.
+            keys = [key for key in keys if key not in (("",), (b"",))]
         items = [(key, self.chance.randrange(10**6)) for key in keys]
         if len(items) == 1:
             self.keyspace.put(*items[0])
