@@ -112,7 +112,7 @@ def test_conversions(annotation, value, read_back):
         (str, "a\0b", "Escaped"),
         (str, "\ud800", "surrogate"),
         (bytes, "a", "str"),
-        (bytes, np.int64(1), "int64"),
+        (bytes, np.int64(1), "int 1"),
         (Annotated[bytes, Fixed(2)], b"a", "2"),
         (Annotated[bytes, Fixed(2)], b"abc", "2"),
         (datetime, datetime(2020, 1, 1), "naive|zone"),

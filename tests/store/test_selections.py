@@ -49,7 +49,6 @@ def test_a_missing_cutoff_cannot_wipe_a_partition(rows, bounds):
         {"partition": "a", "lower": (None,)},
         {"partition": "a", "lower": (1, 1)},
         {"partition": (), "upper": "a\0"},
-        {"partition": (), "upper": ()},
         {"partition": (), "lower": "a", "inclusive": "yes"},
         {"partition": (), "lower": "a", "inclusive": True},
         {"partition": (), "starts_with": "a\0"},

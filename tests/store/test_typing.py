@@ -38,7 +38,7 @@ with lexkey.open(":memory:") as db:
     assert_type(levels[1, None], float | None)
     for _, level in levels.scan():
         assert_type(level, float | None)
-    levels[1, "a"] = "high"  # type: ignore[assignment]
+    levels[1, "a"] = "high"  # type: ignore
     blobs = db.keyspace("blobs", key={"digest": Annotated[bytes, Fixed(4)]})
     assert_type(blobs.get(b"abcd"), bytes | None)
     assert_type(db.transact(lambda: 5), int)

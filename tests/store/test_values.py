@@ -115,7 +115,7 @@ def test_classes_and_conversions(memory_db, value_type, value, read_back):
         (Point, Point("one")),
         (Pair, Pair(1, Point(1.0, [2]))),
     ],
-    ids=ascii,
+    ids=lambda value: "object" if type(value) is object else ascii(value),
 )
 def test_a_value_that_would_change_is_refused(memory_db, value_type, value):
     keyspace = memory_db.keyspace("k", key={"n": int}, value=value_type)

@@ -4,7 +4,7 @@ Widths are msgspec constraints, so a record class enforces them in fields outsid
 """
 
 from enum import Enum
-from typing import Annotated, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeAlias, TypeVar
 
 from msgspec import Meta
 
@@ -35,11 +35,17 @@ class Flag(Enum):
 
 _T = TypeVar("_T")
 
-Desc: TypeAlias = Annotated[_T, Flag.DESC]
-"""`Desc[T]` stores a field from its highest value to its lowest."""
+# Desc[T] stores a field from its highest value to its lowest.
+# Escaped[str] and Escaped[bytes] hold any content, NUL included, in any position.
+if TYPE_CHECKING:
+    # mypy refuses a plain alias of a union, such as Desc[str | None], in an overloaded call.
+    from typing_extensions import TypeAliasType
 
-Escaped: TypeAlias = Annotated[_T, Flag.ESCAPED]
-"""`Escaped[str]` and `Escaped[bytes]` hold any content, NUL included, in any position."""
+    Desc = TypeAliasType("Desc", _T, type_params=(_T,))
+    Escaped = TypeAliasType("Escaped", _T, type_params=(_T,))
+else:
+    Desc = Annotated[_T, Flag.DESC]
+    Escaped = Annotated[_T, Flag.ESCAPED]
 
 
 def Fixed(n: int) -> object:
