@@ -65,6 +65,7 @@ from lexkey.schema.annotations import (
 from lexkey.schema.key_schema import KeySchema
 from lexkey.store.database import Database, open
 from lexkey.store.index import Index, desc
+from lexkey.store.inspection import Definition, FieldInfo, IndexInfo, KeyInfo
 from lexkey.store.keyspace import Keyspace
 from lexkey.store.scan import Page, Scan
 from lexkey.store.table import Table
@@ -90,12 +91,16 @@ __all__ = [
     "CorruptionError",
     "Database",
     "DecodeError",
+    "Definition",
     "Desc",
     "EncodeError",
     "Encoder",
     "Escaped",
+    "FieldInfo",
     "Fixed",
     "Index",
+    "IndexInfo",
+    "KeyInfo",
     "KeySchema",
     "Keyspace",
     "LexKey",

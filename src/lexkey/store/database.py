@@ -27,8 +27,9 @@ from lexkey.store.copy import copy
 from lexkey.store.definitions import TableDeclaration, define_keyspace
 from lexkey.store.drop import drop
 from lexkey.store.index import Index
+from lexkey.store.inspection import Definition, KeyInfo, definition_of, explain
 from lexkey.store.keyspace import Keyspace
-from lexkey.store.layouts import KeyspaceLayout, TableLayout, find_layout, unknown_name
+from lexkey.store.layouts import KeyspaceLayout, Layout, TableLayout, find_layout, unknown_name
 from lexkey.store.purge import purge
 from lexkey.store.records import ClassRecords, DictRecords
 from lexkey.store.session import Session
@@ -118,11 +119,15 @@ class Database:
         records = partial(ClassRecords, record_class=declaration.record_class)
         return Table(Binding(self._session, declaration.define(self._session), records))
 
-    def __getitem__(self, name: str) -> Any:
-        """A `Keyspace` or `Table` from the catalog alone; records are dicts. Else `KeyError`."""
+    def _layout(self, name: str) -> Layout:
         layout = self._session.read(partial(find_layout, name=_existing_name(name)))
         if layout is None:
             raise unknown_name(name)
+        return layout
+
+    def __getitem__(self, name: str) -> Any:
+        """A `Keyspace` or `Table` from the catalog alone; records are dicts. Else `KeyError`."""
+        layout = self._layout(name)
         if isinstance(layout, TableLayout):
             return Table(Binding(self._session, layout, DictRecords))
         return Keyspace(Binding(self._session, layout, lambda known: known.values))
@@ -135,6 +140,17 @@ class Database:
     def names(self) -> list[str]:
         """The keyspaces and tables in the catalog, sorted."""
         return list(self._session.read(catalog.stored_entries))
+
+    def describe(self, name: str) -> Definition:
+        """The fields, types and indexes of a keyspace or table. `KeyError` if there is none."""
+        return definition_of(name, self._layout(name))
+
+    def explain(self, key: bytes) -> KeyInfo:
+        """Split a stored key, of a row or an index entry, into its named and decoded fields.
+
+        The key need not be in the store. Raises `DecodeError` if nothing in the catalog writes it.
+        """
+        return self._session.read(partial(explain, key=key))
 
     def drop(self, name: str) -> None:
         """Remove a keyspace or table, with its rows and indexes. `KeyError` if there is none."""
