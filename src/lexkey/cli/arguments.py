@@ -1,0 +1,71 @@
+"""Arguments that are values of fields."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from lexkey import FieldInfo
+from lexkey.cli.failure import Failure
+from lexkey.cli.terminal import counted
+from lexkey.cli.values.building import form_of
+from lexkey.cli.values.form import Misfit
+from lexkey.cli.values.parsing import parse_json
+from lexkey.cli.values.words import Ambiguous, read_word
+
+_NEGATIVE = re.compile(r"-(\.?\d|inf(inity)?$|PT?\d)", re.IGNORECASE)
+_MASK = "\0"  # No real argument holds it.
+
+json_args_option = click.option(
+    "--json-args",
+    is_flag=True,
+    help='Read every value as JSON, so that null is None and "null" is text.',
+)
+
+
+class TakesNegatives(click.Command):
+    """A command for which `-5` is an argument, while a mistyped option is still an error."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = [each for each in self.params if isinstance(each, click.Option)]
+        with_value = {name for option in options if not option.is_flag for name in option.opts}
+        masked = [
+            _MASK + word if _NEGATIVE.match(word) and before not in with_value else word
+            for before, word in zip(["", *args], args, strict=False)
+        ]
+        rest = super().parse_args(ctx, masked)
+        for name, given in ctx.params.items():
+            if isinstance(given, tuple):
+                ctx.params[name] = tuple(word.removeprefix(_MASK) for word in given)
+            elif isinstance(given, str):
+                ctx.params[name] = given.removeprefix(_MASK)
+        return rest
+
+
+def names_of(fields: Sequence[FieldInfo]) -> str:
+    return ", ".join(field.name for field in fields)
+
+
+def value_of(field: FieldInfo, word: str, json_args: bool) -> Any:
+    form = form_of(field.type)
+    try:
+        return form.read(parse_json(word)) if json_args else read_word(form, word)
+    except Ambiguous as misfit:
+        advice = f"say which with --json-args, as {word} or '\"{word}\"'"
+        raise Failure(f"{misfit.inside(field.name).explained()}; {advice}") from None
+    except Misfit as misfit:
+        raise Failure(misfit.inside(field.name).explained()) from None
+
+
+def values_of(
+    fields: Sequence[FieldInfo], words: Sequence[str], json_args: bool, *, after: int = 0
+) -> tuple[Any, ...]:
+    """The values of a run of the fields, which starts `after` so many of them."""
+    if after + len(words) > len(fields):
+        raise Failure(
+            f"got {counted(after + len(words), 'value')} "
+            f"for {counted(len(fields), 'field')}: {names_of(fields)}"
+        )
+    pairs = zip(fields[after:], words, strict=False)
+    return tuple(value_of(field, word, json_args) for field, word in pairs)

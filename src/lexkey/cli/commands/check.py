@@ -1,0 +1,24 @@
+"""`lexkey check`."""
+
+import click
+
+from lexkey.cli.escaping import printable
+from lexkey.cli.failure import NO, Failure
+from lexkey.cli.stores import open_existing
+from lexkey.cli.terminal import tell, working
+
+
+@click.command()
+@click.argument("store")
+def check(store: str) -> None:
+    """Verify keys, values and indexes; exit with 1 on problems.
+
+    Each problem is printed on a line of its own.
+    """
+    with open_existing(store) as db, working("Checking"):
+        problems = db.check()
+    for problem in problems:
+        print(printable(problem), flush=True)
+    if problems:
+        raise Failure("the check found problems", NO)
+    tell("No problems found.")

@@ -1,0 +1,22 @@
+"""`lexkey compact`."""
+
+import click
+
+from lexkey.cli.stores import open_existing
+from lexkey.cli.terminal import tell, working
+
+
+@click.command()
+@click.argument("store")
+def compact(store: str) -> None:
+    """Give the space of deleted rows back to the system.
+
+    LMDB reuses that space and never shrinks; copy makes a smaller store.
+    """
+    with open_existing(store, writes=True) as db, working("Compacting"):
+        db.compact()
+        engine = db.engine
+    if engine == "lmdb":
+        tell("LMDB reuses free space and never shrinks; lexkey copy makes a smaller store.")
+    else:
+        tell("Compacted.")

@@ -1,0 +1,46 @@
+"""`lexkey dump`."""
+
+import sys
+from contextlib import closing, nullcontext
+from pathlib import Path
+
+import click
+
+from lexkey.cli.failure import Failure
+from lexkey.cli.files import STANDARD, is_parquet
+from lexkey.cli.json_lines import write_lines
+from lexkey.cli.rows import Rows
+from lexkey.cli.staging import replacing
+from lexkey.cli.stores import is_inside, open_existing
+from lexkey.cli.terminal import counted, tell, working
+
+
+@click.command()
+@click.argument("store")
+@click.argument("name")
+@click.argument("file", default=STANDARD)
+def dump(store: str, name: str, file: str) -> None:
+    """Write every row as JSON Lines or Parquet.
+
+    FILE is Parquet if it ends in .parquet, and standard output if it is - or left out. A file
+    that exists is replaced only once the dump is whole.
+    """
+    is_standard = file == STANDARD
+    with open_existing(store) as db:
+        definition, rows = db.describe(name), db[name].scan()
+        if not is_standard and is_inside(Path(file), store):
+            raise Failure(f"{file} is in the store's own directory; dump to another place")
+        shown = not (is_standard and sys.stdout.isatty())
+        with (
+            nullcontext(sys.stdout.buffer) if is_standard else replacing(Path(file)) as output,
+            working(f"Dumping {name}", "rows", rows.count, shown=shown) as advance,
+        ):
+            if is_parquet(file):
+                from lexkey.cli.parquet import write_parquet
+
+                count = write_parquet(rows, output, advance)
+            else:
+                with closing(iter(rows)) as items:
+                    count = write_lines(map(Rows(definition).write, items), output, advance)
+    if not is_standard:
+        tell(f"Dumped {counted(count, 'row')} to {file}.")

@@ -1,0 +1,47 @@
+"""Ctrl-C and SIGTERM: both unwind the command, so that it cleans up and says what it did."""
+
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+_SIGNALS = signal.SIGINT, signal.SIGTERM
+
+
+class Interrupted(KeyboardInterrupt):
+    def __init__(self, number: int) -> None:
+        super().__init__("interrupted" if number == signal.SIGINT else "terminated")
+        self.status = 128 + number
+
+
+def _interrupt(number: int, _: object = None) -> NoReturn:
+    raise Interrupted(number)
+
+
+@contextmanager
+def _handled_by(handler: Callable[[int, Any], None]) -> Iterator[None]:
+    # A shell starts its background jobs with Ctrl-C ignored, and it must stay so.
+    heard = [number for number in _SIGNALS if signal.getsignal(number) is not signal.SIG_IGN]
+    before = {number: signal.signal(number, handler) for number in heard}
+    try:
+        yield
+    finally:
+        for number, previous in before.items():
+            signal.signal(number, previous)
+
+
+@contextmanager
+def raising() -> Iterator[None]:
+    """A block in which either signal raises `Interrupted`."""
+    with _handled_by(_interrupt):
+        yield
+
+
+@contextmanager
+def postponed() -> Iterator[None]:
+    """A block that finishes before either signal takes effect."""
+    arrived: list[int] = []
+    with _handled_by(lambda number, _: arrived.append(number)):
+        yield
+    if arrived:
+        _interrupt(arrived[0])

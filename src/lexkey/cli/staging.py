@@ -1,0 +1,41 @@
+"""Builds a file or a directory beside its place, so that it appears whole or not at all."""
+
+import errno
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """A path to make, which takes the place of `path` if the block succeeds."""
+    place = Path(os.path.realpath(path))
+    try:
+        holder = tempfile.TemporaryDirectory(prefix=".lexkey-", dir=place.parent)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    with holder:
+        draft = Path(holder.name, place.name)
+        yield draft
+        draft.replace(place)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file to write. What `path` holds now survives unless the block succeeds."""
+    if path.exists() and not path.is_file():  # A pipe or a device has nothing to lose.
+        with path.open("wb") as file:
+            yield file
+        return
+    if path.exists() and not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
+    with staged(path) as draft, draft.open("wb") as file:
+        if path.exists():
+            shutil.copymode(path, draft)
+        yield file
+        file.flush()
+        os.fsync(file.fileno())

@@ -1,0 +1,137 @@
+"""Builds the form of an annotation that `Database.describe` gave."""
+
+from typing import Any
+
+from msgspec import inspect, structs
+
+from lexkey.cli.values import scalars
+from lexkey.cli.values.choice import Choice
+from lexkey.cli.values.containers import Entries, Fields, Items, Positions, Variants
+from lexkey.cli.values.form import Form
+
+_SCALARS: dict[type, Form] = {
+    inspect.NoneType: scalars.NONE,
+    inspect.BoolType: scalars.BOOL,
+    inspect.IntType: scalars.INT,
+    inspect.FloatType: scalars.FLOAT,
+    inspect.StrType: scalars.STR,
+    inspect.BytesType: scalars.BYTES,
+    inspect.ByteArrayType: scalars.BYTEARRAY,
+    inspect.MemoryViewType: scalars.MEMORYVIEW,
+    inspect.RawType: scalars.RAW,
+    inspect.DateTimeType: scalars.DATETIME,
+    inspect.DateType: scalars.DATE,
+    inspect.TimeType: scalars.TIME,
+    inspect.TimeDeltaType: scalars.TIMEDELTA,
+    inspect.UUIDType: scalars.UUID_FORM,
+    inspect.DecimalType: scalars.DECIMAL,
+    inspect.ExtType: scalars.EXT,
+}
+_COLLECTIONS: dict[type, type] = {
+    inspect.ListType: list,
+    inspect.VarTupleType: tuple,
+    inspect.SetType: set,
+    inspect.FrozenSetType: frozenset,
+}
+_JSON_SCALARS = (scalars.NONE, scalars.BOOL, scalars.INT, scalars.FLOAT, scalars.STR)
+
+
+def _anything(sequence: type, keys: Form | None) -> Form:
+    """All that MessagePack holds without a declared type."""
+    choice, items, entries = Choice(), Items(sequence), Entries()
+    others = scalars.BYTES, scalars.DATETIME, scalars.EXT
+    choice.set_members([*_JSON_SCALARS, items, entries, *others], "any value")
+    items.item = choice
+    entries.set_parts(keys or choice, choice)
+    return choice
+
+
+_ANY_KEY = _anything(tuple, None)  # In a dict's key, msgspec reads an array as a tuple.
+_ANY = _anything(list, _ANY_KEY)
+
+
+def _alternatives(info: inspect.Type) -> list[inspect.Type]:
+    if isinstance(info, inspect.Metadata):
+        return _alternatives(info.type)
+    if isinstance(info, inspect.UnionType):
+        members = [each for member in info.types for each in _alternatives(member)]
+        # msgspec never decodes to a Raw that is in a union.
+        return [each for each in members if not isinstance(each, inspect.RawType)]
+    return [info]
+
+
+class _Builder:
+    def __init__(self) -> None:
+        self._classes: dict[tuple[type, bool], Form] = {}
+
+    def form(self, info: inspect.Type, in_key: bool) -> Form:
+        members: list[Form] = []
+        variants: dict[str | int, Variants] = {}
+        for each in _alternatives(info):
+            if isinstance(each, inspect.AnyType):
+                return _ANY_KEY if in_key else _ANY
+            if isinstance(each, inspect.LiteralType):
+                members += [f for f in _JSON_SCALARS if f.holds[0] in map(type, each.values)]
+            elif isinstance(each, inspect.StructType) and each.tag_field is not None:
+                place = 0 if each.array_like else each.tag_field
+                variants.setdefault(place, Variants(place)).add(each.tag, self._one(each, in_key))
+            else:
+                members.append(self._one(each, in_key))
+        members = [*dict.fromkeys(members), *variants.values()]
+        if len(members) == 1:
+            return members[0]
+        choice = Choice()
+        choice.set_members(members)
+        return choice
+
+    def _one(self, info: inspect.Type, in_key: bool) -> Form:
+        if isinstance(info, inspect.CollectionType):
+            items = Items(_COLLECTIONS[type(info)])
+            items.item = self.form(info.item_type, in_key)
+            return items
+        if isinstance(info, inspect.TupleType):
+            positions = Positions(tuple, len(info.item_types))
+            positions.parts = [self.form(item, in_key) for item in info.item_types]
+            return positions
+        if isinstance(info, inspect.DictType):
+            entries = Entries()
+            entries.set_parts(self.form(info.key_type, True), self.form(info.value_type, in_key))
+            return entries
+        if isinstance(info, inspect.TypedDictType | inspect.NamedTupleType | inspect.StructType):
+            return self._classes.get((info.cls, in_key)) or self._of_class(info, in_key)
+        return _SCALARS[type(info)]
+
+    def _of_class(
+        self,
+        info: inspect.TypedDictType | inspect.NamedTupleType | inspect.StructType,
+        in_key: bool,
+    ) -> Form:
+        cls = info.cls
+        optional = [field.encode_name for field in info.fields if not field.required]
+        required = len(info.fields) - len(optional)
+        attributes = {field.encode_name: field.name for field in info.fields}
+        form: Fields | Positions
+        if isinstance(info, inspect.TypedDictType):
+            form = Fields(dict, optional)
+        elif isinstance(info, inspect.NamedTupleType):
+            form = Positions(cls, required, tuple, lambda items: cls(*items))
+        elif info.array_like:
+            form = Positions(cls, required, structs.astuple, lambda items: cls(*items))
+        else:
+            form = Fields(
+                cls,
+                optional,
+                lambda value: dict(zip(attributes, structs.astuple(value), strict=True)),
+                lambda fields: cls(**{attributes[name]: item for name, item in fields.items()}),
+            )
+        self._classes[cls, in_key] = form
+        parts = {field.encode_name: self.form(field.type, in_key) for field in info.fields}
+        if isinstance(form, Fields):
+            form.parts = parts
+        else:
+            form.parts = list(parts.values())
+        return form
+
+
+def form_of(annotation: Any) -> Form:
+    return _Builder().form(inspect.type_info(annotation), False)
