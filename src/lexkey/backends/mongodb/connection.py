@@ -1,0 +1,89 @@
+"""A client for the database that a URL names, and how long its requests may take."""
+
+import re
+import time
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+import pymongo
+from bson.codec_options import DEFAULT_CODEC_OPTIONS
+from pymongo.errors import ConfigurationError, PyMongoError
+from pymongo.read_concern import ReadConcern
+
+from lexkey.backends.mongodb.failures import may_pass, reason
+from lexkey.backends.settings import Settings
+from lexkey.errors import StoreError
+
+_T = TypeVar("_T")
+
+Document: TypeAlias = dict[str, Any]
+
+POLL_SECONDS = 0.02
+
+
+def _client(url: str, settings: Settings, patience: float) -> "pymongo.MongoClient[Document]":
+    # The driver would take what comes before for a host, and quote the password in its errors.
+    if re.search("[/?].*@", url.partition("://")[2], re.DOTALL):
+        raise StoreError(
+            "the URL has an '@' after a '/' or '?'; percent-encode these characters in a "
+            "password or an option, as urllib.parse.quote_plus does"
+        )
+    options = settings.binding_options(
+        {"serverSelectionTimeoutMS": patience * 1000},
+        {"w": "majority", "readPreference": "primary"},
+    )
+    try:
+        return pymongo.MongoClient(url, **options)
+    except (PyMongoError, ValueError, TypeError, OSError) as error:
+        raise StoreError(f"the MongoDB URL or options are invalid: {reason(error)}") from None
+
+
+class Connection:
+    def __init__(self, url: str, settings: Settings) -> None:
+        # The driver looks at its deadline twice a second, and a healthy server needs a moment too.
+        self._patience = min(max(settings.timeout, 2.0), 86_400.0) - 0.5
+        self.client = _client(url, settings, self._patience)
+        try:
+            self.database = self.client.get_default_database(
+                codec_options=DEFAULT_CODEC_OPTIONS,
+                read_concern=ReadConcern(),
+                # With less than a majority, a snapshot could miss its own client's last commit.
+                write_concern=pymongo.WriteConcern(
+                    "majority", int(max(self._patience, 10) * 1000), j=settings.sync or None
+                ),
+            )
+        except ConfigurationError:
+            self.close()
+            raise StoreError("the URL names no database: write mongodb://host/database") from None
+
+    def in_time(self, request: Callable[[], _T]) -> _T:
+        """Make a short request, which must be answered within the timeout."""
+        with pymongo.timeout(self._patience):
+            return request()
+
+    def ask(self, request: Callable[[], _T]) -> _T:
+        """`in_time`, and again through an election or a broken connection."""
+        deadline = time.monotonic() + self._patience
+        return self.in_time(lambda: self.insist(request, deadline=deadline))
+
+    def insist(
+        self,
+        request: Callable[[], _T],
+        *,
+        deadline: float | None = None,
+        while_it: Callable[[PyMongoError], bool] = may_pass,
+    ) -> _T:
+        """Make a request of any length, and repeat it for up to the timeout once it has failed."""
+        while True:
+            try:
+                return request()
+            except PyMongoError as error:
+                deadline = deadline or time.monotonic() + self._patience
+                if not while_it(error) or time.monotonic() + 2 * POLL_SECONDS >= deadline:
+                    raise
+            time.sleep(POLL_SECONDS)
+
+    def close(self) -> None:
+        # It tells the server to forget its sessions, which is not worth waiting for.
+        with pymongo.timeout(0.1):
+            self.client.close()

@@ -1,0 +1,88 @@
+"""The two collections that make a store. docs/scaling.md describes them, and they never change."""
+
+from collections.abc import Iterable
+
+from pymongo.errors import OperationFailure
+
+from lexkey.backends.mongodb.connection import Connection, Document
+from lexkey.backends.mongodb.failures import NAMESPACE_EXISTS
+from lexkey.backends.settings import Settings
+from lexkey.errors import StoreError, brief
+
+LAYOUT = 1
+ROWS = "lexkey_rows"
+"""`{_id: key.hex(), v: value}`. Keys are text because MongoDB orders binary data by length."""
+CONTROL = "lexkey_control"
+"""The document `STORE`, which is written last when a store is made, and the writers' leases."""
+STORE = "store"
+LEASE_SECONDS = 600
+
+MAX_KEY_SIZE = 64 << 10
+MAX_VALUE_SIZE = 15 << 20
+
+
+def in_range(start: bytes, stop: bytes | None) -> Document:
+    """The filter for `[start, stop)`. No key can tell a longer bound from its beginning."""
+    bounds = {"$gte": start[: MAX_KEY_SIZE + 1].hex()}
+    if stop is not None:
+        bounds["$lt"] = stop[: MAX_KEY_SIZE + 1].hex()
+    return {"_id": bounds}
+
+
+def in_lists(keys: Iterable[bytes]) -> list[Document]:
+    """Filters that together match these keys, each small enough to send."""
+    groups: list[list[str]] = []
+    room = 0
+    for key in keys:
+        if len(key) > MAX_KEY_SIZE:
+            continue
+        if room <= 0:
+            groups.append([])
+            room = 1 << 20
+        groups[-1].append(key.hex())
+        room -= len(key) + 16
+    return [{"_id": {"$in": group}} for group in groups]
+
+
+def missing_store(connection: Connection) -> StoreError:
+    return StoreError(f"there is no store in the MongoDB database {connection.database.name!r}")
+
+
+def _create(connection: Connection, *, sharded: bool) -> None:
+    """Each step is safe to repeat, after a crash or beside another client."""
+    database = connection.database
+    try:
+        database.create_collection(ROWS, check_exists=False)
+    except OperationFailure as error:
+        if error.code != NAMESPACE_EXISTS:
+            raise
+    if sharded:
+        connection.client.admin.command("shardCollection", database[ROWS].full_name, key={"_id": 1})
+        # A shard learns what it owns at its first request, and would abort a transaction for that.
+        database[ROWS].count_documents({"_id": {"$type": "null"}})
+    database[CONTROL].create_index("used", expireAfterSeconds=LEASE_SECONDS)
+    database[CONTROL].update_one(
+        {"_id": STORE}, {"$setOnInsert": {"layout": LAYOUT, "version": 0}}, upsert=True
+    )
+
+
+def prepare(connection: Connection, settings: Settings) -> None:
+    """Make sure of a store that this release can use, or raise `StoreError` and change nothing."""
+    database = connection.database
+    server = connection.ask(lambda: database.command("hello"))
+    sharded = server.get("msg") == "isdbgrid"
+    if not sharded and "setName" not in server:
+        raise StoreError(
+            "this MongoDB server is standalone, so it has no transactions or snapshots; start it "
+            "with --replSet and initiate the set, which may have one member"
+        )
+    store = connection.ask(lambda: database[CONTROL].find_one(STORE))
+    if store is None:
+        if settings.read_only or not settings.create:
+            raise missing_store(connection)
+        connection.insist(lambda: _create(connection, sharded=sharded))
+    elif store.get("layout") != LAYOUT:
+        raise StoreError(
+            f"the store's collections have layout {brief(store.get('layout'))}, and this release "
+            f"of lexkey reads layout {LAYOUT}; upgrade lexkey"
+        )

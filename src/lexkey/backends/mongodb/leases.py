@@ -1,0 +1,116 @@
+"""Makes an exclusive commit conflict with every other, while ordinary ones share no document.
+
+MongoDB detects only two writes to one document. So each ordinary commit writes a lease that no
+other writer is using, and an exclusive commit writes every document of the control collection.
+
+That leaves a lease too new for the exclusive writer to see. Before its first commit, a lease is
+therefore announced by a write to the store's document. That write is outside any transaction, so
+it never conflicts with another announcement.
+
+An exclusive writer would never win among busy ones. When it loses it takes a turn, for which new
+transactions wait. A turn affects only who waits: no guarantee rests on it, or on any clock.
+"""
+
+import threading
+import time
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from bson import ObjectId
+from pymongo.client_session import ClientSession
+
+from lexkey.backends.mongodb.connection import Connection, Document
+from lexkey.backends.mongodb.failures import conflict
+from lexkey.backends.mongodb.layout import CONTROL, LEASE_SECONDS, STORE, missing_store
+
+_RENEW = {"$inc": {"version": 1}, "$currentDate": {"used": True}}
+_TURN_IS_ON = {"$gt": ["$turn.until", "$$NOW"]}
+
+
+@dataclass
+class Lease:
+    id: ObjectId = field(default_factory=ObjectId)
+    used: float = field(default_factory=time.monotonic)
+    is_announced: bool = False
+
+
+class Standing(NamedTuple):
+    """What a transaction finds in the control collection as it begins."""
+
+    version: int
+    """How many exclusive commits there have been."""
+    has_lease: bool
+    must_wait: bool
+
+
+class Leases:
+    """One handle's leases: as many as it has had transactions at once. It is thread-safe."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._control = connection.database[CONTROL]
+        self._handle = ObjectId()
+        self._idle: list[Lease] = []
+
+    def _this_thread(self) -> str:
+        return f"{self._handle}/{threading.get_ident()}"
+
+    def take(self) -> Lease | None:
+        """An idle lease that is in no danger of expiring, if there is one."""
+        while True:
+            try:
+                lease = self._idle.pop()
+            except IndexError:
+                return None
+            if time.monotonic() - lease.used < LEASE_SECONDS / 2:
+                return lease
+
+    def create(self) -> Lease:
+        lease = Lease()
+        self._control.update_one({"_id": lease.id}, _RENEW, upsert=True)
+        return lease
+
+    def give_back(self, lease: Lease) -> None:
+        self._idle.append(lease)
+
+    def standing(self, lease: Lease | None, session: ClientSession) -> Standing:
+        wanted = [STORE] if lease is None else [STORE, lease.id]
+        is_anothers = {"$ne": ["$turn.owner", self._this_thread()]}
+        documents = self._control.find(
+            {"_id": {"$in": wanted}},
+            {"version": 1, "must_wait": {"$and": [_TURN_IS_ON, is_anothers]}},
+            session=session,
+        )
+        found = {document["_id"]: document for document in documents}
+        if STORE not in found:
+            raise missing_store(self._connection)
+        return Standing(found[STORE]["version"], len(found) == 2, found[STORE]["must_wait"])
+
+    def join(self, lease: Lease, standing: Standing, session: ClientSession) -> None:
+        """Make this transaction conflict with any exclusive one that overlaps it."""
+        if not lease.is_announced:
+            unchanged = {"_id": STORE, "version": standing.version}
+            if not self._connection.ask(
+                lambda: self._control.update_one(unchanged, {"$inc": {"leases": 1}}).matched_count
+            ):
+                raise conflict()
+            lease.is_announced = True
+        self._connection.in_time(
+            lambda: self._control.update_one({"_id": lease.id}, _RENEW, session=session)
+        )
+
+    def exclude_others(self, session: ClientSession) -> None:
+        """Make this transaction conflict with every other that overlaps it, and end its turn."""
+        change = {"$inc": {"version": 1}, "$unset": {"turn": ""}}
+        self._connection.in_time(lambda: self._control.update_many({}, change, session=session))
+
+    def take_turn(self, seconds: float) -> None:
+        """Have other threads wait for this one's next exclusive commit, unless one has a turn."""
+        owner = self._this_thread()
+        is_free = {"$or": [{"$not": _TURN_IS_ON}, {"$eq": ["$turn.owner", owner]}]}
+        turn: Document = {"owner": owner, "until": {"$add": ["$$NOW", int(seconds * 1000)]}}
+        self._connection.in_time(
+            lambda: self._control.update_one(
+                {"_id": STORE, "$expr": is_free}, [{"$set": {"turn": turn}}]
+            )
+        )

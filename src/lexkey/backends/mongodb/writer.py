@@ -1,0 +1,127 @@
+"""A transaction on the server, which reads until its one batch of writes."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+import pymongo
+from pymongo.errors import PyMongoError, ServerSelectionTimeoutError
+from pymongo.read_concern import ReadConcern
+
+from lexkey.backends.contract import Batch, Writer
+from lexkey.backends.mongodb import failures
+from lexkey.backends.mongodb.connection import POLL_SECONDS, Connection, Document
+from lexkey.backends.mongodb.layout import ROWS, in_lists, in_range
+from lexkey.backends.mongodb.leases import Leases, Standing
+from lexkey.backends.mongodb.views import Cursor, MongodbView
+from lexkey.errors import LockedError, StoreError
+
+_T = TypeVar("_T")
+
+
+class MongodbWriter(MongodbView, Writer):
+    def __init__(self, connection: Connection, leases: Leases, timeout: float) -> None:
+        super().__init__(connection)
+        self._leases = leases
+        self._lease = leases.take()
+        self._must_abort = False
+        self._session = connection.client.start_session(causal_consistency=False)
+        try:
+            self._standing = self._wait_and_begin(timeout)
+        except BaseException:
+            self.close()
+            raise
+        self._began = time.monotonic()
+
+    def _begin(self) -> Standing:
+        session = self._session
+        if session.in_transaction:
+            session.abort_transaction()
+        self._lease = self._lease or self._leases.create()
+        session.start_transaction(ReadConcern("snapshot"), self._connection.database.write_concern)
+        return self._leases.standing(self._lease, session)  # The first read fixes the moment.
+
+    def _wait_and_begin(self, timeout: float) -> Standing:
+        deadline = time.monotonic() + timeout
+        while True:
+            standing = self._connection.ask(self._begin)
+            if not standing.has_lease:
+                self._lease = None
+            elif not standing.must_wait:
+                return standing
+            elif time.monotonic() < deadline:
+                time.sleep(POLL_SECONDS)
+            else:
+                raise LockedError(
+                    f"another client has been changing the catalog for over {timeout:g} s; "
+                    "raise the timeout"
+                )
+
+    def _query(self, command: Document) -> Cursor:
+        return self._connection.database.cursor_command(command, session=self._session)
+
+    def _run(self, request: Callable[[], _T], *, short: bool = True) -> _T:
+        # An error ends the transaction, so nothing can be repeated within it.
+        return self._connection.in_time(request) if short else request()
+
+    def _write(self, batch: Batch) -> None:
+        rows, session = self._connection.database[ROWS], self._session
+        # Deleting and inserting is several times as fast as upserting. It also always counts as a
+        # write, where storing a value that is there already would conflict with nothing.
+        doomed = [in_range(*each) for each in batch.ranges]
+        doomed += in_lists(sorted([*batch.deletes, *batch.puts]))
+        if doomed:
+            rows.bulk_write(list(map(pymongo.DeleteMany, doomed)), ordered=False, session=session)
+        if batch.puts:
+            documents = [{"_id": key.hex(), "v": batch.puts[key]} for key in sorted(batch.puts)]
+            rows.insert_many(documents, ordered=False, session=session)
+
+    def _commit(self) -> None:
+        """Repeating the request only asks for its outcome: the server applies it at most once."""
+        try:
+            self._connection.insist(
+                self._session.commit_transaction,
+                while_it=lambda e: failures.may_pass(e) and not failures.is_rolled_back(e),
+            )
+        except PyMongoError as error:
+            if failures.is_rolled_back(error):
+                raise
+            raise StoreError(
+                "the commit was not confirmed, so either all of it was applied or none; read "
+                f"before you write it again ({failures.reason(error)})"
+            ) from error
+
+    def commit(self, batch: Batch) -> None:
+        # After most failures the server may still hold the lease, so it is not used again.
+        lease, self._lease = self._lease, None
+        assert lease is not None
+        self._must_abort = True
+        try:
+            if batch.exclusive:
+                self._leases.exclude_others(self._session)
+            else:
+                self._leases.join(lease, self._standing, self._session)
+            self._write(batch)
+            self._commit()
+        except PyMongoError as error:
+            is_conflict = failures.code_of(error) == failures.WRITE_CONFLICT
+            self._lease = lease if is_conflict else None
+            self._must_abort = not isinstance(error, ServerSelectionTimeoutError)
+            self.close()
+            if is_conflict and batch.exclusive:
+                self._leases.take_turn(min(1 + 2 * (time.monotonic() - self._began), 10))
+            raise
+        if not batch.exclusive:
+            lease.used = self._began
+        self._lease = lease
+
+    def close(self) -> None:
+        super().close()
+        # The server rolls back by itself within a minute. Only written rows make that too late.
+        wait = None if self._must_abort else 0.25
+        with contextlib.suppress(PyMongoError), pymongo.timeout(wait):
+            self._connection.in_time(self._session.end_session)
+        lease, self._lease = self._lease, None
+        if lease is not None:
+            self._leases.give_back(lease)
