@@ -9,33 +9,34 @@ from lexkey.errors import LexKeyError, StoreError
 from lexkey.schema.key_layout import EVERYTHING, ByteRange
 from lexkey.store.catalog import MARKER_KEY
 from lexkey.store.session import Session
-from lexkey.store.steps import STEP_ROWS, clear_part, run_steps
+from lexkey.store.steps import clear_part, run_steps, step_rows
 
 
 def copy(source: View, target: Session) -> None:
     """The marker goes last, so that a copy that is cut short cannot pass for a whole store."""
-    first_key: bytes | None = None
-    last_key: bytes | None = None
+    written: ByteRange | None = None
 
     def put(rows: dict[bytes, bytes], transaction: Transaction) -> None:
-        if last_key is None and transaction.read(*EVERYTHING, False, 1, False)[0]:
+        if written is None and transaction.read(*EVERYTHING, False, 1, False)[0]:
             raise StoreError("copy_to needs an empty database, and the target holds keys")
-        transaction.exclusive = transaction.exclusive or last_key is None or MARKER_KEY in rows
+        transaction.exclusive |= written is None or MARKER_KEY in rows
         transaction.put_many(rows, "the copy")
 
-    size = min(STEP_ROWS, target.backend.max_commit_rows or STEP_ROWS)
+    size = step_rows(target)
     marker = {}
     try:
         for keys, values in walk(source, *EVERYTHING, chunk_rows=(size, size)):
             rows = dict(zip(keys, values, strict=True))
             if MARKER_KEY in rows:
                 marker[MARKER_KEY] = rows.pop(MARKER_KEY)
+            chunk = ByteRange(keys[0], keys[-1] + b"\0")
+            # Before the write, because on a server one that raises may yet have been applied.
+            written = written and ByteRange(written.start, chunk.stop)
             target.write(partial(put, rows))
-            first_key, last_key = keys[0] if first_key is None else first_key, keys[-1]
+            written = written or chunk
         target.write(partial(put, marker))
     except LexKeyError:
-        if first_key is not None and last_key is not None:
-            written = ByteRange(first_key, last_key + b"\0")
+        if written is not None:
             with contextlib.suppress(LexKeyError):
-                run_steps(target, lambda t, _, rows: None if clear_part(t, written, rows) else 1, 1)
+                run_steps(target, clear_part, written)
         raise

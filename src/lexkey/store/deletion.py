@@ -61,10 +61,12 @@ class Deletion:
         Returns the last row looked at, or None when done, and what is left of the budget.
         """
         rows = self.rows if after is None else self.rows.after(after)
-        cost = 1 + len(self.indexes)
-        keys, values, more = transaction.read(*rows, False, max(budget // cost, 1), True)
-        transaction.delete_many(self._unindex(transaction, self.indexes, keys, values))
-        return keys[-1] if more else None, budget - cost * len(keys)
+        indexes = self.indexes
+        cost = 1 + len(indexes)
+        with_values = bool(indexes) or self.matches is not None
+        keys, values, more = transaction.read(*rows, False, max(budget // cost, 1), with_values)
+        transaction.delete_many(self._unindex(transaction, indexes, keys, values))
+        return keys[-1] if more else None, budget - max(cost * len(keys), 1)
 
     def _unindex(
         self,

@@ -1,32 +1,51 @@
 """Removes a keyspace or table: its rows, its indexes and its definition."""
 
+import contextlib
+
 from lexkey.backends.transaction import Transaction
 from lexkey.encoding import prefix_scan_bounds
+from lexkey.errors import CorruptionError, DecodeError
+from lexkey.schema.key_layout import EVERYTHING, ByteRange
 from lexkey.store import catalog
-from lexkey.store.deletion import whole_partition
-from lexkey.store.layouts import find_layout, unknown_name
+from lexkey.store.deletion import Deletion
+from lexkey.store.layouts import layout_of, unknown_name
 from lexkey.store.session import Session
-from lexkey.store.steps import run_steps
+from lexkey.store.steps import clear_part, run_steps
+
+
+def _delete_rows(
+    transaction: Transaction, name: str, stored: bytes, rows: ByteRange, budget: int
+) -> ByteRange | None:
+    """`clear_part`, but where rows go in parts, each takes its index entries with it."""
+    if transaction.backend.max_commit_rows is not None:
+        # Damage must not keep a name from being dropped. The entries that it hides go last.
+        with contextlib.suppress(CorruptionError, DecodeError):
+            last, _ = Deletion(layout_of(name, stored), rows).run_part(transaction, None, budget)
+            return None if last is None else rows.after(last)
+    return clear_part(transaction, rows, budget)
 
 
 def drop(session: Session, name: str) -> None:
-    def step(transaction: Transaction, is_first: bool, budget: int) -> bool | None:
+    # By prefix and not by definition, so that a name with a damaged entry can be dropped.
+    rows, entries, progress = (
+        ByteRange(*prefix_scan_bounds(prefix))
+        for prefix in (name.encode() + b"\0", name.encode() + b"/", catalog.progress_prefix(name))
+    )
+
+    def step(transaction: Transaction, rest: ByteRange, budget: int) -> ByteRange | None:
         marker, stored = transaction.get_many([catalog.MARKER_KEY, catalog.entry_key(name)])
         if marker is None or stored is None:
-            if is_first:
+            if rest is EVERYTHING:
                 raise unknown_name(name)
             return None
-        if transaction.backend.max_commit_rows is not None:
-            layout = find_layout(transaction, name)
-            assert layout is not None
-            last, _ = whole_partition(layout, ()).run_part(transaction, None, budget)
-            if last is not None:
-                return False
-        # By prefix and not by definition, so that a name with a damaged entry can be dropped.
-        for prefix in (name.encode() + b"\0", name.encode() + b"/", catalog.progress_prefix(name)):
-            transaction.delete_range(*prefix_scan_bounds(prefix))
+        if left := _delete_rows(transaction, name, stored, rows.within(rest), budget):
+            return left
+        # Writers may add rows behind each pass, so it ends with a pass that is a single step.
+        if rest.start > rows.start or clear_part(transaction, entries, budget):
+            return rows
+        transaction.delete_range(*progress)
         transaction.delete_many([catalog.entry_key(name)])
         transaction.exclusive = True
         return None
 
-    run_steps(session, step, True)
+    run_steps(session, step, EVERYTHING)

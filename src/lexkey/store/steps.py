@@ -11,34 +11,47 @@ _State = TypeVar("_State")
 
 STEP_ROWS = 10_000
 
+# What a step's rows are divided by, and whether it is exclusive, as it meets more conflicts.
+_TACTICS = ((1, False), (4, False), (16, False), (4, True))
+
+
+def step_rows(session: Session) -> int:
+    """The most keys that one step should write."""
+    return min(STEP_ROWS, session.backend.max_commit_rows or STEP_ROWS)
+
 
 def run_steps(
     session: Session, step: Callable[[Transaction, _State, int], _State | None], state: _State
 ) -> None:
     """Commit `step(transaction, state, rows)`, with the state that it returns, until that is None.
 
-    `rows` shrinks while a step conflicts, so that busy writers cannot starve the job.
+    Busy writers cannot starve the job: a step that conflicts shrinks, and at last shuts them out.
     """
-    largest = min(STEP_ROWS, session.backend.max_commit_rows or STEP_ROWS)
-    rows = largest
+    largest = step_rows(session)
+    conflicts = 0
     current: _State | None = state
 
     def attempt(transaction: Transaction) -> _State | None:
-        nonlocal rows
+        nonlocal conflicts
         assert current is not None
-        size, rows = rows, max(rows // 2, 1)
-        return step(transaction, current, size)
+        divisor, is_exclusive = _TACTICS[min(conflicts, len(_TACTICS) - 1)]
+        conflicts += 1
+        transaction.exclusive |= is_exclusive
+        return step(transaction, current, max(largest // divisor, 1))
 
     while current is not None:
         current = session.write(attempt)
-        rows = min(rows * 4, largest)
+        conflicts = max(min(conflicts, len(_TACTICS)) - 2, 0)  # One milder than what worked.
 
 
-def clear_part(transaction: Transaction, keys: ByteRange, rows: int) -> bool:
-    """Delete a range, or as much of it as one commit may. Returns whether that was all."""
+def clear_part(transaction: Transaction, keys: ByteRange, rows: int) -> ByteRange | None:
+    """Delete a range, or as much of it as one commit may. Returns what is left, if anything.
+
+    Go on from there: an engine may have to step over the deleted keys to read from the start.
+    """
     if transaction.backend.max_commit_rows is None:
         transaction.delete_range(*keys)
-        return True
+        return None
     found, _, more = transaction.read(*keys, False, rows, False)
     transaction.delete_many(found)
-    return not more
+    return keys.after(found[-1]) if more else None

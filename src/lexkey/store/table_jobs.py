@@ -17,6 +17,7 @@ from lexkey.errors import (
     UnknownNameError,
     brief,
 )
+from lexkey.schema.key_layout import EVERYTHING, ByteRange
 from lexkey.store import catalog
 from lexkey.store.catalog import IndexEntry
 from lexkey.store.layouts import IndexLayout, TableLayout, layout_of
@@ -53,6 +54,9 @@ def _next_rows(
         transaction.put_many({progress: keys[-1]}, table.owner)
     else:
         transaction.delete_many([progress])
+    if not transaction.backend.single_writer:
+        # Only writes conflict, and a row that changed meanwhile would leave the job's work stale.
+        transaction.put_many(dict(zip(keys, values, strict=True)), table.owner)
     return keys, values, more
 
 
@@ -64,10 +68,10 @@ def rewind_past_deleted_rows(transaction: Transaction, table: TableLayout) -> No
         for progress, last in zip(keys, lasts, strict=True):
             rows = table.keys.everything.start, last + b"\0"
             survivor, _, _ = transaction.read(*rows, True, 1, False)
-            if not survivor:
-                transaction.delete_many([progress])
-            elif survivor[0] != last:
+            if survivor:  # Even if it is unchanged, to conflict with a purge of that row.
                 transaction.put_many({progress: survivor[0]}, table.owner)
+            else:
+                transaction.delete_many([progress])
 
 
 def _set_index(
@@ -92,9 +96,6 @@ def build_index(session: Session, table_name: str, name: str, definition: IndexE
             transaction, table, _index_progress(table_name, name), count
         )
         index_rows(transaction, index, keys, table.indexed.decode_many(values), {})
-        if not transaction.backend.single_writer:
-            # Only writes conflict, and a row that changed meanwhile would leave a stale entry.
-            transaction.put_many(dict(zip(keys, values, strict=True)), table.owner)
         if more:
             return True
         _set_index(transaction, table, name, definition)
@@ -108,23 +109,27 @@ def build_index(session: Session, table_name: str, name: str, definition: IndexE
 
 
 def drop_index(session: Session, table_name: str, name: str, *, missing_ok: bool = False) -> None:
-    def step(transaction: Transaction, is_first: bool, count: int) -> bool | None:
+    def step(transaction: Transaction, rest: ByteRange, count: int) -> ByteRange | None:
         table = current_table(transaction, table_name)
         index = table.indexes.get(name) if isinstance(name, str) else None
         if index is None:
-            if is_first and not missing_ok:
+            if rest is EVERYTHING and not missing_ok:
                 raise UnknownNameError(f"{table.owner} has no index called {brief(name)}")
             return None
-        transaction.exclusive = True
-        transaction.delete_many([_index_progress(table_name, name)])
-        if clear_part(transaction, index.keys.everything, count):
+        entries, progress = index.keys.everything, _index_progress(table_name, name)
+        left = clear_part(transaction, entries.within(rest), count)
+        if left is None and rest.start <= entries.start:
+            transaction.delete_many([progress])
             _set_index(transaction, table, name, None)
             return None
-        # An index with entries missing is one whose build has yet to start.
-        _set_index(transaction, table, name, replace(index.entry, building=True))
-        return False
+        # An index with entries missing is one whose build has yet to start. Writing that down
+        # also conflicts with a step of such a build.
+        transaction.put_many({progress: b""}, table.owner)
+        if not index.entry.building:
+            _set_index(transaction, table, name, replace(index.entry, building=True))
+        return left or entries  # Writers add entries behind each pass, until one is a single step.
 
-    run_steps(session, step, True)
+    run_steps(session, step, EVERYTHING)
 
 
 def drop_field(session: Session, table_name: str, name: str) -> None:
