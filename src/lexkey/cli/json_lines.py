@@ -10,7 +10,7 @@ from lexkey.cli.failure import Failure
 from lexkey.cli.rows import Rows
 from lexkey.cli.terminal import Advance
 from lexkey.cli.values.form import Misfit
-from lexkey.cli.values.parsing import parse_json
+from lexkey.cli.values.parsing import NotJson, parse_json
 
 _REPORT_EVERY = 1000
 
@@ -39,6 +39,9 @@ def read_lines(file: IO[bytes], rows: Rows, advance: Advance) -> Iterator[tuple[
                 yield number, rows.read(parse_json(text))
         except UnicodeDecodeError:
             raise Failure(f"line {number}: it is not UTF-8; save the file as UTF-8") from None
+        except NotJson as misfit:
+            advice = "each line is one whole JSON object, and ends in LF or CRLF"
+            raise Failure(f"line {number}: {misfit} ({advice})") from None
         except Misfit as misfit:
             raise Failure(f"line {number}: {misfit.explained()}") from None
         unreported += len(line)

@@ -28,8 +28,8 @@ class Source(ABC):
     def put(self, run: Any) -> None: ...
 
     @abstractmethod
-    def place(self, row: Any, number: int) -> str:
-        """Where the user will find the file's `number`th row, which is given as a run of one."""
+    def blame(self, row: Any, number: int, refusal: Exception) -> str:
+        """Where and why the store refused the `number`th row, which comes as a run of one."""
 
 
 class Lines(Source):
@@ -46,7 +46,7 @@ class Lines(Source):
     def put(self, run: Sequence[tuple[int, Any]]) -> None:
         self._target.put_many([item for _, item in run])
 
-    def place(self, row: Sequence[tuple[int, Any]], number: int) -> str:
+    def blame(self, row: Sequence[tuple[int, Any]], number: int, refusal: Exception) -> str:
         [(line, item)] = row
         values = Rows(self._definition).fields_of(item)
         # The store refuses a value or a record as a whole, so try it with each field alone.
@@ -58,8 +58,8 @@ class Lines(Source):
                     keyspace = trial.keyspace(str(position), key={"n": int}, value=field.type)
                     keyspace.put(0, values[field.name])
                 except EncodeError:
-                    return f"line {line}: field {field.name!r}"
-        return f"line {line}"
+                    return f"line {line}: field {field.name!r}: {refusal}"
+        return f"line {line}: {refusal}"
 
 
 class Load:
@@ -75,7 +75,7 @@ class Load:
             source.put(run)
         except _REFUSALS as refusal:
             if len(run) == 1:
-                raise Failure(f"{source.place(run, before + 1)}: {refusal}") from None
+                raise Failure(source.blame(run, before + 1, refusal)) from None
             # A refused write changes nothing, so halving finds the first row at fault.
             half = len(run) // 2
             self._put(source, run[:half], before)

@@ -26,7 +26,7 @@ def _load(db: Database, name: str, file: str, job: Load, batch_size: int | None)
         if is_parquet(file):
             from lexkey.cli.parquet import ParquetRows
 
-            source = ParquetRows(stream, db[name])
+            source = ParquetRows(stream, db, name)
             with working(title, "rows", lambda: source.count) as source.advance:
                 job.run(source, batch_size)
         else:

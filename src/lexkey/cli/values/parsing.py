@@ -25,6 +25,10 @@ _decode = json.JSONDecoder(
 ).decode
 
 
+class NotJson(Misfit):
+    """Text that does not parse."""
+
+
 def parse_json(text: str) -> Any:
     """Raises `Misfit`. The bare NaN and Infinity that Python's `json` writes are accepted."""
     try:
@@ -33,7 +37,7 @@ def parse_json(text: str) -> Any:
         raise
     except json.JSONDecodeError as error:
         problem = error.msg.removesuffix(" at")
-        raise Misfit(f"not valid JSON at column {error.pos + 1}: {problem}") from None
+        raise NotJson(f"not valid JSON at column {error.pos + 1}: {problem}") from None
     except RecursionError:
         raise Misfit("the JSON is nested too deeply") from None
     except (ValueError, ArithmeticError):
