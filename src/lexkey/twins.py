@@ -6,6 +6,7 @@ from pathlib import Path
 
 _KERNELS = (
     "backends/kernel/fast_pump",
+    "schema/kernel/fast_columns",
     "schema/kernel/fast_pack",
     "schema/kernel/fast_unpack",
 )
