@@ -1,5 +1,6 @@
 """Tells which engine wrote a directory, without letting any binding touch it."""
 
+import contextlib
 import os
 import re
 from pathlib import Path
@@ -7,12 +8,32 @@ from pathlib import Path
 from lexkey.errors import CorruptionError, StoreError
 
 _HARMLESS = {"lost+found", ".DS_Store", ".gitkeep", ".gitignore"}
-# What RocksDB or LevelDB leaves if it is killed before it has made an empty store.
+# What an engine leaves if it is killed, or the disk is full, before it has made an empty store.
 _BEFORE_CREATION = re.compile(
-    r"LOCK|LOG(\.old.*)?|IDENTITY|MANIFEST-000001|\d+\.dbtmp|rocksdict-config\.json"
+    r"lock\.mdb|LOCK|LOG(\.old.*)?|IDENTITY|MANIFEST-000001|\d+\.dbtmp|rocksdict-config\.json"
 )
+_MADE_FIRST = {"lock.mdb", "LOCK", "rocksdict-config.json"}
 _ROCKSDB_ONLY = re.compile(r"IDENTITY|OPTIONS-\d+|rocksdict-config\.json")
 _ROWS = re.compile(r"\d{6,}\.(sst|ldb|log)")
+# Searched for and not parsed: each open rewrites these files, and a kill can leave half of one.
+_TAGGED_KEYS = re.compile(rb'"raw_mode": ?false|\bcomparator=rocksdict\b')
+
+
+def _refuse_tagged_keys(path: Path, names: set[str]) -> None:
+    """Opening such a store in raw mode would also lock its owner out."""
+    for name in filter(_ROCKSDB_ONLY.fullmatch, names):
+        with contextlib.suppress(FileNotFoundError):  # A writer has just replaced it.
+            if _TAGGED_KEYS.search((path / name).read_bytes()):
+                raise StoreError(
+                    f"{path} was written by rocksdict without raw_mode, so its keys are tagged "
+                    "and its values may be pickles; lexkey opens only raw stores"
+                )
+
+
+def _is_unfinished(path: Path, names: set[str]) -> bool:
+    return all(map(_BEFORE_CREATION.fullmatch, names)) and (
+        not names.isdisjoint(_MADE_FIRST) or not any((path / n).stat().st_size for n in names)
+    )
 
 
 def identify(path: Path) -> str | None:
@@ -25,14 +46,18 @@ def identify(path: Path) -> str | None:
         raise StoreError(f"{path} is not a directory, and a store is one") from None
     found = []
     if "data.mdb" in names:
-        found.append("lmdb")
+        names.remove("data.mdb")
+        if (path / "data.mdb").stat().st_size:
+            found.append("lmdb")
     if "CURRENT" in names and any(name.startswith("MANIFEST-") for name in names):
         found.append("rocksdb" if any(map(_ROCKSDB_ONLY.fullmatch, names)) else "leveldb")
     if len(found) > 1:
         raise StoreError(f"{path} holds both an lmdb and a {found[1]} store; move one of them out")
+    if found == ["rocksdb"]:
+        _refuse_tagged_keys(path, names)
     if found:
         return found[0]
-    if names <= {"lock.mdb"} or all(map(_BEFORE_CREATION.fullmatch, names)):
+    if _is_unfinished(path, names):
         return None
     if "LOCK" in names and any(map(_ROWS.fullmatch, names)):
         raise CorruptionError(f"{path} holds a store that has lost its CURRENT or MANIFEST file")

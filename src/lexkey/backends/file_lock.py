@@ -24,6 +24,8 @@ else:
     class FileLock:
         """Unlike the engines' own locks, it survives this process opening and closing the file."""
 
+        _descriptor = -1
+
         def __init__(self, path: Path) -> None:
             self._descriptor = os.open(path, os.O_RDONLY)
 
@@ -43,3 +45,5 @@ else:
             descriptor, self._descriptor = self._descriptor, -1
             if descriptor >= 0:
                 os.close(descriptor)
+
+        __del__ = forget

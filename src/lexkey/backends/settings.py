@@ -21,6 +21,11 @@ class Settings:
     timeout: float = 30.0
     options: Mapping[str, Any] | None = None
 
+    def __post_init__(self) -> None:
+        options = {} if self.options is None else self.options
+        if not isinstance(options, Mapping) or not all(isinstance(name, str) for name in options):
+            raise StoreError(f"options is a mapping of names to values, got {described(options)}")
+
     def binding_options(self, defaults: dict[str, Any], fixed: dict[str, Any]) -> dict[str, Any]:
         """The user's options over `defaults`. The guarantees rest on the `fixed` ones."""
         options = self.options or {}

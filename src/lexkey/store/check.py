@@ -98,7 +98,9 @@ def _check_strays(view: View, known: list[ByteRange]) -> Iterator[str]:
     starts = [b"", *(owned.stop or b"" for owned in known)]
     for start, stop in zip(starts, [*(owned.start for owned in known), None], strict=True):
         for keys, _ in walk(view, start, stop, with_values=False):
-            yield from (f"key {key[:100].hex()} belongs to no keyspace or index" for key in keys)
+            for key in keys:
+                name = key[: catalog.MAX_NAME_SIZE].partition(b"\0")[0].decode(errors="replace")
+                yield f"key {key[:100].hex()}, under {name!r}, belongs to no keyspace or index"
 
 
 def _problems(view: View) -> Iterator[str]:

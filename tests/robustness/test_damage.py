@@ -1,0 +1,209 @@
+"""Damaged files give `CorruptionError`, and never a short or wrong result."""
+
+import hashlib
+import os
+
+import pytest
+from support.orders import Order, orders_in
+
+import lexkey
+from lexkey import CorruptionError
+from robustness.child import run
+
+ROWS = 3000
+
+
+def value_of(n):
+    """Bytes that do not compress, so that they can be found in a file."""
+    return hashlib.sha512(b"%d" % n).digest()
+
+
+def flip(file, position):
+    content = bytearray(file.read_bytes())
+    content[position] ^= 0x40
+    file.write_bytes(content)
+
+
+def find(store, n):
+    """The file that holds row `n`, and a place inside its value."""
+    [found] = [
+        (file, position)
+        for file in store.location.iterdir()
+        if (position := file.read_bytes().find(value_of(n)[8:40])) >= 0
+    ]
+    return found
+
+
+def fill(store, *, compact):
+    db = store.open()
+    # These keep the catalog, which sorts first, out of the first block of the rows.
+    db.keyspace("padding", key={"n": int}).put_many((n, value_of(~n)) for n in range(300))
+    rows = db.keyspace("rows", key={"n": int})
+    rows.put_many(((n, value_of(n)) for n in range(ROWS)), batch_size=100)
+    if compact:
+        db.compact()
+    store.close()
+
+
+@pytest.fixture(params=["rocksdb", "leveldb"])
+def checksummed(request, store_on):
+    return store_on(request.param)
+
+
+def all_pages(scan):
+    page = scan.page(500)
+    while page.next:
+        page = scan.page(500, page.next)
+
+
+def read_across_damage(path, bad_row):
+    db = lexkey.open(path)
+    rows = db["rows"]
+    for reverse in (False, True):
+        scan, seen = rows.scan(reverse=reverse), []
+        with pytest.raises(CorruptionError, match="damaged"):
+            seen += scan
+        sound = sorted((((n,), value_of(n)) for n in range(ROWS)), reverse=reverse)
+        assert seen == sound[: len(seen)]
+        near = rows.scan((), bad_row - 1, bad_row + 1, reverse=reverse)
+        for read in (
+            *(scan.count, near.count, near.first),
+            lambda scan=scan: list(scan.iter_keys()),
+            lambda scan=scan: all_pages(scan),
+            lambda scan=scan: db.transact(lambda: list(scan)),
+        ):
+            with pytest.raises(CorruptionError):
+                read()
+    for read in (
+        lambda: rows[bad_row],
+        lambda: rows.get_many([bad_row - 1, bad_row]),
+        lambda: db.copy_to(lexkey.open(":memory:")),
+    ):
+        with pytest.raises(CorruptionError):
+            read()
+        with db.snapshot(), pytest.raises(CorruptionError):
+            read()
+    assert "damaged" in db.check()[-1]
+    assert rows[ROWS // 4] == value_of(ROWS // 4)  # Other blocks still read.
+    rows[0] = rows[ROWS - 1] = b"so that the damaged file must be rewritten"
+    with pytest.raises(CorruptionError):
+        db.compact()
+    with pytest.raises(CorruptionError):
+        rows.scan().count()
+
+
+@pytest.mark.parametrize("bad_row", [0, ROWS // 2, ROWS - 1], ids=["first", "middle", "last"])
+def test_a_damaged_block_raises_in_both_directions(checksummed, bad_row):
+    fill(checksummed, compact=True)
+    flip(*find(checksummed, bad_row))
+    run(read_across_damage, checksummed.location, bad_row)
+
+
+def assert_refused(store):
+    """Twice, since a failed open must neither keep the lock nor turn the damage into loss."""
+    for _ in range(2):
+        with pytest.raises(CorruptionError, match=store.location.name):
+            store.open()["rows"].scan().count()
+        store.close()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage"),
+    [
+        pytest.param("*.[sl][sd][tb]", lambda file: flip(file, 20), id="catalog block"),
+        pytest.param("*.[sl][sd][tb]", os.remove, id="table missing"),
+        pytest.param("*.[sl][sd][tb]", lambda file: os.truncate(file, 9000), id="table cut"),
+        pytest.param("MANIFEST-*", lambda file: flip(file, 20), id="manifest changed"),
+        pytest.param("MANIFEST-*", os.remove, id="manifest missing"),
+        pytest.param("CURRENT", os.remove, id="current missing"),
+        pytest.param("CURRENT", lambda file: os.truncate(file, 0), id="current empty"),
+    ],
+)
+def test_a_damaged_or_missing_file_is_refused(checksummed, pattern, damage):
+    fill(checksummed, compact=True)
+    for file in checksummed.location.glob(pattern):
+        damage(file)
+    assert_refused(checksummed)
+
+
+def write_and_vanish(path, engine):
+    rows = lexkey.open(path, engine, sync=False).keyspace("rows", key={"n": int})
+    rows.put_many(((n, value_of(n)) for n in range(ROWS)), batch_size=100)
+    os._exit(0)
+
+
+def test_damage_in_the_middle_of_the_log_is_refused(checksummed):
+    run(write_and_vanish, checksummed.location, checksummed.engine)
+    flip(*find(checksummed, ROWS // 2))
+    assert_refused(checksummed)
+
+
+def test_a_torn_end_of_the_log_loses_only_the_last_commit(checksummed):
+    run(write_and_vanish, checksummed.location, checksummed.engine)
+    os.truncate(*find(checksummed, ROWS - 50))
+    assert dict(checksummed.open()["rows"].scan()) == {(n,): value_of(n) for n in range(ROWS - 100)}
+
+
+@pytest.mark.parametrize("content", [b"", b'{"raw_mode":', b"\xff"])
+def test_a_half_written_rocksdict_config_does_no_harm(store_on, content):
+    store = store_on("rocksdb")
+    fill(store, compact=False)
+    (store.location / "rocksdict-config.json").write_bytes(content)
+    assert store.open()["rows"].scan().count() == ROWS
+
+
+def cut_shorter_and_shorter(path):
+    data = f"{path}/data.mdb"
+    whole = os.path.getsize(data)
+    for size in (whole - 1, whole - 4096, whole // 2, 8192, 4096, 100):
+        os.truncate(data, size)
+        for read_only in (False, True):
+            with pytest.raises(CorruptionError), lexkey.open(path, read_only=read_only) as db:
+                list(db["rows"].scan())
+        assert os.path.getsize(data) == size
+
+
+def test_a_truncated_lmdb_file_is_refused_at_open(store_on):
+    store = store_on("lmdb")
+    store.open().keyspace("rows", key={"n": int}).put_many((n, value_of(n)) for n in range(ROWS))
+    store.close()
+    run(cut_shorter_and_shorter, store.location)
+
+
+def test_an_lmdb_file_that_lacks_only_free_pages_opens(tmp_path):
+    import lmdb
+
+    with lmdb.open(str(tmp_path), sync=False) as environment:
+        for size in range(1, 20):
+            # Pages that one transaction takes and frees are counted, but never written.
+            with environment.begin(write=True) as transaction:
+                transaction.put(b"kept", b"%d" % size)
+                transaction.put(b"passing", bytes(size * 40_000))
+                transaction.delete(b"passing")
+            pages = (tmp_path / "data.mdb").stat().st_size // environment.stat()["psize"]
+            if pages <= environment.info()["last_pgno"]:
+                break
+        else:
+            pytest.fail("LMDB wrote every page")
+    with lexkey.open(tmp_path) as db:
+        assert dict(db.keyspace(None, key={"k": str}).scan()) == {("kept",): b"%d" % size}
+
+
+def test_a_damaged_lmdb_header_is_refused(store_on):
+    store = store_on("lmdb")
+    fill(store, compact=False)
+    flip(store.location / "data.mdb", 16)
+    assert_refused(store)
+
+
+def test_lmdb_has_no_checksums_so_only_an_index_reveals_a_changed_byte(store_on):
+    store = store_on("lmdb")
+    orders_in(store.open()).put(Order("acme", 1, receipt="R-1234"))
+    store.db.keyspace("plain", key={"n": int})[1] = b"as written"
+    store.close()
+    data = store.location / "data.mdb"
+    changed = data.read_bytes().replace(b"as written", b"as damaged")
+    data.write_bytes(changed.replace(b"\xa6R-1234", b"\xa6R-9999"))
+    db = store.open()
+    assert db["plain"][1] == b"as damaged"
+    assert ["by_receipt" in problem for problem in db.check()] == [True, True]

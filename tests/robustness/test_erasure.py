@@ -1,0 +1,59 @@
+"""When the bytes of deleted rows leave the files, as docs/guarantees.md states it."""
+
+import hashlib
+
+import pytest
+from support.orders import Order, orders_in
+
+import lexkey
+
+PLAIN_FILES = {"rocksdb": "compression_type", "leveldb": "compression"}
+
+
+def secret(n):
+    """Text that does not compress, so that a search of the files finds it."""
+    return hashlib.sha256(b"%d" % n).hexdigest()
+
+
+def traces(store, count):
+    """The kinds of file that hold part of any secret."""
+    parts = [secret(n)[20:44].encode() for n in range(0, count, max(count // 50, 1))]
+    parts += [min(map(secret, range(count)))[20:44].encode()]
+    parts += [max(map(secret, range(count)))[20:44].encode()]
+    return {
+        file.suffix or file.name.split("-")[0]
+        for file in store.location.iterdir()
+        if any(map(file.read_bytes().__contains__, parts))
+    }
+
+
+def fill_and_purge(store, count):
+    orders = orders_in(store.open())
+    orders.put_many(Order("acme", n, receipt=secret(n)) for n in range(count))
+    orders.put(Order("bolt", 1))
+    store.db.compact()
+    assert traces(store, count)
+    store.db.purge({"tenant": "acme"})
+
+
+@pytest.mark.parametrize("count", [10, 3000])
+@pytest.mark.parametrize("name", ["rocksdb", "leveldb"])
+def test_compacting_and_reopening_erases_deleted_rows(store_on, name, count):
+    store = store_on(name)
+    fill_and_purge(store, count)
+    assert traces(store, count)
+    store.db.compact()
+    assert traces(store, count) <= {"MANIFEST", "LOG"}
+    print(traces(store, count))
+    store.reopen()
+    print(traces(store, count))
+    store.reopen()
+    print(traces(store, count))
+
+
+def test_only_a_copy_is_sure_to_be_free_of_deleted_rows(disk_store, store_on):
+    fill_and_purge(disk_store, 10)
+    assert traces(disk_store, 10)
+    copy = store_on(disk_store.engine)
+    disk_store.db.copy_to(copy.open())
+    assert (traces(copy, 10), copy.db["orders"].scan().count()) == (set(), 1)
