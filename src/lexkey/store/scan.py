@@ -207,14 +207,14 @@ class Scan(Generic[_Item, _Value]):
         """The rows as a `pyarrow.Table`: the key fields and `value`, or the record's fields."""
         from lexkey.store.arrow import scan_to_table
 
-        return scan_to_table(self._source.binding.for_read()[0], self._stored_chunks())
+        return scan_to_table(self._source.binding.for_read(), self._stored_chunks())
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """Stream the columns of `to_arrow` in bounded memory, as polars and DuckDB ask for."""
         from lexkey.store.arrow import scan_to_stream
 
-        layout, _ = self._source.binding.for_read()
-        return scan_to_stream(layout, self._stored_chunks(), requested_schema)
+        bound = self._source.binding.for_read()
+        return scan_to_stream(bound, self._stored_chunks(), requested_schema)
 
     def __bool__(self) -> NoReturn:
         raise TypeError("a scan has no truth value; test `scan.first() is not None`, or count()")
