@@ -88,6 +88,10 @@ class _LevelView(Writer):
 class LeveldbBackend(EmbeddedBackend):
     engine = "leveldb"
 
+    @property
+    def needs_threads(self) -> bool:
+        return True
+
     def _open(self) -> None:
         self._failed_write: str | None = None
         self.store: Any = plyvel.DB(

@@ -1,12 +1,15 @@
 """LMDB, through the `lmdb` binding."""
 
+import contextlib
 import threading
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import lmdb
 
+from lexkey.backends import lmdb_files
 from lexkey.backends.claim import Claim
 from lexkey.backends.contract import Batch, Chunk, Writer
 from lexkey.backends.embedded import EmbeddedBackend
@@ -14,7 +17,7 @@ from lexkey.backends.file_lock import FileLock
 from lexkey.backends.kernel import pump_iterator
 from lexkey.backends.lmdb_map import initial_map_size
 from lexkey.backends.weak_group import WeakGroup
-from lexkey.errors import ConflictError, CorruptionError, LexKeyError, StoreError
+from lexkey.errors import ConflictError, CorruptionError, LexKeyError, LockedError, StoreError
 
 _DAMAGE = (
     lmdb.BadChecksumError,
@@ -83,7 +86,9 @@ class LmdbBackend(EmbeddedBackend):
     min_key_size = 1
 
     def _make_claim(self) -> Claim:
-        return Claim(self.path, exclusive=False)
+        claim = Claim(self.path, exclusive=False)
+        self._queue = claim.lock
+        return claim
 
     def _open(self) -> None:
         data = self.path / "data.mdb"
@@ -108,10 +113,31 @@ class LmdbBackend(EmbeddedBackend):
         )
         self.views: WeakGroup[_LmdbView] = WeakGroup()
         self._mapping = threading.RLock()
-        self._open_environment(self._options.pop("map_size"))
-        self.max_key_size = self._environment.max_key_size()
-        self._queue, self._turn = FileLock(self.path), FileLock(data)
+        if size:
+            lmdb_files.refuse_foreign_file(data)
+        if self._options.get("lock", True):
+            readers, mode = self._options["max_readers"], self._options["mode"]
+            lmdb_files.allocate_lock_file(self.path, readers, mode)
+        with contextlib.nullcontext() if size else lmdb_files.creating(data):
+            self._open_environment(self._options.pop("map_size"))
+        try:
+            self.max_key_size = self._environment.max_key_size()
+            self._turn = FileLock(data)
+            self._refuse_truncation(data)
+        except BaseException:
+            self._environment.close()
+            raise
         _open_backends.add(self)
+
+    def _refuse_truncation(self, data: Path) -> None:
+        if not lmdb_files.is_short(data, self._environment):
+            return
+        try:
+            if not self.lock(self.settings.timeout):
+                raise LockedError(f"{data} must be verified, but another process keeps writing")
+            lmdb_files.refuse_damaged_pages(data)
+        finally:
+            self.unlock()
 
     def _open_environment(self, map_size: int) -> None:
         while True:
@@ -206,7 +232,6 @@ class LmdbBackend(EmbeddedBackend):
 
     def _let_go(self) -> None:
         _open_backends.discard(self)
-        self._queue.forget()
         self._turn.forget()
         self._environment.close()
 

@@ -1,7 +1,6 @@
 """RocksDB, through the `rocksdict` binding in raw mode."""
 
 import contextlib
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -132,6 +131,10 @@ class _RocksWriter(Writer):
 class RocksdbBackend(EmbeddedBackend):
     engine = "rocksdb"
 
+    @property
+    def needs_threads(self) -> bool:
+        return not self.read_only
+
     def _make_claim(self) -> Claim | None:
         return None if self.read_only else super()._make_claim()
 
@@ -153,14 +156,7 @@ class RocksdbBackend(EmbeddedBackend):
         return options
 
     def _open(self) -> None:
-        # Any open rewrites this file, and one in the wrong mode locks the store's owner out.
-        config = self.path / "rocksdict-config.json"
         exists = (self.path / "CURRENT").exists()
-        if config.exists() and (text := config.read_bytes()) and not json.loads(text)["raw_mode"]:
-            raise StoreError(
-                f"{self.path} was written by rocksdict without raw_mode, so its keys are tagged "
-                "and its values may be pickles; lexkey opens only raw stores"
-            )
         options = self._options()
         names = rocksdict.Rdict.list_cf(str(self.path), options) if exists else ["default"]
         access = rocksdict.AccessType
@@ -222,7 +218,7 @@ class RocksdbBackend(EmbeddedBackend):
 
     def translate(self, error: Exception) -> LexKeyError:
         text = str(error)
-        if text.startswith("Corruption") or isinstance(error, json.JSONDecodeError):
+        if text.startswith("Corruption"):
             return CorruptionError(f"{self.path} is damaged: {text}")
         if "LOCK" in text and "lock" in text:
             return LockedError(locked_by_another_process(self.path))
