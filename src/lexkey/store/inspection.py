@@ -11,7 +11,6 @@ from lexkey.schema.key_layout import KeyLayout
 from lexkey.store import catalog
 from lexkey.store.layouts import KeyspaceLayout, Layout, TableLayout, all_layouts
 from lexkey.store.type_description import Description, type_text
-from lexkey.store.type_restoration import restore
 
 
 @final
@@ -75,8 +74,14 @@ def _key_fields(fields: tuple[Field, ...]) -> tuple[FieldInfo, ...]:
     return tuple(FieldInfo(name=f.name, type=f.annotation, type_text=f.type_text) for f in fields)
 
 
-def _value_field(name: str, description: Description) -> FieldInfo:
-    return FieldInfo(name=name, type=restore(description), type_text=type_text(description))
+def _value_field(name: str, annotation: Any, description: Description) -> FieldInfo:
+    """`annotation` is the layout's own: restoring it again would make classes that no row has."""
+    return FieldInfo(name=name, type=annotation, type_text=type_text(description))
+
+
+def _value_type(layout: KeyspaceLayout) -> Any:
+    decode: Any = layout.values.unchecked
+    return bytes if decode is bytes else decode.__self__.type
 
 
 def value_name(key: tuple[Field, ...]) -> str:
@@ -90,9 +95,9 @@ def value_name(key: tuple[Field, ...]) -> str:
 def definition_of(name: str, layout: Layout) -> Definition:
     key = _key_fields(layout.entry.key)
     if isinstance(layout, KeyspaceLayout):
-        value = _value_field(value_name(layout.entry.key), layout.entry.value)
+        value = _value_field(value_name(layout.entry.key), _value_type(layout), layout.entry.value)
         return Definition(name=name, kind="keyspace", key=key, fields=(*key, value), indexes=())
-    fields = tuple(_value_field(field.name, field.type) for field in layout.entry.fields)
+    fields = tuple(_value_field(f.name, layout.types[f.name], f.type) for f in layout.entry.fields)
     indexes = tuple(
         IndexInfo(name=n, fields=_key_fields(i.fields), unique=i.unique, ready=not i.building)
         for n, i in sorted(layout.entry.indexes.items())
