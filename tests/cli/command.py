@@ -60,10 +60,10 @@ def run(*arguments, stdin=b""):
     return Result(status, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
 
 
-def start(*arguments, **options):
+def start(*arguments, command=COMMAND, **options):
     """The command as a process, with a pipe for each stream that is not given."""
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    return subprocess.Popen([*COMMAND, *map(str, arguments)], **pipes | options)
+    return subprocess.Popen([*command, *map(str, arguments)], **pipes | options)
 
 
 def finish(process, stdin=None):
@@ -74,14 +74,14 @@ def finish(process, stdin=None):
 class Terminal:
     """The command as a process, with a pseudo-terminal for each stream that is not given."""
 
-    def __init__(self, *arguments, **streams):
+    def __init__(self, *arguments, **options):
         self._ours, theirs = pty.openpty()
         fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
         overrides = ("COLUMNS", "LINES", "NO_COLOR", "FORCE_COLOR", "TTY_")
         environment = {k: v for k, v in os.environ.items() if not k.startswith(overrides)}
         environment |= {"TERM": "xterm-256color", "PYTHONIOENCODING": "utf-8"}
-        streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs) | streams
-        self.process = start(*arguments, env=environment, **streams)
+        streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
+        self.process = start(*arguments, env=environment, **streams | options)
         os.close(theirs)
         self.raw = b""
 
@@ -90,6 +90,22 @@ class Terminal:
         """Each line drawn so far, even if it was erased. Unexpected escapes stay in."""
         text = _STYLE_OR_CURSOR.sub("", self.raw.decode(errors="replace"))
         return [line.rstrip(" ") for line in re.split(r"\r\n|\r", text.removesuffix("\r\n"))]
+
+    @property
+    def screen(self):
+        """The lines that are left once the erased ones are gone."""
+        lines, row = [""], 0
+        for piece in re.split(r"(\n|\x1b\[1A|\x1b\[2K)", self.raw.decode()):
+            if piece == "\n":
+                row += 1
+                lines += [""] * (row == len(lines))
+            elif piece == "\x1b[1A":
+                row -= 1
+            elif piece == "\x1b[2K":
+                lines[row] = ""
+            else:
+                lines[row] += _STYLE_OR_CURSOR.sub("", piece).replace("\r", "")
+        return "\n".join(line.rstrip(" ") for line in lines).rstrip("\n")
 
     def _read(self):
         assert select.select([self._ours], [], [], PATIENCE)[0], self.lines
@@ -123,7 +139,7 @@ class Terminal:
 
 
 def on_terminal(*arguments, **streams):
-    """The lines that a command draws. It must succeed."""
+    """The lines that a command leaves on the screen. It must succeed."""
     with Terminal(*arguments, **streams) as terminal:
         assert terminal.finish() == 0, terminal.lines
-        return terminal.lines
+        return terminal.screen.split("\n")

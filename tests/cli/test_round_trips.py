@@ -11,12 +11,12 @@ from uuid import UUID
 
 import msgspec
 import pytest
+from cli.command import run
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 from msgspec.msgpack import Ext
 from support import bare, fields
-from cli.command import run
 from support.effort import examples
 from support.stores import require
 
@@ -150,7 +150,13 @@ VALUES = {
     ),
 }
 # One Arrow column cannot hold these, so Parquet refuses them.
-NOT_IN_PARQUET = {"int", "unrounded F32", "naive and aware", "time with a zone", "longest timedelta"}
+NOT_IN_PARQUET = {
+    "int",
+    "unrounded F32",
+    "naive and aware",
+    "time with a zone",
+    "longest timedelta",
+}
 
 
 @pytest.fixture(params=["jsonl", "parquet"])
@@ -299,7 +305,9 @@ _anything = st.recursive(
     max_leaves=6,
 )
 _typed = tuple[Any, timedelta, Decimal, datetime, time, float]
-_values = st.tuples(_anything, st.timedeltas(), st.decimals(), st.datetimes(), st.times(), st.floats())
+_values = st.tuples(
+    _anything, st.timedeltas(), st.decimals(), st.datetimes(), st.times(), st.floats()
+)
 
 
 @examples(40)

@@ -1,0 +1,53 @@
+"""The page about the command is complete, and its examples print what it shows."""
+
+import re
+import shlex
+
+import pytest
+from cli.command import COMMAND, Terminal, run
+from support.pages import ROOT, run_page
+
+from lexkey.cli.program import lexkey
+
+PAGE = ROOT / "docs" / "commands.md"
+TEXT = PAGE.read_text(encoding="utf-8")
+DEFINITION = f'lexkey() {{ {shlex.join(COMMAND)} "$@"; }}'
+
+
+def options_of(command):
+    return {name for option in command.params for name in option.opts if name.startswith("-")}
+
+
+def options_in(text):
+    prose = re.sub(r"```.*?```", "", text, flags=re.DOTALL)
+    return set(re.findall(r"`(--[a-z-]+)", prose))
+
+
+def test_the_examples_print_what_the_page_shows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_page(PAGE)
+    sessions = "".join(re.findall(r"^```console\n(.*?)^```$", TEXT, re.DOTALL | re.MULTILINE))
+    examples = [each.partition("\n") for each in re.split(r"^\$ ", sessions, flags=re.M)[1:]]
+    assert {line.split()[1] for line, _, _ in examples} >= set(lexkey.commands)
+    for line, _, shown in examples:
+        with Terminal(f"{DEFINITION}; {line}", command=["sh", "-c"]) as terminal:
+            if answer := re.search(r"\[y/N\] (.*\n)", shown):
+                terminal.wait_for(r"\[y/N\]")
+                terminal.type(answer[1])
+            terminal.finish()
+            assert terminal.screen == shown.rstrip("\n"), line
+
+
+@pytest.mark.parametrize("name", sorted(lexkey.commands))
+def test_a_command_has_a_section_with_exactly_its_options(name):
+    section = re.search(rf"^### {name}\n(.*?)^##", TEXT, re.DOTALL | re.MULTILINE)
+    assert section, f"{PAGE.name} has no section for {name}"
+    assert f"[`{name}`](#{name})" in TEXT
+    assert options_in(section[1]) == options_of(lexkey.commands[name])
+    usage = run(name, "--help").out.splitlines()[0]
+    usage = usage.removeprefix("Usage: ").replace(" [OPTIONS]", "").replace("]...", "...]")
+    assert f"`{usage}`" in section[1]
+
+
+def test_the_page_opens_with_the_options_of_the_program_itself():
+    assert options_in(TEXT.partition("\n## ")[0]) == {"--help", *options_of(lexkey)}
