@@ -5,10 +5,13 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 _KERNELS = (
+    "backends/kernel/fast_guard",
     "backends/kernel/fast_pump",
+    "backends/kernel/fast_sort",
     "schema/kernel/fast_columns",
     "schema/kernel/fast_pack",
     "schema/kernel/fast_unpack",
+    "store/kernel/fast_rows",
 )
 
 

@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeVar
 
 from lexkey.backends.contract import Backend, Batch, Chunk, View, Writer, is_empty
 from lexkey.backends.gate import Gate
+from lexkey.backends.kernel import Guard
 from lexkey.backends.weak_group import WeakGroup
 from lexkey.errors import ClosedError, LexKeyError, TransactionError
 
@@ -20,23 +21,19 @@ class Revocable(Protocol):
         """Drop whatever was read ahead, so that the next use finds the source gone."""
 
 
-class Handle:
+class Handle(Guard):
     """The only way to a backend. Every method is thread-safe and raises only lexkey's errors."""
 
     def __init__(self, backend: Backend, timeout: float) -> None:
+        self.gate = Gate()
+        super().__init__(self.gate.lane, backend.get)
         self.backend = backend
         self.timeout = timeout
-        self.closed_because: str | None = None
         self.iterations: WeakGroup[Revocable] = WeakGroup()
-        self.gate = Gate()
         self._views: WeakGroup[GuardedView] = WeakGroup()
         self._closing = threading.RLock()
         self._released = False
         _open_handles.add(self)
-
-    def check_open(self) -> None:
-        if self.closed_because is not None:
-            raise ClosedError(self.closed_because)
 
     def translated(self, error: Exception) -> Exception:
         if isinstance(error, LexKeyError | MemoryError):
@@ -47,19 +44,6 @@ class Handle:
             translated = self.backend.translate(error)
         translated.__cause__ = error
         return translated
-
-    def call(self, method: Callable[..., _T], *arguments: Any) -> _T:
-        """Run a method of the backend, unless it is closed; it will not be until this returns."""
-        with self.gate.lane.lock:
-            if self.closed_because is not None:
-                raise ClosedError(self.closed_because)
-            try:
-                return method(*arguments)
-            except Exception as error:
-                raise self.translated(error)  # noqa: B904
-
-    def get(self, key: bytes) -> bytes | None:
-        return self.call(self.backend.get, key)
 
     def _guard(self, open_view: Callable[..., View], *arguments: Any) -> "GuardedView":
         view = GuardedView(self, open_view(*arguments))

@@ -1,13 +1,12 @@
 """The iterator of a scan."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from itertools import chain
 from typing import Any, Protocol, TypeVar
 
 _T_co = TypeVar("_T_co", covariant=True)
 
-Columns = tuple[list[Any], ...]
-"""One chunk of a scan: a list of its items, or one of keys and one of values."""
+Chunks = Generator[list[Any], None, None]
 
 
 class ClosableIterator(Iterator[_T_co], Protocol[_T_co]):
@@ -15,36 +14,24 @@ class ClosableIterator(Iterator[_T_co], Protocol[_T_co]):
         """Free the engine's resources now, and end the iteration."""
 
 
-def _rows(
-    chunks: Iterator[Columns], current: list[Columns]
-) -> Generator[Iterable[Any], None, None]:
-    for columns in chunks:
-        current[:] = [columns]
-        yield columns[0] if len(columns) == 1 else zip(*columns, strict=False)
-
-
 class Iteration(chain[Any]):
-    """The rows of a series of chunks. As a `chain`, it runs no Python code for each row."""
+    """The items of a series of chunks. As a `chain`, it runs no Python code for each item."""
 
-    __slots__ = ("__weakref__", "_chunks", "_current", "_rows")
-    _chunks: Generator[Columns, None, None]
-    _current: list[Columns]
-    _rows: Iterator[Iterable[Any]]
+    __slots__ = ("__weakref__", "_chunks", "_current")
+    _chunks: Chunks
+    _current: list[list[Any]]
 
     @classmethod
-    def over(cls, chunks: Generator[Columns, None, None]) -> "Iteration":
-        current: list[Columns] = []
-        rows = _rows(chunks, current)
-        iteration = cls.from_iterable(rows)
-        assert isinstance(iteration, cls)
-        iteration._chunks, iteration._current, iteration._rows = chunks, current, rows
+    def over(cls, chunks: Chunks, current: list[list[Any]]) -> "Iteration":
+        """`chunks` keeps the one that it last gave in `current`."""
+        iteration: Iteration = cls.from_iterable(chunks)  # type: ignore[assignment]
+        iteration._chunks, iteration._current = chunks, current
         return iteration
 
     def revoke(self) -> None:
-        """Drop the rows that were read ahead, so that the next step asks `chunks` again."""
-        for columns in self._current:
-            for column in columns:
-                column.clear()
+        """Drop the items that were read ahead, so that the next step asks `chunks` again."""
+        for chunk in self._current:
+            chunk.clear()
 
     def close(self) -> None:
         self.revoke()

@@ -1,7 +1,6 @@
 """Records to rows and back: as the user's class, or without one as dicts."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -26,11 +25,13 @@ def check_types(layout: TableLayout, record_class: RecordClass) -> None:
             )
 
 
-class Records(Reader, ABC):
+class Records(Reader):
     """One program's view of a table's rows."""
 
     types: dict[str, Description]
     """The fields that its records have."""
+    round_trip_many: Callable[[Iterable[Any]], tuple[list[bytes], list[Any]]]
+    """The records' rows, and private objects with the attributes that those read back as."""
 
     def writes_rows_of(self, layout: TableLayout) -> bool:
         return self.types == {name: field.type for name, field in layout.fields.items()}
@@ -40,17 +41,6 @@ class Records(Reader, ABC):
 
     def check_droppable(self, name: str) -> None:
         """Raise `SchemaError` if these records could not do without the field."""
-
-    @abstractmethod
-    def round_trip(self, record: Any) -> tuple[bytes, Any]:
-        """A record's row, and a private object with the attributes that the row reads back as."""
-
-    def round_trip_many(self, records: Iterable[Any]) -> tuple[list[bytes], list[Any]]:
-        stored, copies = [], []
-        for data, copy in map(self.round_trip, records):
-            stored.append(data)
-            copies.append(copy)
-        return stored, copies
 
 
 class ClassRecords(Records):
@@ -75,6 +65,8 @@ class ClassRecords(Records):
             if (default := layout.fields[name].default) is not None
             and default != record_class.constant_default(name)
         }
+        trips = self._codec.round_trips(self._round_trip, self._class, self._map_header)
+        self.round_trip_many = trips.encode_many
         is_direct = not self._defaults and not record_class.forbids_unknown_fields
         super().__init__(layout.owner, self._codec.unchecked if is_direct else self._reshape)
 
@@ -98,7 +90,7 @@ class ClassRecords(Records):
                 "class that lacks it, then drop it"
             )
 
-    def round_trip(self, record: Any) -> tuple[bytes, Any]:
+    def _round_trip(self, record: Any) -> tuple[bytes, Any]:
         if type(record) is not self._class:
             raise EncodeError(
                 f"{self.owner}: expected a record of exactly the class {self._class.__name__}, "
@@ -119,10 +111,12 @@ class DictRecords(Records):
         self._type = layout.record_type
         description = {"type": "object", "fields": [], "of": list(self.types.values())}
         self._codec = MessageCodec(layout.owner, layout.record_type, description)
+        trips = self._codec.round_trips(self._codec.round_trip)
+        self.round_trip_many = lambda records: trips.encode_many(map(self._as_struct, records))
         decode, as_dict = self._codec.unchecked, msgspec.structs.asdict
         super().__init__(layout.owner, lambda data: as_dict(decode(data)))
 
-    def round_trip(self, record: Any) -> tuple[bytes, Any]:
+    def _as_struct(self, record: Any) -> Any:
         if not isinstance(record, Mapping):
             raise EncodeError(f"{self.owner}: expected a dict of fields, got {described(record)}")
         if record.keys() != self.types.keys():
@@ -133,4 +127,4 @@ class DictRecords(Records):
                 if missing
                 else f"{self.owner} has no field {brief(unknown[0])}"
             )
-        return self._codec.round_trip(self._type(**record))
+        return self._type(**record)

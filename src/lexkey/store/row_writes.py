@@ -45,14 +45,14 @@ def _refuse_duplicate(index: IndexLayout, entry_key: bytes) -> NoReturn:
     raise UniqueViolationError(f"{index.owner} is unique, and another row has {text}")
 
 
-def index_rows(
+def _changes(
     transaction: Transaction,
     index: IndexLayout,
     keys: Collection[bytes],
     records: Collection[Any],
     replaced: dict[bytes, bytes],
-) -> None:
-    """Give these rows their entries in place of the `replaced` ones."""
+) -> tuple[set[bytes], dict[bytes, bytes]]:
+    """What to delete and to put, so that these rows have their entries and not the `replaced`."""
     entries = index.entries(keys, records)
     if len(entries) < len(keys):
         seen: dict[bytes, bytes] = {}
@@ -61,13 +61,21 @@ def index_rows(
             if entry.keys() <= seen.keys():
                 _refuse_duplicate(index, *entry)
             seen |= entry
+    stale = {key for key in replaced if key not in entries}
     if replaced:
-        transaction.delete_many(replaced.keys() - entries.keys())
         entries = {key: value for key, value in entries.items() if replaced.get(key) != value}
     if index.entry.unique:
         for key, holder in _existing(transaction, entries).items():
             if holder != entries[key] and key not in replaced:
                 _refuse_duplicate(index, key)
+    return stale, entries
+
+
+def index_rows(
+    transaction: Transaction, index: IndexLayout, keys: list[bytes], records: list[Any]
+) -> None:
+    """Give stored rows their entries, which some of them may have already."""
+    _, entries = _changes(transaction, index, keys, records, {})
     transaction.put_many(entries, index.owner)
 
 
@@ -84,11 +92,17 @@ def put_rows(
     if old and not overwrite:
         key = table.keys.unpacker.unpack(next(iter(old)))
         raise UniqueViolationError(f"{table.owner} already has a row with the key {brief(key)}")
-    transaction.put_many(rows, table.owner)
     old_records = table.indexed.decode_many(list(old.values()))
+    # Every read comes first: one after a write would have to sort what has been written.
+    changes = []
     for index in table.indexes.values():
         replaced = _owned_entries(transaction, index, old, old_records) if old else {}
-        index_rows(transaction, index, rows, records, replaced)
+        changes.append((index, *_changes(transaction, index, rows, records, replaced)))
+    transaction.put_many(rows, table.owner)
+    for index, stale, entries in changes:
+        if stale:
+            transaction.delete_many(stale)
+        transaction.put_many(entries, index.owner)
 
 
 def unindex_rows(

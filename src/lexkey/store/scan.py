@@ -1,13 +1,14 @@
 """`Scan`: a lazy selection of rows."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
 
 from lexkey.backends.contract import View, walk
 from lexkey.schema.key_layout import ByteRange, as_tuple
 from lexkey.store.arguments import row_count
-from lexkey.store.iteration import ClosableIterator, Columns, Iteration
+from lexkey.store.iteration import Chunks, ClosableIterator, Iteration
+from lexkey.store.kernel import pair_up
 from lexkey.store.page_token import make_token, read_token
 from lexkey.store.row_source import RowSource
 from lexkey.store.session import Scope
@@ -15,7 +16,7 @@ from lexkey.store.session import Scope
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")
 
-Decode = Callable[[View, list[bytes], list[bytes]], Columns]
+Decode = Callable[[View, list[bytes], list[bytes]], list[Any]]
 """Turns a chunk of walked keys and values into what a scan yields."""
 
 
@@ -99,9 +100,11 @@ class Scan(Generic[_Item, _Value]):
         moment = self._begin()
         scope, handle = moment.scope, self._session.handle
 
-        def chunks() -> Generator[Columns, None, None]:
+        current: list[list[Any]] = [[]]
+
+        def chunks() -> Chunks:
             try:
-                yield ([],)
+                yield []
                 rows = self._walk(moment.view, self._selected, self._limit, with_values)
                 while True:
                     handle.check_open()
@@ -109,38 +112,40 @@ class Scan(Generic[_Item, _Value]):
                         scope.check_open()
                     if (chunk := next(rows, None)) is None:
                         return
-                    yield decode(moment.view, *chunk)
+                    current[0] = decode(moment.view, *chunk)
+                    yield current[0]
             finally:
                 moment.close()
 
         started = chunks()
         next(started)  # From here on, closing or dropping it runs the `finally`.
-        iteration = Iteration.over(started)
+        iteration = Iteration.over(started, current)
         handle.iterations.add(iteration)
         if scope is not None:
             scope.iterations.add(iteration)
         return iteration
 
-    def _keys(self, view: View, keys: list[bytes], values: list[bytes]) -> Columns:
+    def _keys(self, view: View, keys: list[bytes], values: list[bytes]) -> list[Any]:
         source = self._source
-        return (source.binding.keys.unpacker.unpack_many(source.row_keys(keys, values)),)
+        return source.binding.keys.unpacker.unpack_many(source.row_keys(keys, values))
 
-    def _values(self, view: View, keys: list[bytes], values: list[bytes]) -> Columns:
+    def _values(self, view: View, keys: list[bytes], values: list[bytes]) -> list[Any]:
         source = self._source
         stored = source.row_values(view, source.row_keys(keys, values), values)
-        return (source.binding.current[1].decode_many(stored),)
+        decoded: list[Any] = source.binding.current[1].decode_many(stored)
+        return decoded
 
-    def _items(self, view: View, keys: list[bytes], values: list[bytes]) -> Columns:
+    def _items(self, view: View, keys: list[bytes], values: list[bytes]) -> list[Any]:
         if self._source.binding.is_table:
             return self._values(view, keys, values)
-        return self._keys(view, keys, values) + self._values(view, keys, values)
+        return pair_up(self._keys(view, keys, values), self._values(view, keys, values))
 
     def _stored_chunks(self) -> ClosableIterator[tuple[list[bytes], list[bytes]]]:
         """The rows undecoded, as lists of their stored keys and of their stored values."""
 
-        def stored(view: View, keys: list[bytes], values: list[bytes]) -> Columns:
+        def stored(view: View, keys: list[bytes], values: list[bytes]) -> list[Any]:
             row_keys = self._source.row_keys(keys, values)
-            return ([(row_keys, self._source.row_values(view, row_keys, values))],)
+            return [(row_keys, self._source.row_values(view, row_keys, values))]
 
         return self._iterate(stored)
 
@@ -154,8 +159,7 @@ class Scan(Generic[_Item, _Value]):
             for chunk in self._walk(moment.view, selected, count + peek, True):
                 keys += chunk[0]
                 values += chunk[1]
-            columns = self._items(moment.view, keys[:count], values[:count])
-        items: list[Any] = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+            items = self._items(moment.view, keys[:count], values[:count])
         return items, keys[count - 1] if len(keys) > count else None
 
     def __iter__(self) -> ClosableIterator[_Item]:

@@ -95,7 +95,7 @@ def build_index(session: Session, table_name: str, name: str, definition: IndexE
         keys, values, more = _next_rows(
             transaction, table, _index_progress(table_name, name), count
         )
-        index_rows(transaction, index, keys, table.indexed.decode_many(values), {})
+        index_rows(transaction, index, keys, table.indexed.decode_many(values))
         if more:
             return True
         _set_index(transaction, table, name, definition)

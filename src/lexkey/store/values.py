@@ -1,5 +1,6 @@
 """Values to bytes and back. Nothing is written that would not read back as it was given."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ from lexkey.encoding import encode_bytes
 from lexkey.errors import DecodeError, EncodeError, brief, described
 from lexkey.schema.foreign_scalars import to_builtin
 from lexkey.store.equality import attribute_names, is_same
+from lexkey.store.kernel import RoundTrips
 from lexkey.store.type_description import Description, parts_of, type_text
 
 MAX_NESTING = 100
@@ -86,6 +88,17 @@ class MessageCodec(Reader):
         super().__init__(owner, msgspec.msgpack.Decoder(annotation).decode)
         self._description = description
         self._may_nest = any(part["type"] in ("any", "recursion") for part in parts_of(description))
+        self.encode = self.round_trips(self.round_trip).encode
+
+    def round_trips(
+        self,
+        checked: Callable[[Any], tuple[bytes, Any]],
+        exact: type | None = None,
+        header: bytes = b"",
+    ) -> RoundTrips:
+        """A faster `checked`, which adds to `round_trip` at most a check of class and header."""
+        longest = MAX_NESTING if self._may_nest else sys.maxsize
+        return RoundTrips(checked, pack_message, self.unchecked, longest, exact, header)
 
     def round_trip(self, value: Any) -> tuple[bytes, Any]:
         """The encoding of `value`, and the copy that it reads back as."""
@@ -108,9 +121,6 @@ class MessageCodec(Reader):
             problem = str(error)
         expected = "" if "fields" in self._description else f" as {type_text(self._description)}"
         raise EncodeError(f"{self.owner}: cannot store {described(value)}{expected}: {problem}")
-
-    def encode(self, value: Any) -> bytes:
-        return self.round_trip(value)[0]
 
 
 class RawCodec(Reader):

@@ -1,12 +1,16 @@
-"""The hot loops that drain an engine's iterator. `fast_pump` is Cython; `pure_pump` its twin."""
+"""The hot paths to an engine. Each `fast_*` Cython module has a `pure_*` twin."""
 
 from typing import TYPE_CHECKING
 
 from lexkey.twins import COMPILED
 
 if TYPE_CHECKING or not COMPILED:
+    from lexkey.backends.kernel.pure_guard import Guard
     from lexkey.backends.kernel.pure_pump import longest, pump_cursor, pump_iterator
+    from lexkey.backends.kernel.pure_sort import in_order
 else:
+    from lexkey.backends.kernel.fast_guard import Guard
     from lexkey.backends.kernel.fast_pump import longest, pump_cursor, pump_iterator
+    from lexkey.backends.kernel.fast_sort import in_order
 
-__all__ = ["longest", "pump_cursor", "pump_iterator"]
+__all__ = ["Guard", "in_order", "longest", "pump_cursor", "pump_iterator"]
