@@ -147,6 +147,20 @@ def test_compacting_after_deletes_shrinks_the_directory(store_on, name, delete, 
     assert (size_of(store) < 1_000_000, blobs.scan().count()) == (True, 100)
 
 
+@pytest.mark.parametrize("name", ["rocksdb", "leveldb"])
+def test_compacting_reaches_deleted_keys_of_ff_bytes_and_logs_little(store_on, name):
+    store = store_on(name)
+    keys = [b"\xff" * 300 + b"%d" % n for n in range(1000)]
+    raw = store.open().keyspace(None, key={"k": bytes})
+    raw.put_many((key, random.Random(key).randbytes(5000)) for key in keys)
+    store.db.compact()
+    store.db.transact(lambda: [raw.delete(key) for key in keys])
+    db = store.reopen()  # No memory of which keys were deleted.
+    for _ in range(3):
+        db.compact()
+    assert size_of(store) < 200_000
+
+
 def test_compacting_changes_no_row(disk_store):
     raw = disk_store.open().keyspace(None, key={"k": bytes})
     rows = {(b"\xff" * size,): b"kept" for size in range(disk_store.engine == "lmdb", 200)}

@@ -2,13 +2,14 @@
 
 import hashlib
 import os
+import random
 
 import pytest
 from support.orders import Order, orders_in
 
 import lexkey
 from lexkey import CorruptionError
-from robustness.child import run
+from robustness.child import linux_only, run
 
 ROWS = 3000
 
@@ -187,6 +188,23 @@ def test_an_lmdb_file_that_lacks_only_free_pages_opens(tmp_path):
             pytest.fail("LMDB wrote every page")
     with lexkey.open(tmp_path) as db:
         assert dict(db.keyspace(None, key={"k": str}).scan()) == {("kept",): b"%d" % size}
+
+
+@linux_only
+def test_deleting_leaves_no_short_lmdb_file_for_the_next_open_to_walk(store_on):
+    import lmdb
+
+    for chance in map(random.Random, range(40)):
+        store, count = store_on("lmdb"), chance.randrange(100, 20_000)
+        rows = store.open().keyspace("rows", key={"n": int})
+        rows.put_many((n, bytes(50)) for n in range(count))
+        for _ in range(chance.randrange(1, 4)):
+            lower = chance.randrange(count)
+            rows.delete_range((), lower, lower + chance.randrange(count))
+        store.close()
+        with lmdb.open(str(store.location), readonly=True) as environment:
+            needed = (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
+        assert (store.location / "data.mdb").stat().st_size >= needed
 
 
 def test_a_damaged_lmdb_header_is_refused(store_on):

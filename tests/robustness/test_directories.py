@@ -110,6 +110,8 @@ def test_bad_options_leave_a_store_that_opens(disk_store, options):
     ("name", "options"),
     [
         ("lmdb", {"writemap": True}),
+        ("lmdb", {"lock": False}),
+        ("rocksdb", {"paranoid_checks": False}),
         ("leveldb", {"paranoid_checks": False}),
         ("rocksdb", {"wal_recovery_mode": None}),
     ],

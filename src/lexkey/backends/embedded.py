@@ -11,10 +11,12 @@ from lexkey.backends.contract import Backend
 from lexkey.backends.directory import identify
 from lexkey.backends.engine_threads import claim_threads
 from lexkey.backends.settings import Settings
-from lexkey.errors import LexKeyError
+from lexkey.errors import LexKeyError, StoreError
 
 MANY_DELETES = 1000
 """From this many rows, a deleted range is worth clearing away so that scans need not skip it."""
+REOPEN = "remove the cause, then close and reopen the database"
+"""The advice for an engine that stops taking writes after one has failed."""
 
 
 def _sync_entries(path: Path) -> None:
@@ -51,6 +53,9 @@ class EmbeddedBackend(Backend):
             self._give_up_claim()
             if isinstance(error, LexKeyError) or not isinstance(error, Exception):
                 raise
+            if settings.options and isinstance(error, TypeError | ValueError | OverflowError):
+                names = ", ".join(map(repr, settings.options))
+                raise StoreError(f"{self.engine} refused an option of {names}: {error}") from error
             raise self.translate(error) from error
 
     def _make_claim(self) -> Claim | None:

@@ -1,18 +1,24 @@
 """LevelDB, through the `plyvel` binding."""
 
+import re
 import sys
+import threading
+from collections import deque
 from typing import Any
 
 from lexkey.backends.claim import locked_by_another_process
 from lexkey.backends.contract import Batch, Chunk, Writer, walk
-from lexkey.backends.embedded import MANY_DELETES, EmbeddedBackend
-from lexkey.backends.kernel import pump_cursor
+from lexkey.backends.embedded import MANY_DELETES, REOPEN, EmbeddedBackend
+from lexkey.backends.kernel import in_order, pump_cursor
 from lexkey.errors import CorruptionError, LexKeyError, LockedError, StoreError
 
 if sys.version_info >= (3, 13):
     import plyvel_next as plyvel
 else:
     import plyvel
+
+# What a read past the end of a mapped table reports.
+_TABLE_CUT_SHORT = re.compile(r"IO error: .*\.(ldb|sst): Invalid argument")
 
 
 class _LevelView(Writer):
@@ -68,9 +74,7 @@ class _LevelView(Writer):
                 large_ranges.append((start, stop))
         for key in batch.deletes:
             native.delete(key)
-        put = native.put
-        for key in sorted(batch.puts):
-            put(key, batch.puts[key])
+        deque(map(native.put, *in_order(batch.puts)), 0)
         backend.write(native)
         self.close()
         # Iterators have no bounds, so a scan that ends beside these would step over every one.
@@ -94,6 +98,7 @@ class LeveldbBackend(EmbeddedBackend):
 
     def _open(self) -> None:
         self._failed_write: str | None = None
+        self._writing = threading.RLock()  # Commits take turns already, but not with `compact`.
         self.store: Any = plyvel.DB(
             str(self.path),
             **self.settings.binding_options(
@@ -119,20 +124,39 @@ class LeveldbBackend(EmbeddedBackend):
 
     def write(self, native_batch: Any) -> None:
         # After a failed write, LevelDB accepts later ones and loses them when it reopens.
-        if self._failed_write is None:
-            try:
-                native_batch.write()
-                return
-            except plyvel.IOError as error:
-                self._failed_write = _message(error)
-        raise StoreError(
-            f"a write to {self.path} failed ({self._failed_write}); remove the cause, then close "
-            "and reopen the database"
-        )
+        with self._writing:
+            if self._failed_write is None:
+                try:
+                    native_batch.write()
+                    return
+                except plyvel.IOError as error:
+                    self._failed_write = _message(error)
+        raise StoreError(f"a write to {self.path} failed ({self._failed_write}); {REOPEN}")
+
+    def _stop_above_tables(self) -> bytes:
+        """A key that no key in a table is above, deleted or not. Short, since LevelDB logs it."""
+        stop, ceiling = b"\xff", b"\xff" * (self.max_key_size + 1)
+        while len(stop) < len(ceiling) and self.store.approximate_size(stop, ceiling):
+            stop += stop
+        return stop
+
+    def _rewrite(self, *keys: bytes) -> None:
+        """Write each key as it is, present or absent."""
+        native = self.store.write_batch(transaction=True)
+        with self._writing:
+            for key in keys:
+                if (value := self.get(key)) is None:
+                    native.delete(key)
+                else:
+                    native.put(key, value)
+            self.write(native)
 
     def compact(self) -> None:
-        # It frees nothing without a stop above every deleted key.
-        self.store.compact_range(start=b"", stop=b"\xff" * (self.max_key_size + 1))
+        self.store.compact_range(start=b"", stop=b"")  # It moves the write buffer into a table.
+        stop = self._stop_above_tables()
+        # A table of the deepest level is rewritten only if a newer one overlaps it.
+        self._rewrite(b"", stop)
+        self.store.compact_range(start=b"", stop=stop)
         # compact_range reports nothing, but a failure in it makes the next write raise.
         self.write(self.store.write_batch(transaction=True))
 
@@ -141,10 +165,15 @@ class LeveldbBackend(EmbeddedBackend):
 
     def translate(self, error: Exception) -> LexKeyError:
         text = _message(error)
-        if isinstance(error, plyvel.CorruptionError):
+        if isinstance(error, plyvel.CorruptionError) or _TABLE_CUT_SHORT.fullmatch(text):
             return CorruptionError(f"{self.path} is damaged: {text}")
         if text.startswith("IO error: lock "):
             return LockedError(locked_by_another_process(self.path))
+        if self.read_only and ("Permission denied" in text or "Read-only file system" in text):
+            return StoreError(
+                f"{text}; LevelDB has no read-only mode, so even read_only=True needs "
+                "permission to write"
+            )
         return StoreError(f"leveldb: {text}")
 
 

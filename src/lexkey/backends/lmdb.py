@@ -4,7 +4,6 @@ import contextlib
 import threading
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import lmdb
@@ -14,7 +13,7 @@ from lexkey.backends.claim import Claim
 from lexkey.backends.contract import Batch, Chunk, Writer
 from lexkey.backends.embedded import EmbeddedBackend
 from lexkey.backends.file_lock import FileLock
-from lexkey.backends.kernel import pump_iterator
+from lexkey.backends.kernel import in_order, pump_iterator
 from lexkey.backends.lmdb_map import initial_map_size
 from lexkey.backends.weak_group import WeakGroup
 from lexkey.errors import ConflictError, CorruptionError, LexKeyError, LockedError, StoreError
@@ -109,6 +108,8 @@ class LmdbBackend(EmbeddedBackend):
                 "writemap": False,
                 # A forked child that closed a spare would free the parent's reader slot.
                 "max_spare_txns": 0,
+                # Without the lock file, a commit would overwrite the pages of an open scan.
+                **({} if self.read_only else {"lock": True}),
             },
         )
         self.views: WeakGroup[_LmdbView] = WeakGroup()
@@ -123,19 +124,26 @@ class LmdbBackend(EmbeddedBackend):
         try:
             self.max_key_size = self._environment.max_key_size()
             self._turn = FileLock(data)
-            self._refuse_truncation(data)
+            self._file = lmdb_files.DataFile(data, self._environment.stat()["psize"])
+            self._refuse_truncation()
         except BaseException:
             self._environment.close()
             raise
         _open_backends.add(self)
 
-    def _refuse_truncation(self, data: Path) -> None:
-        if not lmdb_files.is_short(data, self._environment):
+    def _last_page(self) -> int:
+        number: int = self._environment.info()["last_pgno"]
+        return number
+
+    def _refuse_truncation(self) -> None:
+        if self._file.holds(self._last_page()):
             return
         try:
             if not self.lock(self.settings.timeout):
-                raise LockedError(f"{data} must be verified, but another process keeps writing")
-            lmdb_files.refuse_damaged_pages(data)
+                raise LockedError(f"{self.path} must be verified, but another process is writing")
+            self._file.verify()
+            if not self.read_only:
+                self._file.extend_to(self._last_page())
         finally:
             self.unlock()
 
@@ -211,9 +219,11 @@ class LmdbBackend(EmbeddedBackend):
                     if transaction.id() != moment + 1:
                         raise ConflictError("a program that does not use lexkey wrote meanwhile")
                     _write(transaction, batch)
-                return
+                break
             except (lmdb.MapFullError, lmdb.MapResizedError):
                 self._grow(map_size + 1)
+        if batch.deletes or batch.ranges:  # Only these free pages that they have just taken.
+            self._file.extend_to(self._last_page())
 
     def lock(self, wait: float) -> bool:
         deadline = time.monotonic() + wait
@@ -276,8 +286,8 @@ def _write(transaction: Any, batch: Batch) -> None:
         if key:
             transaction.delete(key)
     if batch.puts:
-        keys = sorted(batch.puts)
-        rows = zip(keys, map(batch.puts.__getitem__, keys), strict=True)
+        keys, values = in_order(batch.puts)
+        rows = zip(keys, values, strict=True)
         _, added = cursor.putmulti(rows, append=not cursor.set_range(keys[0]))
         if added != len(keys):
             raise StoreError(f"LMDB took only {added} of {len(keys)} rows")

@@ -4,7 +4,6 @@ import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from lexkey.errors import CorruptionError
 
@@ -48,19 +47,34 @@ def creating(data: Path) -> Iterator[None]:
         raise
 
 
-def is_short(data: Path, environment: Any) -> bool:
-    """Whether the file ends before its last page. That is sound if the missing ones are free."""
-    needed: int = (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
-    return data.stat().st_size < needed
+class DataFile:
+    """Tells a truncated file from a sound one, which LMDB may leave without its last free pages."""
 
+    def __init__(self, path: Path, page_size: int) -> None:
+        self._path = path
+        self._page_size = page_size
+        self._pages_seen = 0
 
-def refuse_damaged_pages(data: Path) -> None:
-    """Walk the whole file without mapping it. Writers must be shut out meanwhile."""
-    from lmdb.verify import VerifyError, verify
+    def holds(self, last_page: int) -> bool:
+        if last_page >= self._pages_seen:
+            self._pages_seen = self._path.stat().st_size // self._page_size
+        return last_page < self._pages_seen
 
-    try:
-        problems = verify(str(data))
-    except VerifyError as error:
-        problems = [str(error)]
-    if problems:
-        raise CorruptionError(f"{data} has been cut short: {problems[0]}")
+    def verify(self) -> None:
+        """Walk the whole file without mapping it, which is slow. Writers must be shut out."""
+        from lmdb.verify import VerifyError, verify
+
+        try:
+            problems = verify(str(self._path))
+        except VerifyError as error:
+            problems = [str(error)]
+        if problems:
+            raise CorruptionError(f"{self._path} has been cut short: {problems[0]}")
+
+    def extend_to(self, last_page: int) -> None:
+        """Spare the next open that walk, if the disk allows. Writers must be shut out."""
+        with contextlib.suppress(OSError):
+            if hasattr(os, "posix_fallocate") and not self.holds(last_page):
+                with self._path.open("r+b") as file:
+                    # Unlike truncate, it cannot undo what a program without lexkey just wrote.
+                    os.posix_fallocate(file.fileno(), last_page * self._page_size, self._page_size)

@@ -1,6 +1,7 @@
 """RocksDB, through the `rocksdict` binding in raw mode."""
 
 import contextlib
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,8 +9,8 @@ import rocksdict
 
 from lexkey.backends.claim import Claim, locked_by_another_process
 from lexkey.backends.contract import Batch, Chunk, View, Writer
-from lexkey.backends.embedded import MANY_DELETES, EmbeddedBackend
-from lexkey.backends.kernel import pump_cursor
+from lexkey.backends.embedded import MANY_DELETES, REOPEN, EmbeddedBackend
+from lexkey.backends.kernel import in_order, pump_cursor
 from lexkey.backends.weak_group import WeakGroup
 from lexkey.errors import CorruptionError, LexKeyError, LockedError, StoreError
 
@@ -120,9 +121,7 @@ class _RocksWriter(Writer):
                 deletes += keys
         for key in deletes:
             native.delete(key)
-        put = native.put
-        for key in sorted(batch.puts):
-            put(key, batch.puts[key])
+        deque(map(native.put, *in_order(batch.puts)), 0)
         self._backend.store.write(native, self._backend.write_options)
         if has_tombstone_range:
             self._backend.flush_quietly()
@@ -130,6 +129,7 @@ class _RocksWriter(Writer):
 
 class RocksdbBackend(EmbeddedBackend):
     engine = "rocksdb"
+    store: Any = None
 
     @property
     def needs_threads(self) -> bool:
@@ -146,8 +146,11 @@ class RocksdbBackend(EmbeddedBackend):
         options = rocksdict.Options(raw_mode=True)
         for name, value in self.settings.binding_options(
             {"block_based_table_factory": table, "keep_log_file_num": 3},
-            # The default recovery drops everything after damage in the log, and says nothing.
-            {"wal_recovery_mode": rocksdict.DBRecoveryMode.tolerate_corrupted_tail_records()},
+            {
+                # The default recovery drops everything after damage in the log, and says nothing.
+                "wal_recovery_mode": rocksdict.DBRecoveryMode.tolerate_corrupted_tail_records(),
+                "paranoid_checks": True,
+            },
         ).items():
             setter = getattr(options, f"set_{name}", None) or getattr(options, name, None)
             if setter is None:
@@ -160,7 +163,7 @@ class RocksdbBackend(EmbeddedBackend):
         options = self._options()
         names = rocksdict.Rdict.list_cf(str(self.path), options) if exists else ["default"]
         access = rocksdict.AccessType
-        self.store: Any = rocksdict.Rdict(
+        self.store = rocksdict.Rdict(
             str(self.path),
             options,
             dict.fromkeys(names, options),  # Or the stored options would beat these.
@@ -206,15 +209,9 @@ class RocksdbBackend(EmbeddedBackend):
         for cursor in self._cursors.members():  # A live iterator would keep the lock.
             cursor.close()
         store, self.store = self.store, None
-        if store is None:
-            return
-        try:
+        # It raises if it cannot flush, which loses nothing: every commit is in the log already.
+        with contextlib.suppress(Exception):
             store.close()
-        except Exception as error:
-            if not (self.read_only and "Not implemented" in str(error)):
-                raise
-        finally:
-            del store
 
     def translate(self, error: Exception) -> LexKeyError:
         text = str(error)
@@ -227,6 +224,6 @@ class RocksdbBackend(EmbeddedBackend):
                 f"{self.path}: {text}; rocksdict writes rocksdict-config.json on every open, "
                 "so even read_only=True needs permission to write"
             )
-        if "No space left" in text:
-            return StoreError(f"{text}; free some space, then close and reopen the database")
+        if text.startswith("IO error") and self.store is not None:
+            return StoreError(f"rocksdb: {text}; {REOPEN}")
         return super().translate(error)
