@@ -57,8 +57,9 @@ class Lines(Source):
                 try:
                     keyspace = trial.keyspace(str(position), key={"n": int}, value=field.type)
                     keyspace.put(0, values[field.name])
-                except EncodeError:
-                    return f"line {line}: field {field.name!r}: {refusal}"
+                except EncodeError as error:
+                    cause = str(error).removeprefix(f"keyspace '{position}': ")
+                    return f"line {line}: field {field.name!r}: {cause}"
         return f"line {line}: {refusal}"
 
 

@@ -43,4 +43,5 @@ def dump(store: str, name: str, file: str) -> None:
                 with closing(iter(rows)) as items:
                     count = write_lines(map(Rows(definition).write, items), output, advance)
     if not is_standard:
-        tell(f"Dumped {counted(count, 'row')} to {file}.")
+        form = "Parquet" if is_parquet(file) else "JSON Lines"
+        tell(f"Dumped {counted(count, 'row')} to {file}, as {form}.")

@@ -1,0 +1,157 @@
+"""`purge`, `check`, `compact`, `copy`, and where `dump` writes."""
+
+import os
+import stat
+
+import pytest
+from cli.command import run
+from cli.shop import fill
+from support.stores import DISK_ENGINES, Store, available
+
+
+def tenants(store, name):
+    return [row["tenant"] for row in run("scan", store, name).rows]
+
+
+def test_purge_deletes_one_tenant_everywhere(shop_on_each):
+    plan = [
+        {"name": "orders", "kind": "table", "rows": 2, "exact": True},
+        {"name": "readings", "kind": "keyspace", "rows": 3, "exact": True},
+    ]
+    for options in (["--dry-run"], ["--dry-run", "--yes"]):
+        looked = run("purge", shop_on_each, "tenant=acme", *options)
+        assert (looked.rows, looked.err) == (plan, "This was a dry run: nothing was deleted.\n")
+        assert tenants(shop_on_each, "orders") == ["007", "acme", "acme", "acme2"]
+    purged = run("purge", shop_on_each, "tenant=acme", "--yes")
+    assert (purged.rows, purged.err) == (plan, "Purged tenant=acme from orders, readings.\n")
+    assert tenants(shop_on_each, "orders") == ["007", "acme2"]
+    assert tenants(shop_on_each, "readings") == ["acme2"] * 3
+    assert run("check", shop_on_each).status == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "rows", "exact", "left"),
+    [
+        ("tenant=007", 1, True, "acme acme acme2"),
+        ("tenant=7", 0, True, "007 acme acme acme2"),
+        ("tenant=", 0, True, "007 acme acme acme2"),
+        ("id=2 tenant=acme", 1, True, "007 acme acme2"),
+        ("customer=bob", 4, False, "007 acme"),
+        ("tenant=acme customer=bob", 2, False, "007 acme acme2"),
+        ("--json-args receipt=null", 4, False, "007 acme acme2"),
+        ('--json-args receipt="null"', 4, False, "007 acme acme"),
+    ],
+)
+def test_what_a_purge_matches(shop, arguments, rows, exact, left):
+    plan = run("purge", shop, "--yes", *arguments.split()).rows
+    assert plan[0] == {"name": "orders", "kind": "table", "rows": rows, "exact": exact}
+    assert tenants(shop, "orders") == left.split()
+
+
+def with_tenant_types(first, second):
+    def declare(db):
+        db.keyspace("a", key={"tenant": first}).put(first(7), b"")
+        db.keyspace("b", key={"tenant": second}).put(second(7), b"")
+
+    return declare
+
+
+def test_purge_refuses_a_word_that_two_names_read_differently(prepared):
+    store = prepared(with_tenant_types(int, str))
+    assert "is 7 in 'a' but '7' in 'b'" in run("purge", store, "tenant=7", "--yes").error
+    assert (tenants(store, "a"), tenants(store, "b")) == ([7], ["7"])
+
+
+@pytest.mark.parametrize("types", [(int, float), (float, int)], ids=["int first", "float first"])
+def test_purge_gives_one_number_to_an_int_and_a_float(prepared, types):
+    store = prepared(with_tenant_types(*types))
+    assert run("purge", store, "tenant=7", "--yes").status == 0
+    assert tenants(store, "a") == tenants(store, "b") == []
+
+
+def test_check_lists_problems_and_exits_with_1(disk_store, bare):
+    fill(disk_store.open())
+    entry = next(key for key in bare.walk(disk_store) if key.startswith(b"orders/by_customer"))
+    sound = run("check", disk_store.location)
+    assert (sound.status, sound.out, sound.err) == (0, "", "No problems found.\n")
+    bare.delete(disk_store, entry)
+    bare.put(disk_store, {b"readings\0\x1b[2J": b""})
+    found = run("check", disk_store.location)
+    assert (found.status, found.err) == (1, "lexkey: the check found problems\n")
+    missing, undecodable = found.out.splitlines()
+    assert "by_customer" in missing and "readings" in undecodable
+    assert undecodable.isprintable()
+
+
+def test_compact_shrinks_what_can_shrink(disk_store):
+    def size():
+        return sum(file.stat().st_size for file in disk_store.location.iterdir())
+
+    blobs = disk_store.open().keyspace("blobs", key={"n": int})
+    blobs.put_many((n, os.urandom(10_000)) for n in range(200))
+    disk_store.reopen()["blobs"].delete_range((), 1)
+    disk_store.close()
+    before = size()
+    said = run("compact", disk_store.location).err
+    if disk_store.engine == "lmdb":
+        assert "never shrinks" in said
+    else:
+        assert said == "Compacted.\n"
+        assert size() < before / 4
+    assert run("scan", disk_store.location, "blobs", "--count").rows == [1]
+
+
+@pytest.mark.parametrize("choice", [None, *DISK_ENGINES])
+def test_copy_to_a_new_directory(disk_store, bare, tmp_path, choice):
+    fill(disk_store.open())
+    rows = bare.walk(disk_store)
+    target = Store(tmp_path / "backups" / "monday", available(choice or "lmdb"))
+    options = ["--engine", choice] if choice else []
+    copied = run("copy", disk_store.location, target.location, *options)
+    assert copied.err == f"Copied the store from {disk_store.engine} to {target.engine}.\n"
+    assert bare.walk(target) == rows
+    assert os.listdir(tmp_path / "backups") == ["monday"]
+
+
+def test_copy_fills_an_empty_directory_but_only_once(shop, tmp_path):
+    target = tmp_path / "empty"
+    target.mkdir()
+    assert run("copy", shop, target).status == 0
+    assert run("purge", target, "tenant=acme", "--yes").status == 0
+    assert "needs an empty database" in run("copy", shop, target).error
+    assert tenants(target, "orders") == ["007", "acme2"]
+
+
+def test_a_copy_that_fails_leaves_no_target(prepared, tmp_path):
+    store = prepared(lambda db: db.keyspace("k", key={"f": str}).put("x" * 600, b""), "rocksdb")
+    assert "511" in run("copy", store, tmp_path / "target").error
+    assert list(tmp_path.iterdir()) == [store]
+
+
+def test_nothing_is_written_among_the_files_of_the_store(shop, tmp_path):
+    link, files = tmp_path / "link", sorted(shop.iterdir())
+    link.symlink_to(shop)
+    for target in (shop, link, link / "backup"):
+        assert "is the source, or inside it" in run("copy", shop, target).error
+    assert "the store's own directory" in run("dump", shop, "orders", link / "data.mdb").error
+    assert sorted(shop.iterdir()) == files
+    assert len(tenants(shop, "orders")) == 4
+
+
+def test_dump_replaces_a_file_through_its_link_and_keeps_it_private(shop, tmp_path):
+    file, link = tmp_path / "orders.jsonl", tmp_path / "latest.jsonl"
+    file.touch(0o600)
+    link.symlink_to(file)
+    dumped = run("dump", shop, "orders", link)
+    assert (dumped.out, dumped.err) == ("", f"Dumped 4 rows to {link}, as JSON Lines.\n")
+    assert link.is_symlink() and stat.S_IMODE(file.stat().st_mode) == 0o600
+    for standard in ([], ["-"]):
+        assert run("dump", shop, "orders", *standard).out == file.read_text()
+
+
+def test_dump_writes_into_a_named_pipe(shop, tmp_path):
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        assert run("dump", shop, "orders", pipe).status == 0
+        assert reader.read() == run("dump", shop, "orders").out
