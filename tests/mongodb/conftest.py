@@ -5,7 +5,7 @@ import os
 from contextlib import ExitStack
 
 import pytest
-from support.stores import Store, require
+from support.stores import Store
 
 # Chosen to cut through the keyspaces, tables, indexes and bare keys that the tests use.
 SPLITS = [
@@ -20,7 +20,6 @@ _numbers = itertools.count()
 @pytest.fixture(scope="session")
 def mongo_servers():
     """The module that starts servers. Without them the test skips, except in CI."""
-    require("pymongo")
     from support import mongo_servers
 
     if not mongo_servers.is_installed():
@@ -94,12 +93,23 @@ def other(store):
 
 
 @pytest.fixture
+def small_commits(mongo_servers, monkeypatch):
+    """Has this process take several commits over a job of a thousand keys."""
+    monkeypatch.setattr("lexkey.backends.mongodb.MongodbBackend.max_commit_rows", 400)
+
+
+@pytest.fixture
 def commands(mongo_servers):
     """A list of the commands sent by any handle opened with `options=commands.options`."""
     from pymongo.monitoring import CommandListener
 
     class Commands(list, CommandListener):
-        on_success = None
+        def __init__(self):
+            self._hooks = {}
+
+        def after(self, name, action):
+            """Call `action` once, when the next command of that name has succeeded."""
+            self._hooks[name] = action
 
         @property
         def options(self):
@@ -112,8 +122,8 @@ def commands(mongo_servers):
             self.append(event.command)
 
         def succeeded(self, event):
-            if self.on_success is not None:
-                self.on_success(event.command_name)
+            if action := self._hooks.pop(event.command_name, None):
+                action()
 
         def failed(self, event):
             pass

@@ -8,8 +8,9 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from pymongo import MongoClient
-from pymongo.errors import PyMongoError
+from support.stores import require
+
+pymongo = require("pymongo")
 
 HOW_TO_INSTALL = (
     "mongod and mongos are not on PATH; get them with "
@@ -27,14 +28,14 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_for(condition, what, seconds=120):
+def wait_for(condition, what, seconds=120, pause=0.05):
     """The first true result of `condition()`, which may fail while a server starts."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        with suppress(PyMongoError):
+        with suppress(pymongo.errors.PyMongoError):
             if result := condition():
                 return result
-        time.sleep(0.05)
+        time.sleep(pause)
     raise TimeoutError(f"gave up waiting for {what}")
 
 
@@ -46,7 +47,7 @@ class Server:
         self._log = log
         with log.open("wb") as output:
             self._process = subprocess.Popen(command, stdout=output, stderr=subprocess.STDOUT)
-        self.client = MongoClient(self.address, directConnection=True)
+        self.client = pymongo.MongoClient(self.address, directConnection=True)
 
     def url(self, database):
         return f"mongodb://{self.address}/{database}"

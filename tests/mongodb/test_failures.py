@@ -1,0 +1,194 @@
+"""Killed primaries, broken connections and the server's limits."""
+
+import itertools
+import time
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+import pytest
+from mongodb.relay import Relay
+from support.mongo_servers import wait_for
+from support.orders import Order, ids, orders_in
+
+import lexkey
+from lexkey import ConflictError, CorruptionError, EncodeError, StoreError
+
+pytestmark = pytest.mark.xdist_group("mongodb")
+
+
+class Ledger:
+    """Each entry raises a counter on the first shard, and adds an indexed row on the second."""
+
+    def __init__(self, db, tenant="acme"):
+        self._db, self._tenant = db, tenant
+        self._counts = db.keyspace("counts", key={"tenant": str}, value=int)
+        self._orders = orders_in(db)
+
+    def _add(self):
+        n = self._counts[self._tenant] = self._counts.get(self._tenant, 0) + 1
+        self._orders.insert(Order(self._tenant, n, receipt=f"{self._tenant} {n}"))
+        return n
+
+    def add(self):
+        return self._db.transact(self._add)
+
+    def entries(self):
+        """How many there are. None of them may be torn."""
+        with self._db.snapshot():
+            count = self._counts.get(self._tenant, 0)
+            assert ids(self._orders.scan(self._tenant)) == list(range(1, count + 1))
+            assert self._db.check() == []
+        return count
+
+
+def test_a_killed_primary_loses_and_repeats_nothing(servers):
+    # The shard that fails has the catalog, the leases and the counters, and coordinates commits.
+    cluster = servers.cluster(members=(3, 1))
+    cluster.spread("shop", [b"orders"])
+    stop, acknowledged = Event(), {tenant: [] for tenant in ("acme", "bolt", "cog")}
+
+    def write(tenant):
+        while not stop.is_set():
+            acknowledged[tenant].append(ledgers[tenant].add())
+
+    def wait_for_writes(writers):
+        goals = {tenant: len(done) + 3 for tenant, done in acknowledged.items()}
+        wait_for(
+            lambda: (
+                all(len(acknowledged[tenant]) >= goal for tenant, goal in goals.items())
+                or any(writer.done() for writer in writers)
+            ),
+            "the writers",
+        )
+
+    with lexkey.open(cluster.url("shop"), timeout=90) as db, ThreadPoolExecutor(3) as pool:
+        ledgers = {tenant: Ledger(db, tenant) for tenant in acknowledged}
+        numbers = db.keyspace("numbers", key={"n": int})
+        numbers.put_many((n, b"") for n in range(12_000))
+        scan = numbers.scan().iter_keys()
+        scanned = list(itertools.islice(scan, 2000))
+        writers = [pool.submit(write, tenant) for tenant in ledgers]
+        try:
+            wait_for_writes(writers)
+            cluster.shards[0].primary().kill()
+            scanned += scan
+            wait_for_writes(writers)
+        finally:
+            stop.set()
+        for writer in writers:
+            writer.result()
+        for tenant, ledger in ledgers.items():
+            assert acknowledged[tenant] == list(range(1, ledger.entries() + 1))
+        assert scanned == [(n,) for n in range(12_000)]
+        assert all(cluster.rows_by_shard("shop"))
+
+
+@pytest.fixture
+def relay(cluster):
+    with Relay(cluster.router.address) as relay:
+        yield relay
+
+
+@pytest.mark.parametrize(
+    ("command", "fates"),
+    [
+        ("commitTransaction", ["lose the reply"] * 3),
+        ("commitTransaction", ["lose the request", "lose the request", "lose the reply"]),
+        ("insert", ["lose the reply"]),
+    ],
+    ids=["commit's reply", "commit and then its reply", "write's reply"],
+)
+def test_a_commit_through_broken_connections_is_applied_once(store, relay, command, fates):
+    with lexkey.open(relay.url("spread")) as db:
+        ledger = Ledger(db)
+        relay.plan(command, fates)
+        assert (ledger.add(), relay.losses) == (1, len(fates))
+    assert Ledger(store.open()).entries() == 1
+
+
+def test_a_commit_that_is_never_confirmed_says_so_and_is_not_run_again(store, relay):
+    ledger = Ledger(store.open())
+    with lexkey.open(relay.url("spread"), timeout=3) as db:
+        through_relay = Ledger(db)
+        relay.plan("commitTransaction", itertools.repeat("lose the reply"))
+        with pytest.raises(StoreError, match="either all of it was applied or none") as raised:
+            through_relay.add()
+    assert not isinstance(raised.value, ConflictError)
+    assert ledger.entries() == 1
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_scan_goes_on_at_its_own_moment_after_a_broken_connection(store, relay, reverse):
+    numbers = store.open().keyspace("k", key={"n": int})
+    numbers.put_many((n, b"") for n in range(-5000, 5000))
+    with lexkey.open(relay.url("spread")) as db:
+        scan = db["k"].scan(reverse=reverse).iter_keys()
+        numbers.delete_range((), 4990)
+        numbers.delete_range((), upper=-4990)
+        relay.plan("getMore", ["lose the reply"])
+        assert [n for (n,) in scan] == sorted(range(-5000, 5000), reverse=reverse)
+    assert relay.losses == 1
+
+
+def test_a_server_that_goes_away_gives_errors_within_the_timeout(servers):
+    replicas = servers.replica_set()
+    with lexkey.open(replicas.url("shop"), timeout=3) as db:
+        orders = orders_in(db)
+        replicas.primary().kill()
+
+        def seconds_to_fail(call):
+            start = time.monotonic()
+            with pytest.raises(StoreError, match="MongoDB"):
+                call()
+            return time.monotonic() - start
+
+        calls = [lambda: orders.get(("acme", 1)), lambda: orders.put(Order("acme", 1)), db.check]
+        with ThreadPoolExecutor(len(calls)) as pool:
+            # The driver's own default is 30 s. The margin is for a busy machine.
+            assert max(pool.map(seconds_to_fail, calls)) < 10
+
+
+def test_an_expired_snapshot_or_transaction_names_its_limit(servers):
+    limits = ("minSnapshotHistoryWindowInSeconds=0", "transactionLifetimeLimitSeconds=1")
+    replicas = servers.replica_set(*(f"--setParameter={limit}" for limit in limits))
+    with lexkey.open(replicas.url("shop")) as db, lexkey.open(replicas.url("shop")) as other:
+        numbers = db.keyspace("numbers", key={"n": int})
+
+        def read_while_time_passes():
+            other["numbers"][1] = b""
+            numbers.get(1)
+
+        with pytest.raises(StoreError, match="snapshot has expired"), db.snapshot():
+            wait_for(read_while_time_passes, "the snapshot to expire")
+        with pytest.raises(ConflictError, match="outlasted the server's limit"), db.transaction():
+            numbers[2] = b""
+            wait_for(read_while_time_passes, "the transaction to expire")
+        assert list(numbers.scan().iter_keys()) == [(1,)]
+
+
+def test_a_transaction_too_large_for_the_cache_is_refused_whole(replica_set, name):
+    with lexkey.open(replica_set.url(name)) as db:
+        blobs = db.keyspace("blobs", key={"n": int})
+        with pytest.raises(StoreError, match=r"too large.*batch_size"):
+            blobs.put_many((n, bytes(1 << 16)) for n in range(2400))
+        blobs[1] = b"still usable"
+        assert dict(blobs.scan()) == {(1,): b"still usable"}
+
+
+def test_the_largest_key_and_value_fit_and_larger_ones_are_refused(replica_set, name):
+    with lexkey.open(replica_set.url(name)) as db:
+        blobs = db.keyspace(None, key={"key": bytes})
+        key, value = bytes(db.max_key_size), bytes(15 << 20)
+        blobs[key] = value
+        for row in [(key + b"x", b""), (b"", value + b"x")]:
+            with pytest.raises(EncodeError, match="limit"):
+                blobs.put(*row)
+        assert dict(blobs.scan()) == {(key,): value}
+
+
+@pytest.mark.parametrize("document", [{"_id": "6bzz", "v": b""}, {"_id": "6b", "v": "text"}])
+def test_a_document_that_is_not_a_row_is_reported(cluster, store, document):
+    rows = store.open().keyspace(None, key={"key": bytes})
+    cluster.client.spread.lexkey_rows.insert_one(document)
+    with pytest.raises(CorruptionError, match=document["_id"]):
+        list(rows.scan())
