@@ -5,11 +5,11 @@ import gc
 import random
 
 import pytest
+from robustness.child import run
 from support.stores import require
 
 import lexkey
 from lexkey import EncodeError, LexKey
-from robustness.child import run
 
 
 def numbers_in(db, *keys):

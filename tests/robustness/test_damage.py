@@ -5,11 +5,11 @@ import os
 import random
 
 import pytest
+from robustness.child import linux_only, run
 from support.orders import Order, orders_in
 
 import lexkey
 from lexkey import CorruptionError
-from robustness.child import linux_only, run
 
 ROWS = 3000
 

@@ -7,11 +7,11 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from robustness.child import posix_only, run, running
 from support.stores import BINDINGS, DISK_ENGINES, require
 
 import lexkey
 from lexkey import LockedError, StoreError
-from robustness.child import posix_only, run, running
 
 
 def files_under(path):

@@ -5,10 +5,6 @@ import hashlib
 import pytest
 from support.orders import Order, orders_in
 
-import lexkey
-
-PLAIN_FILES = {"rocksdb": "compression_type", "leveldb": "compression"}
-
 
 def secret(n):
     """Text that does not compress, so that a search of the files finds it."""
@@ -38,17 +34,28 @@ def fill_and_purge(store, count):
 
 @pytest.mark.parametrize("count", [10, 3000])
 @pytest.mark.parametrize("name", ["rocksdb", "leveldb"])
-def test_compacting_and_reopening_erases_deleted_rows(store_on, name, count):
+def test_compacting_erases_deleted_rows_but_for_keys_in_the_engines_records(store_on, name, count):
     store = store_on(name)
     fill_and_purge(store, count)
     assert traces(store, count)
     store.db.compact()
     assert traces(store, count) <= {"MANIFEST", "LOG"}
-    print(traces(store, count))
-    store.reopen()
-    print(traces(store, count))
-    store.reopen()
-    print(traces(store, count))
+
+
+@pytest.mark.parametrize("name", ["rocksdb", "leveldb"])
+def test_compacting_erases_every_deleted_value_that_no_open_scan_can_see(store_on, name):
+    store = store_on(name)
+    notes = store.open().keyspace("notes", key={"n": int}, value=str)
+    notes.put_many((n, secret(n)) for n in range(3000))
+    store.db.compact()
+    rows = iter(notes.scan())
+    next(rows)
+    notes.delete_range(())
+    store.db.compact()
+    assert traces(store, 3000)
+    rows.close()
+    store.db.compact()
+    assert traces(store, 3000) == set()
 
 
 def test_only_a_copy_is_sure_to_be_free_of_deleted_rows(disk_store, store_on):

@@ -6,11 +6,11 @@ import random
 import signal
 
 import pytest
+from robustness import disk
+from robustness.child import linux_only, run
 
 import lexkey
 from lexkey import CorruptionError, StoreError
-from robustness import disk
-from robustness.child import linux_only, run
 
 pytestmark = linux_only
 

@@ -11,11 +11,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from robustness.child import EFFORT, finish, posix_only, run, start
 from support.orders import INDEXES, Order, orders_in
 
 import lexkey
 from lexkey import Index
-from robustness.child import EFFORT, finish, posix_only, run, start
 
 
 class _Trip:

@@ -13,11 +13,11 @@ from collections import Counter
 
 import msgspec
 import pytest
-
-import lexkey
-from lexkey import Index
 from robustness import disk
 from robustness.child import EFFORT, posix_only, run, running
+
+import lexkey
+from lexkey import Index, StoreError
 
 pytestmark = posix_only
 
@@ -235,7 +235,6 @@ def test_killed_readers_give_back_their_slots_on_lmdb(store_on):
     store = store_on("lmdb")
     events = open_events(store.open(options={"max_readers": 8}))
     events["acme", 1] = 1
-    with running(hold_scans, store.location, 8):
-        with pytest.raises(lexkey.StoreError, match="too many open scans"):
-            events.scan().count()
+    with running(hold_scans, store.location, 8), pytest.raises(StoreError, match="too many open"):
+        events.scan().count()
     assert (events["acme", 1], events.scan().count()) == (1, 1)

@@ -12,11 +12,11 @@ import threading
 import time
 
 import pytest
+from robustness.child import EFFORT, posix_only, run, running
 from support.orders import Order, orders_in
 
 import lexkey
 from lexkey import ClosedError, LockedError
-from robustness.child import EFFORT, posix_only, run, running
 
 ROWS = 600
 
@@ -163,6 +163,26 @@ def fork_under_threads(path, engine):
 @posix_only
 def test_a_forked_child_is_refused_and_exits_without_disturbing_its_parent(store):
     run(fork_under_threads, store.location, store.engine)
+
+
+def drop_an_inherited_scan(path, engine):
+    db, orders = open_orders(path, engine)
+    db.compact()
+    rows = iter(orders.scan("still"))
+    next(rows)
+    orders.delete_range("still")
+    db.compact()  # Only the scan needs the old files now.
+    files = set(os.listdir(path))
+    if os.fork() == 0:
+        del rows
+        os._exit(0)
+    assert os.wait()[1] == 0
+    assert (set(os.listdir(path)), len(list(rows))) == (files, ROWS - 1)
+
+
+@posix_only
+def test_a_child_that_drops_an_inherited_scan_deletes_no_file(disk_store):
+    run(drop_an_inherited_scan, disk_store.location, disk_store.engine)
 
 
 def fork_in_a_transaction(path, engine):

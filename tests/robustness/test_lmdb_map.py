@@ -4,10 +4,10 @@ import contextlib
 import os
 
 import pytest
+from robustness.child import linux_only, run
 
 import lexkey
 from lexkey import StoreError
-from robustness.child import linux_only, run
 
 MEBIBYTE = 1 << 20
 

@@ -3,6 +3,7 @@
 import re
 import sys
 import threading
+import weakref
 from collections import deque
 from typing import Any
 
@@ -21,6 +22,11 @@ else:
 _TABLE_CUT_SHORT = re.compile(r"IO error: .*\.(ldb|sst): Invalid argument")
 
 
+def _close_each(natives: list[Any]) -> None:
+    while natives:
+        natives.pop().close()
+
+
 class _LevelView(Writer):
     """Reads a snapshot, or for the only writer the live store."""
 
@@ -28,6 +34,8 @@ class _LevelView(Writer):
         self._backend = backend
         self._source = source
         self._iterator: Any = None
+        self._natives = [] if source is backend.store else [source]
+        backend.natives[weakref.ref(self, backend.natives.pop)] = self._natives
 
     def get(self, key: bytes) -> bytes | None:
         value: bytes | None = self._source.get(key, verify_checksums=True)
@@ -39,6 +47,7 @@ class _LevelView(Writer):
         # The bounded iterator loses a row in reverse, and ends quietly at a bad last block.
         if self._iterator is None:
             self._iterator = self._source.raw_iterator(verify_checksums=True)
+            self._natives.append(self._iterator)
         iterator = self._iterator
         if not reverse:
             iterator.seek(start)
@@ -82,11 +91,8 @@ class _LevelView(Writer):
             backend.store.compact_range(start=start, stop=stop)
 
     def close(self) -> None:
-        iterator, self._iterator = self._iterator, None
-        if iterator is not None:
-            iterator.close()
-        if self._source is not self._backend.store:
-            self._source.close()
+        self._iterator = None
+        _close_each(self._natives)
 
 
 class LeveldbBackend(EmbeddedBackend):
@@ -98,6 +104,9 @@ class LeveldbBackend(EmbeddedBackend):
 
     def _open(self) -> None:
         self._failed_write: str | None = None
+        self.natives: dict[weakref.ref[_LevelView], list[Any]] = {}
+        """Each view's snapshot and iterator. Closing one after the store is a segfault, and the
+        binding's own weak references to them are gone if the collector is closing the store."""
         self._writing = threading.RLock()  # Commits take turns already, but not with `compact`.
         self.store: Any = plyvel.DB(
             str(self.path),
@@ -161,7 +170,14 @@ class LeveldbBackend(EmbeddedBackend):
         self.write(self.store.write_batch(transaction=True))
 
     def _close(self) -> None:
+        for natives in list(self.natives.values()):
+            _close_each(natives)
         self.store.close()
+
+    def abandon(self) -> None:
+        # Freeing one takes a mutex, which a thread of the parent may have held at the fork.
+        self._inherited = list(self.natives.values())
+        super().abandon()
 
     def translate(self, error: Exception) -> LexKeyError:
         text = _message(error)

@@ -213,6 +213,11 @@ class RocksdbBackend(EmbeddedBackend):
         with contextlib.suppress(Exception):
             store.close()
 
+    def abandon(self) -> None:
+        # Freeing one can take a mutex, and delete files that the parent still reads.
+        self._inherited = self._cursors.members()
+        super().abandon()
+
     def translate(self, error: Exception) -> LexKeyError:
         text = str(error)
         if text.startswith("Corruption"):
