@@ -23,7 +23,7 @@ Chunk: TypeAlias = tuple[list[bytes], list[bytes], bool]
 """Keys, their values, and whether more rows may follow. If they may, there is at least one key."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class Batch:
     """The changes of one commit. Apply `ranges` first; no key is in both `deletes` and `puts`."""
 
@@ -32,6 +32,7 @@ class Batch:
     deletes: Sequence[bytes] = ()
     """Keys to delete. They may be absent."""
     puts: Mapping[bytes, bytes] = field(default_factory=dict)
+    """Rows to write, in no order. `items()` is the fast way through them."""
     exclusive: bool = False
     """If writers overlap, this commit must conflict with each of them, whatever it wrote."""
 

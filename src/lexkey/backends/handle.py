@@ -24,6 +24,8 @@ class Revocable(Protocol):
 class Handle(Guard):
     """The only way to a backend. Every method is thread-safe and raises only lexkey's errors."""
 
+    _released = True  # Until `__init__` has finished.
+
     def __init__(self, backend: Backend, timeout: float) -> None:
         self.gate = Gate()
         super().__init__(self.gate.lane, backend.get)
@@ -52,6 +54,18 @@ class Handle(Guard):
 
     def snapshot(self, stop: bytes | None = None) -> "GuardedView":
         return self.call(self._guard, self.backend.snapshot, stop)
+
+    def glance(self, work: Callable[[View], _T]) -> _T:
+        """Run `work` on a bare snapshot, within one call. It must run none of the user's code."""
+        result: _T = self.call(self._glance, work)
+        return result
+
+    def _glance(self, work: Callable[[View], _T]) -> _T:
+        view = self.backend.snapshot()
+        try:
+            return work(view)
+        finally:
+            view.close()
 
     def begin(self) -> "GuardedView":
         return self.call(self._guard, self.backend.begin)
@@ -85,7 +99,8 @@ class Handle(Guard):
 
     def __del__(self) -> None:
         # No call can be in flight, and waiting for one inside the collector could deadlock.
-        self._release()
+        if not self._released:
+            self._release()
 
     def abandon(self) -> None:
         """In a forked child: refuse every use, and leave the parent's store alone."""

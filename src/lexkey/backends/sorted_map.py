@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
+from lexkey.backends.rows import SortedRows, merged
 from lexkey.backends.weak_group import WeakGroup
 
 _V = TypeVar("_V")
@@ -64,8 +65,18 @@ class SortedMap(ReadableMap[_V]):
         self._order: list[bytes] = []
         # Removed keys keep their place, as ABSENT, for as long as a view may need it.
         self._removed: set[bytes] = set()
+        # Bulk writes that nothing has read yet. A commit takes them as they are.
+        self._runs: list[SortedRows] = []
+
+    def _settle(self) -> None:
+        with self.lock:
+            for run in self._runs:
+                self._values.update(run.items())
+            self._runs = []
 
     def get(self, key: bytes) -> _V:
+        if self._runs:
+            self._settle()
         return self._values.get(key, ABSENT)
 
     def keys(self, start: bytes, stop: bytes | None, reverse: bool) -> Iterator[bytes]:
@@ -87,6 +98,8 @@ class SortedMap(ReadableMap[_V]):
 
     def view(self) -> MapView[_V]:
         with self.lock:
+            if self._runs:
+                self._settle()
             self._sweep()
             view = MapView(self)
             self.views.add(view)
@@ -94,14 +107,21 @@ class SortedMap(ReadableMap[_V]):
 
     def update(self, changes: Mapping[bytes, _V]) -> None:
         with self.lock:
-            for view in self.views.members():
+            views = self.views.members()
+            if type(changes) is SortedRows and not views and not self._values:
+                self._runs.append(changes)
+                return
+            if self._runs:
+                self._settle()
+            for view in views:
                 for key in changes:
                     if key not in view.replaced:
                         view.replaced[key] = self._values.get(key, ABSENT)
-            self._values.update(changes)
+            self._values.update(changes if type(changes) is dict else changes.items())
 
     def remove(self, keys: Iterable[bytes]) -> None:
         with self.lock:
+            self._settle()
             present = [key for key in keys if key in self._values]
             self._removed.update(present)
             self.update(dict.fromkeys(present, ABSENT))
@@ -113,13 +133,18 @@ class SortedMap(ReadableMap[_V]):
             self._removed.update(key for key, value in view.replaced.items() if value is ABSENT)
             self.update(view.replaced)
 
-    def as_dict(self) -> dict[bytes, _V]:
-        """Every key and value, in no order. Do not change it."""
+    def contents(self) -> Mapping[bytes, _V | bytes]:
+        """Every key and value, in no order."""
+        return merged(self._runs) if self._runs else self._present()
+
+    def _present(self) -> dict[bytes, _V]:
         if not self._removed:
             return self._values
         return {key: value for key, value in self._values.items() if value is not ABSENT}
 
     def _sorted(self) -> list[bytes]:
+        if self._runs:
+            self._settle()
         added = len(self._values) - len(self._order)
         if added:
             keys = islice(reversed(self._values), added)
@@ -136,7 +161,7 @@ class SortedMap(ReadableMap[_V]):
             return
         gone = [key for key in self._removed if self._values.get(key) is ABSENT]
         if len(gone) > _FEW:
-            values = self.as_dict()
+            values = self._present()
             self._values, self._order = values, [key for key in self._sorted() if key in values]
         else:
             order = self._sorted()

@@ -1,6 +1,6 @@
 """A transaction on any backend: writes are buffered here and handed over in one batch."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from lexkey.backends.contract import Batch, View, is_empty
@@ -51,18 +51,18 @@ class Transaction(Overlay):
         self._handle.check_open()
         return self._remembered[key]
 
-    def put_many(self, rows: dict[bytes, bytes], owner: str) -> None:
+    def _too_large(self, what: str, size: int, limit: int) -> EncodeError:
+        return EncodeError(
+            f"{what} of {size} bytes is over {self.backend.engine}'s limit of {limit} bytes"
+        )
+
+    def put_many(self, rows: Mapping[bytes, bytes], owner: str) -> None:
         """Write all the rows. If one is too large, name `owner` and write none."""
         backend = self.backend
-        for part, size, limit in (
-            ("key", longest(rows), backend.max_key_size),
-            ("value", longest(rows.values()), backend.max_value_size),
-        ):
-            if size > limit:
-                raise EncodeError(
-                    f"{owner}: a {part} of {size} bytes is over {backend.engine}'s "
-                    f"limit of {limit} bytes"
-                )
+        if (size := longest(rows)) > backend.max_key_size:
+            raise self._too_large(f"{owner}: a key", size, backend.max_key_size)
+        if (size := longest(rows.values())) > backend.max_value_size:
+            raise self._too_large(f"{owner}: a value", size, backend.max_value_size)
         if backend.min_key_size and b"" in rows:
             raise EncodeError(f"{owner}: {backend.engine} cannot store a key of 0 bytes")
         self._writes.update(rows)
@@ -97,7 +97,7 @@ class Transaction(Overlay):
 
     def commit(self) -> None:
         self._handle.check_open()
-        writes = self._writes.as_dict()
+        writes = self._writes.contents()
         if not writes and not self._deleted.starts:
             return
         deletes = []
@@ -106,7 +106,7 @@ class Transaction(Overlay):
             writes = {key: value for key, value in writes.items() if value is not None}
         self._stored.commit(
             Batch(
-                ranges=list(zip(*self._deleted, strict=True)),
+                ranges=list(zip(*self._deleted, strict=True)) if self._deleted.starts else (),
                 deletes=deletes,
                 puts=writes,  # type: ignore[arg-type]
                 exclusive=self.exclusive,

@@ -1,6 +1,5 @@
 """Makes the writers of one store take turns."""
 
-import contextlib
 import threading
 import time
 
@@ -49,7 +48,9 @@ class WriterLock:
     def release(self, holder: list[bool]) -> None:
         """Safe to repeat."""
         if holder:
-            with contextlib.suppress(ClosedError):  # Closing freed it.
+            try:  # noqa: SIM105 (`suppress` would cost each write a microsecond)
                 self._handle.call(self._handle.backend.unlock)
+            except ClosedError:
+                pass  # Closing freed it.
             del holder[:]
             self._lock.release()

@@ -60,14 +60,19 @@ class KeyLayout:
         self.unpacker = Unpacker(self.fields, self.prefix)
         self.everything = ByteRange(*prefix_scan_bounds(self.prefix))
         self._tail = tail
+        self._leading_packers = {len(self.fields): self.packer}
 
     def _encode(self, values: tuple[Any, ...]) -> bytes:
-        if len(values) > len(self.fields):
-            raise EncodeError(
-                f"the selection gives {len(values)} values, {brief(values)}, "
-                f"for the {len(self.fields)} fields {fields_text(self.fields)}"
-            )
-        return self.prefix + b"\0".join(map(write_part, self.fields, values))
+        count = len(values)
+        packer = self._leading_packers.get(count)
+        if packer is None:
+            if count > len(self.fields):
+                raise EncodeError(
+                    f"the selection gives {count} values, {brief(values)}, "
+                    f"for the {len(self.fields)} fields {fields_text(self.fields)}"
+                )
+            packer = self._leading_packers[count] = Packer(self.fields[:count], self.prefix)
+        return packer.pack(values)
 
     def _is_whole_key(self, values: tuple[Any, ...]) -> bool:
         if len(values) < len(self.fields) or self._tail == "always":
@@ -79,9 +84,10 @@ class KeyLayout:
         if not values:
             return self.everything
         key = self._encode(values)
+        start = encode_range_lower(key)
         if self._is_whole_key(values):
-            return ByteRange(key, encode_range_lower(key))
-        return ByteRange(*prefix_scan_bounds(encode_range_lower(key)))
+            return ByteRange(key, start)
+        return ByteRange(start, key + b"\1")  # The prefix_successor of `start`.
 
     def beyond(self, values: tuple[Any, ...]) -> ByteRange:
         """The keys stored after the block of these values."""

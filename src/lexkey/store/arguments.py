@@ -12,6 +12,8 @@ _T = TypeVar("_T")
 
 
 def row_count(name: str, value: Any, minimum: int) -> int:
+    if type(value) is int and minimum <= value < sys.maxsize:
+        return value
     if not isinstance(value, bool) and hasattr(value, "__index__"):
         count = operator.index(value)
         if count >= minimum:

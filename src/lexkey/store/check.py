@@ -60,7 +60,7 @@ def _check_records(view: View, table: TableLayout, records: dict[bytes, Any]) ->
 def _entry_of(index: IndexLayout, key: bytes, record: Any) -> tuple[bytes, bytes | None]:
     """A row's entry. Its value is None if the row can have none."""
     try:
-        return index.entries([key], [record]).popitem()
+        return index.entry_of(key, record)
     except EncodeError:
         return index.keys.prefix, None
 

@@ -56,6 +56,8 @@ class Collection(Selectable[_Item, _Value], ABC):
         if stored is None:
             return default
         reader = binding.current[1]
+        if reader.unchecked is bytes:
+            return stored
         try:
             return reader.unchecked(stored)
         except CODEC_ERRORS as error:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
+from lexkey.backends.rows import as_rows
 from lexkey.backends.transaction import Transaction
 from lexkey.errors import EncodeError
 from lexkey.store.arguments import in_batches
@@ -30,13 +31,14 @@ class Keyspace(Collection[tuple[tuple[Any, ...], _Value], _Value]):
         self._binding.for_write(transaction)
         transaction.delete_many([key])
 
-    def _put(self, rows: dict[bytes, bytes]) -> None:
+    def _put(self, rows: Mapping[bytes, bytes]) -> None:
         if MARKER_KEY in rows:
             raise EncodeError(f"the key {MARKER_KEY.hex()} is reserved: it marks a named store")
         self._session.write(
             lambda transaction: transaction.put_many(
                 rows, self._binding.for_write(transaction)[0].owner
-            )
+            ),
+            is_one_step=True,
         )
 
     def put(self, key: Any, value: _Value) -> None:
@@ -59,4 +61,4 @@ class Keyspace(Collection[tuple[tuple[Any, ...], _Value], _Value]):
         layout, codec = self._binding.current
         pack_rows = layout.keys.packer.pack_rows
         for batch in in_batches(items.items() if isinstance(items, Mapping) else items, batch_size):
-            self._put(pack_rows(batch, codec.encode, isinstance(codec, RawCodec)))
+            self._put(as_rows(*pack_rows(batch, codec.encode, isinstance(codec, RawCodec))))

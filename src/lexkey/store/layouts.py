@@ -5,7 +5,7 @@ Layouts need none of the user's classes. They are immutable, and shared by every
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import msgspec
@@ -36,7 +36,8 @@ class KeyspaceLayout:
         self.entry = entry
         self.owner = "the unnamed keyspace" if name is None else f"keyspace {name!r}"
         self.keys = KeyLayout(name, entry.key)
-        self.values = value_codec(self.owner, restore(entry.value), entry.value)
+        self.value_type = restore(entry.value)
+        self.values = value_codec(self.owner, self.value_type, entry.value)
 
 
 class IndexLayout:
@@ -48,32 +49,36 @@ class IndexLayout:
         self.keys = KeyLayout(
             f"{table.name}/{name}", entry.fields, "after_none" if entry.unique else "always"
         )
-        self._row_prefix_size = len(table.keys.prefix)
+        self._without_row_prefix = itemgetter(slice(len(table.keys.prefix), None))
         self.indexed_values = values_getter(entry.fields)
         with_primary_key = (*entry.fields, *table.entry.key)
         self._full_values = values_getter(with_primary_key)
         self._full_packer = Packer(with_primary_key, self.keys.prefix)
         self._is_nullable = any(field.nullable for field in entry.fields)
 
-    def entries(self, row_keys: Iterable[bytes], records: Iterable[Any]) -> dict[bytes, bytes]:
-        """The entries of these rows. Rows that clash on a unique value give one between them."""
+    def entries(
+        self, row_keys: Iterable[bytes], records: Iterable[Any]
+    ) -> tuple[list[bytes], list[bytes]]:
+        """The keys and the values of these rows' entries, one for each row."""
         try:
             if not self.entry.unique:
-                return dict.fromkeys(
-                    self._full_packer.pack_many(map(self._full_values, records)), b""
-                )
+                keys = self._full_packer.pack_many(map(self._full_values, records))
+                return keys, [b""] * len(keys)
             values = list(map(self.indexed_values, records))
             keys = self.keys.packer.pack_many(values)
         except EncodeError as error:
             raise EncodeError(f"{self.owner}: {error}") from None
-        skip = self._row_prefix_size
-        primary_keys = [key[skip:] for key in row_keys]
+        primary_keys = list(map(self._without_row_prefix, row_keys))
         if self._is_nullable:
             for position, value in enumerate(values):
                 if value is None or (type(value) is tuple and None in value):
                     keys[position] += b"\0" + primary_keys[position]
                     primary_keys[position] = b""
-        return dict(zip(keys, primary_keys, strict=True))
+        return keys, primary_keys
+
+    def entry_of(self, row_key: bytes, record: Any) -> tuple[bytes, bytes]:
+        [key], [value] = self.entries([row_key], [record])
+        return key, value
 
 
 class TableLayout:

@@ -50,6 +50,14 @@ class IndexSource(RowSource):
         if index is not self._index and (index is None or index.entry != self._index.entry):
             raise SchemaError(f"{self._index.owner} has been dropped")
 
+    def unique_row(self, entry_key: bytes, view: View) -> bytes | None:
+        """The stored value of the row that a unique index's entry points to."""
+        self.verify(view)
+        primary_key = view.get(entry_key)
+        if primary_key is None:
+            return None
+        return self.row_values(view, [self.binding.keys.prefix + primary_key], [])[0]
+
     def row_keys(self, keys: list[bytes], values: list[bytes]) -> list[bytes]:
         prefix = self.binding.keys.prefix
         return self.walked.unpacker.follow(keys, values or [b""] * len(keys), prefix)
@@ -58,7 +66,7 @@ class IndexSource(RowSource):
         rows: list[Any] = view.get_many(row_keys)
         if not all(rows) and None in rows:
             raise CorruptionError(
-                f"{self._index.owner} points to the missing row "
-                f"{row_keys[rows.index(None)].hex()}; to mend the index, drop it and declare it again"
+                f"{self._index.owner} points to the missing row {row_keys[rows.index(None)].hex()}"
+                "; to mend the index, drop it and declare it again"
             )
         return rows

@@ -106,14 +106,17 @@ class Session:
             self.epoch = object()
         transaction.close()
 
-    def write(self, work: Callable[[Transaction], _T]) -> _T:
-        """Run `work` as a whole or not at all: in the open transaction, or in one of its own."""
+    def write(self, work: Callable[[Transaction], _T], *, is_one_step: bool = False) -> _T:
+        """Run `work` as a whole or not at all: in the open transaction, or in one of its own.
+
+        Work that makes its only change in its last step has nothing to undo, and can say so.
+        """
         transaction = self.joinable()
         if transaction is None:
             result: _T = self.retrying(self._commit, work)
             return result
         try:
-            return transaction.attempt(work)
+            return work(transaction) if is_one_step else transaction.attempt(work)
         finally:
             if transaction.exclusive:
                 self.epoch = object()

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from lexkey.backends.transaction import Transaction
-from lexkey.errors import EncodeError, SchemaError, UnknownNameError, brief
+from lexkey.errors import SchemaError, UnknownNameError, brief
 from lexkey.store import table_jobs
 from lexkey.store.arguments import in_batches
 from lexkey.store.binding import Binding
 from lexkey.store.collection import Collection
+from lexkey.store.encoded_rows import EncodedRows
 from lexkey.store.layouts import TableLayout
 from lexkey.store.records import Records
 from lexkey.store.row_writes import put_rows, unindex_rows
@@ -38,20 +39,13 @@ class Table(Collection[_Record, _Record]):
 
     def _put(self, records: Iterable[Any], *, overwrite: bool) -> None:
         known, codec = self._binding.for_read()
-        stored, copies = codec.round_trip_many(records)
-        try:
-            keys = known.keys.packer.pack_many(map(known.key_values, copies))
-        except EncodeError as error:
-            raise EncodeError(f"{known.owner}: {error}") from None
-        rows = dict(zip(keys, stored, strict=True))
-        if len(rows) < len(keys):
-            copies = list(dict(zip(keys, copies, strict=True)).values())
+        encoded = EncodedRows(known, codec, records)
 
         def put(transaction: Transaction) -> None:
             layout = self._layout_for_write(transaction)
             if layout is not known and not codec.writes_rows_of(layout):
                 raise SchemaError(f"the fields of {layout.owner} have changed; write again")
-            put_rows(transaction, layout, rows, copies, overwrite=overwrite)
+            put_rows(transaction, layout, encoded, overwrite=overwrite)
 
         self._session.write(put)
 

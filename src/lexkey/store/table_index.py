@@ -1,5 +1,6 @@
 """`TableIndex`: a table's rows in the order of one index."""
 
+from functools import partial
 from typing import Any, TypeVar, overload
 
 from lexkey.errors import SchemaError
@@ -14,6 +15,8 @@ _Default = TypeVar("_Default")
 
 class TableIndex(Selectable[_Record, _Record]):
     """Made by `Table.index`. It selects by the indexed fields; ties come in primary-key order."""
+
+    _source: IndexSource
 
     def __init__(self, binding: Binding[TableLayout, Any], layout: IndexLayout) -> None:
         super().__init__(IndexSource(binding, layout))
@@ -31,11 +34,12 @@ class TableIndex(Selectable[_Record, _Record]):
         layout = self._layout
         if not layout.entry.unique:
             raise SchemaError(f"{layout.owner} is not unique, so it has no get(); use scan()")
-        layout.keys.packer.pack(key)
+        entry_key = layout.keys.packer.pack(key)
         if key is None or (isinstance(key, tuple) and any(value is None for value in key)):
             return default
-        record = self.scan(key).first()
-        return default if record is None else record
+        session, find = self._session, partial(self._source.unique_row, entry_key)
+        stored = session.read(find) if session.scopes else session.handle.glance(find)
+        return default if stored is None else self._source.binding.current[1].decode(stored)
 
     def __repr__(self) -> str:
         return f"<lexkey {self._layout.owner}>"

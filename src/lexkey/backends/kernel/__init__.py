@@ -7,10 +7,10 @@ from lexkey.twins import COMPILED
 if TYPE_CHECKING or not COMPILED:
     from lexkey.backends.kernel.pure_guard import Guard
     from lexkey.backends.kernel.pure_pump import longest, pump_cursor, pump_iterator
-    from lexkey.backends.kernel.pure_sort import in_order
+    from lexkey.backends.kernel.pure_sort import sort_rows
 else:
     from lexkey.backends.kernel.fast_guard import Guard
     from lexkey.backends.kernel.fast_pump import longest, pump_cursor, pump_iterator
-    from lexkey.backends.kernel.fast_sort import in_order
+    from lexkey.backends.kernel.fast_sort import sort_rows
 
-__all__ = ["Guard", "in_order", "longest", "pump_cursor", "pump_iterator"]
+__all__ = ["Guard", "longest", "pump_cursor", "pump_iterator", "sort_rows"]

@@ -5,7 +5,17 @@ from libc.string cimport memcmp
 
 from lexkey.backends import contract
 
+cdef extern from "Python.h":
+    void PyObject_GC_UnTrack(void*)
+
 cdef Py_ssize_t CHUNK_BYTES = contract.CHUNK_BYTES
+
+
+cdef inline list list_for_bytes():
+    """Bytes cannot be part of a cycle, so spare the collector the visit."""
+    cdef list strings = []
+    PyObject_GC_UnTrack(<void*>strings)
+    return strings
 
 
 cdef inline bint is_past(bytes key, bytes bound, bint reverse) except -1:
@@ -25,7 +35,7 @@ def longest(strings):
 
 
 def pump_iterator(rows, bytes bound, bint reverse, Py_ssize_t limit, bint with_values):
-    cdef list keys = [], values = []
+    cdef list keys = list_for_bytes(), values = list_for_bytes()
     cdef bytes key, value = None
     cdef Py_ssize_t size = 0
     for row in rows:
@@ -46,7 +56,7 @@ def pump_iterator(rows, bytes bound, bint reverse, Py_ssize_t limit, bint with_v
 
 
 def pump_cursor(valid, key, value, step, bytes bound, bint reverse, Py_ssize_t limit):
-    cdef list keys = [], values = []
+    cdef list keys = list_for_bytes(), values = list_for_bytes()
     cdef bytes current, content
     cdef Py_ssize_t size = 0
     while valid is None or valid():

@@ -1,4 +1,4 @@
-"""Puts a commit's rows in key order, compiled. `pure_sort` states the contract.
+"""Puts rows in key order, compiled. `pure_sort` states the contract.
 
 Keys share long prefixes, and comparing two means fetching both. So rows are sorted by a word that
 holds the first seven bytes in which they differ, and those that tie on it by the next such word.
@@ -15,7 +15,6 @@ from lexkey.backends.kernel import pure_sort
 cdef extern from "Python.h":
     const char* content "PyBytes_AS_STRING"(PyObject*) nogil
     Py_ssize_t length "PyBytes_GET_SIZE"(PyObject*) nogil
-    PyObject** items "PySequence_Fast_ITEMS"(list)
 
 cdef enum:
     WORD_BYTES = 7
@@ -24,14 +23,18 @@ cdef enum:
 cdef struct Row:
     uint64_t word
     PyObject* key
-    PyObject* value
+    Py_ssize_t position
+
+
+cdef inline int compare_keys(PyObject* a, PyObject* b) noexcept nogil:
+    cdef int order = memcmp(content(a), content(b), min(length(a), length(b)))
+    return order if order else (length(a) > length(b)) - (length(a) < length(b))
 
 
 cdef int compare(const void* left, const void* right) noexcept nogil:
-    cdef PyObject* a = (<const Row*>left).key
-    cdef PyObject* b = (<const Row*>right).key
-    cdef int order = memcmp(content(a), content(b), min(length(a), length(b)))
-    return order if order else (length(a) > length(b)) - (length(a) < length(b))
+    cdef const Row* a = <const Row*>left
+    cdef const Row* b = <const Row*>right
+    return compare_keys(a.key, b.key) or (a.position > b.position) - (a.position < b.position)
 
 
 cdef bint is_sorted(const Row* rows, Py_ssize_t count) noexcept:
@@ -89,7 +92,7 @@ cdef void sort_by_word(Row* rows, Row* spare, Py_ssize_t count) noexcept:
 
 
 cdef void sort(Row* rows, Row* spare, Py_ssize_t count, Py_ssize_t offset, int depth) noexcept:
-    """Sort distinct keys that have their first `offset` bytes in common."""
+    """Stably sort keys that have their first `offset` bytes in common."""
     if is_sorted(rows, count):
         return
     if depth == DEEPEST:
@@ -107,25 +110,31 @@ cdef void sort(Row* rows, Row* spare, Py_ssize_t count, Py_ssize_t offset, int d
             start = i
 
 
-def in_order(rows):
-    # The lists own the objects, and nothing else can reach them: they are rearranged in place.
-    cdef list keys = list(rows), values = list(rows.values())
+def sort_rows(list keys not None, list values not None):
+    cdef list sorted_keys = [], sorted_values = []
+    # Nothing below runs Python code, so the keys can be borrowed.
     cdef Py_ssize_t i, count = len(keys)
+    cdef bint is_rising = True
     if len(values) != count:
-        raise RuntimeError("the rows changed while they were sorted")
-    cdef PyObject** key_items = items(keys)
-    cdef PyObject** value_items = items(values)
-    cdef Row* entries = <Row*>PyMem_Malloc((count + count // 2) * sizeof(Row))
-    if entries == NULL:
+        return pure_sort.sort_rows(keys, values)
+    for i in range(count):
+        if type(keys[i]) is not bytes:
+            return pure_sort.sort_rows(keys, values)
+        if is_rising and i:
+            is_rising = compare_keys(<PyObject*>keys[i - 1], <PyObject*>keys[i]) < 0
+    if is_rising:
+        return keys, values
+    cdef Row* rows = <Row*>PyMem_Malloc((count + count // 2) * sizeof(Row))
+    if rows == NULL:
         raise MemoryError
     try:
         for i in range(count):
-            if type(<object>key_items[i]) is not bytes:
-                return pure_sort.in_order(rows)
-            entries[i].key, entries[i].value = key_items[i], value_items[i]
-        sort(entries, entries + count, count, 0, 0)
+            rows[i].key, rows[i].position = <PyObject*>keys[i], i
+        sort(rows, rows + count, count, 0, 0)
         for i in range(count):
-            key_items[i], value_items[i] = entries[i].key, entries[i].value
+            if i + 1 == count or compare_keys(rows[i].key, rows[i + 1].key):
+                sorted_keys.append(<object>rows[i].key)
+                sorted_values.append(values[rows[i].position])
     finally:
-        PyMem_Free(entries)
-    return keys, values
+        PyMem_Free(rows)
+    return sorted_keys, sorted_values

@@ -284,11 +284,11 @@ cdef class Packer:
         return [self.write(key) for key in keys]
 
     def pack_rows(self, items, encode, bint raw):
-        cdef dict rows = {}
+        cdef list keys = [], values = []
         for item in items:
             if type(item) is not tuple or PyTuple_GET_SIZE(item) != 2:
                 item = pure_pack.split_item(item)
-            packed = self.write(<object>PyTuple_GET_ITEM(item, 0))
+            keys.append(self.write(<object>PyTuple_GET_ITEM(item, 0)))
             value = <object>PyTuple_GET_ITEM(item, 1)
-            rows[packed] = value if raw and type(value) is bytes else encode(value)
-        return rows
+            values.append(value if raw and type(value) is bytes else encode(value))
+        return keys, values

@@ -36,11 +36,11 @@ class Packer:
 
     def pack_rows(
         self, items: Iterable[Any], encode: Callable[[Any], bytes], raw: bool
-    ) -> dict[bytes, bytes]:
-        """Packed keys with their encoded values. If `raw`, a `bytes` value is its own encoding."""
-        rows = {}
+    ) -> tuple[list[bytes], list[bytes]]:
+        """Packed keys, and their encoded values. If `raw`, a `bytes` value is its own encoding."""
+        keys, values = [], []
         for item in items:
             key, value = split_item(item)
-            packed = self.pack(key)
-            rows[packed] = value if raw and type(value) is bytes else encode(value)
-        return rows
+            keys.append(self.pack(key))
+            values.append(value if raw and type(value) is bytes else encode(value))
+        return keys, values

@@ -1,30 +1,32 @@
 """The store's loops over rows, compiled. `pure_rows` states the contract."""
 
 cimport cython
+from cpython.object cimport Py_TYPE, PyTypeObject
 
 cdef extern from "Python.h":
-    bint PyObject_IS_GC(object)
+    bint PyType_IS_GC(PyTypeObject*)
     bint PyObject_GC_IsTracked(object)
     void PyObject_GC_UnTrack(void*)
 
 
 cdef inline bint may_join_a_cycle(object item) noexcept:
     # An untracked dict or Struct can be tracked later; an untracked tuple never is.
-    return PyObject_GC_IsTracked(item) if type(item) is tuple else PyObject_IS_GC(item)
+    if type(item) is tuple:
+        return PyObject_GC_IsTracked(item)
+    return PyType_IS_GC(Py_TYPE(item))
 
 
 def pair_up(list keys not None, list values not None):
     if len(keys) != len(values):
         raise ValueError("there are not as many values as keys")
-    cdef list pairs = []
     cdef Py_ssize_t i
     for i in range(len(keys)):
         key, value = keys[i], values[i]
         pair = key, value
         if not may_join_a_cycle(key) and not may_join_a_cycle(value):
             PyObject_GC_UnTrack(<void*>pair)  # Spare the collector the visit.
-        pairs.append(pair)
-    return pairs
+        keys[i] = pair
+    return keys
 
 
 @cython.final
