@@ -10,14 +10,15 @@ from lexkey.schema.kernel.columns import total_size
 from lexkey.store.arrow.decoding import row_decoder
 from lexkey.store.arrow.mapping import columns_of
 from lexkey.store.iteration import ClosableIterator
-from lexkey.store.layouts import Layout, TableLayout
-from lexkey.store.records import DictRecords
+from lexkey.store.layouts import Layout
+from lexkey.store.values import Reader
 
 BATCH_ROWS = 16_384
 BATCH_BYTES = 8 << 20
 """A batch ends with the engine's chunk that takes it to either limit."""
 
 Rows = tuple[list[bytes], list[bytes]]
+Bound = tuple[Layout, Reader]
 
 
 def _gathered(chunks: Iterator[Rows]) -> Iterator[Rows]:
@@ -35,10 +36,11 @@ def _gathered(chunks: Iterator[Rows]) -> Iterator[Rows]:
         yield keys, values
 
 
-def _batches(bound: Any, chunks: ClosableIterator[Rows]) -> tuple[Any, Generator[Any, None, None]]:
+def _batches(
+    bound: Bound, chunks: ClosableIterator[Rows]
+) -> tuple[Any, Generator[Any, None, None]]:
     """The schema, and the batches. Ending, closing or dropping them frees the scan's moment."""
-    layout: Layout
-    layout, reader = bound if isinstance(bound, tuple) else (bound, DictRecords(bound) if isinstance(bound, TableLayout) else None)
+    layout, reader = bound
     columns = columns_of(layout, reader)
     schema = pa.schema([column.arrow_field(name) for name, column in columns.items()])
 
@@ -51,11 +53,13 @@ def _batches(bound: Any, chunks: ClosableIterator[Rows]) -> tuple[Any, Generator
     return schema, batches()
 
 
-def scan_to_table(bound: Any, chunks: ClosableIterator[Rows]) -> Any:
+def scan_to_table(bound: Bound, chunks: ClosableIterator[Rows]) -> Any:
     schema, batches = _batches(bound, chunks)
     return pa.Table.from_batches(batches, schema)
 
 
-def scan_to_stream(bound: Any, chunks: ClosableIterator[Rows], requested_schema: object) -> object:
+def scan_to_stream(
+    bound: Bound, chunks: ClosableIterator[Rows], requested_schema: object
+) -> object:
     reader = pa.RecordBatchReader.from_batches(*_batches(bound, chunks))
     return reader.__arrow_c_stream__(requested_schema)
