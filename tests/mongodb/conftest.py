@@ -5,7 +5,7 @@ import os
 from contextlib import ExitStack
 
 import pytest
-from support.stores import Store
+from support.stores import Store, require
 
 # Chosen to cut through the keyspaces, tables, indexes and bare keys that the tests use.
 SPLITS = [
@@ -20,6 +20,7 @@ _numbers = itertools.count()
 @pytest.fixture(scope="session")
 def mongo_servers():
     """The module that starts servers. Without them the test skips, except in CI."""
+    require("pymongo")
     from support import mongo_servers
 
     if not mongo_servers.is_installed():

@@ -7,8 +7,8 @@ from threading import Event
 
 import pytest
 from mongodb.relay import Relay
-from support.mongo_servers import wait_for
 from support.orders import Order, ids, orders_in
+from support.waiting import wait_for
 
 import lexkey
 from lexkey import ConflictError, CorruptionError, EncodeError, StoreError

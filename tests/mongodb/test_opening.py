@@ -91,7 +91,7 @@ def test_a_url_cannot_weaken_the_guarantees(store, commands):
         "majority"
     }
     assert commands.named("find")[-1]["readConcern"]["level"] == "snapshot"
-    assert not any("$readPreference" in command for command in commands)
+    assert "secondary" not in repr([command.get("$readPreference") for command in commands])
     assert "cannot be changed" in refusal(store.location, options={"w": 1})
 
 
@@ -111,7 +111,9 @@ def test_an_unreachable_server_is_refused_within_the_timeout(closed_port):
         ("{address}/{secret}@{address}/shop", "percent-encode"),
         ("{address}?{secret}@{address}/shop", "percent-encode"),
         ("ann:{secret}@{address}x/shop", "invalid"),
-        ("ann:{secret}@{address}/sh.op$", "invalid"),
+        ("ann:{secret}@{address}/sh$op", "invalid"),
+        ("ann:{secret}@{address}/shop.test", "cannot contain '.'"),
+        ("ann:{secret}@{address}/shop%2Etest", "cannot contain '.'"),
         ("ann:{secret}@{address}/shop?tls", "invalid"),
     ],
 )

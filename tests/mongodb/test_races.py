@@ -6,8 +6,8 @@ from functools import partial
 
 import pytest
 from mongodb.clients import clients, is_wanted
-from support.mongo_servers import wait_for
 from support.orders import INDEXES, Order, orders_in
+from support.waiting import wait_for
 
 from lexkey import ConflictError, UniqueViolationError
 

@@ -4,13 +4,16 @@ import shutil
 import socket
 import subprocess
 import tempfile
-import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
-from support.stores import require
+from pymongo import MongoClient
+from pymongo.errors import PyMongoError
 
-pymongo = require("pymongo")
+from support import waiting
+
+wait_for = partial(waiting.wait_for, ignoring=PyMongoError)
 
 HOW_TO_INSTALL = (
     "mongod and mongos are not on PATH; get them with "
@@ -28,17 +31,6 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_for(condition, what, seconds=120, pause=0.05):
-    """The first true result of `condition()`, which may fail while a server starts."""
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        with suppress(pymongo.errors.PyMongoError):
-            if result := condition():
-                return result
-        time.sleep(pause)
-    raise TimeoutError(f"gave up waiting for {what}")
-
-
 class Server:
     """One process, and a direct connection to it."""
 
@@ -47,7 +39,7 @@ class Server:
         self._log = log
         with log.open("wb") as output:
             self._process = subprocess.Popen(command, stdout=output, stderr=subprocess.STDOUT)
-        self.client = pymongo.MongoClient(self.address, directConnection=True)
+        self.client = MongoClient(self.address, directConnection=True)
 
     def url(self, database):
         return f"mongodb://{self.address}/{database}"

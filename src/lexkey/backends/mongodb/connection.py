@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
+from urllib.parse import unquote
 
 import pymongo
 from bson.codec_options import DEFAULT_CODEC_OPTIONS
@@ -22,12 +23,16 @@ POLL_SECONDS = 0.02
 
 
 def _client(url: str, settings: Settings, patience: float) -> "pymongo.MongoClient[Document]":
+    rest = url.partition("://")[2]
     # The driver would take what comes before for a host, and quote the password in its errors.
-    if re.search("[/?].*@", url.partition("://")[2], re.DOTALL):
+    if re.search("[/?].*@", rest, re.DOTALL):
         raise StoreError(
             "the URL has an '@' after a '/' or '?'; percent-encode these characters in a "
             "password or an option, as urllib.parse.quote_plus does"
         )
+    # The driver would drop what follows a dot, so that app.live and app.test were one store.
+    if "." in unquote(rest.partition("?")[0].partition("/")[2]):
+        raise StoreError("the name of a MongoDB database cannot contain '.'")
     options = settings.binding_options(
         {"serverSelectionTimeoutMS": patience * 1000},
         {"w": "majority", "readPreference": "primary"},

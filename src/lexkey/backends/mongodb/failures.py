@@ -35,6 +35,11 @@ def is_rolled_back(error: PyMongoError) -> bool:
     return error.has_error_label("TransientTransactionError")
 
 
+def is_too_large(error: PyMongoError) -> bool:
+    """Whether the transaction was rolled back, and would be again."""
+    return code_of(error) in _TOO_LARGE
+
+
 def may_pass(error: PyMongoError) -> bool:
     """Whether the same request might succeed in a moment."""
     if isinstance(error, ServerSelectionTimeoutError):
@@ -64,7 +69,7 @@ def translate(error: Exception) -> LexKeyError:
         return StoreError(f"mongodb: {cause}")
     if isinstance(error, ServerSelectionTimeoutError) or code == _NO_PRIMARY:
         return StoreError(f"cannot reach MongoDB: {cause}")
-    if code in _TOO_LARGE:
+    if is_too_large(error):
         return StoreError(
             "the transaction is too large for the server's cache, and nothing was committed; "
             "write less at a time, as put_many(batch_size=...) and purge do"

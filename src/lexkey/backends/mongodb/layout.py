@@ -1,6 +1,6 @@
 """The two collections that make a store. docs/scaling.md describes them, and they never change."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from pymongo.errors import OperationFailure
 
@@ -29,19 +29,30 @@ def in_range(start: bytes, stop: bytes | None) -> Document:
     return {"_id": bounds}
 
 
+def _groups(keys: Iterable[bytes], size_of: Callable[[bytes], int]) -> Iterator[list[bytes]]:
+    """Runs of keys, each within the server's limits on one request: 16 MiB and 100,000 writes."""
+    group: list[bytes] = []
+    size = 0
+    for key in keys:
+        group.append(key)
+        size += size_of(key) + 64
+        if size >= 4 << 20:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
 def in_lists(keys: Iterable[bytes]) -> list[Document]:
     """Filters that together match these keys, each small enough to send."""
-    groups: list[list[str]] = []
-    room = 0
-    for key in keys:
-        if len(key) > MAX_KEY_SIZE:
-            continue
-        if room <= 0:
-            groups.append([])
-            room = 1 << 20
-        groups[-1].append(key.hex())
-        room -= len(key) + 16
-    return [{"_id": {"$in": group}} for group in groups]
+    storable = (key for key in keys if len(key) <= MAX_KEY_SIZE)
+    return [{"_id": {"$in": list(map(bytes.hex, group))}} for group in _groups(storable, len)]
+
+
+def as_documents(rows: Mapping[bytes, bytes]) -> Iterator[list[Document]]:
+    """The rows in key order, in lists that each take one request."""
+    for group in _groups(sorted(rows), lambda key: len(key) + len(rows[key])):
+        yield [{"_id": key.hex(), "v": rows[key]} for key in group]
 
 
 def missing_store(connection: Connection) -> StoreError:

@@ -12,7 +12,7 @@ from pymongo.read_concern import ReadConcern
 from lexkey.backends.contract import Batch, Writer
 from lexkey.backends.mongodb import failures
 from lexkey.backends.mongodb.connection import POLL_SECONDS, Connection, Document
-from lexkey.backends.mongodb.layout import ROWS, in_lists, in_range
+from lexkey.backends.mongodb.layout import ROWS, as_documents, in_lists, in_range
 from lexkey.backends.mongodb.leases import Leases, Standing
 from lexkey.backends.mongodb.views import Cursor, MongodbView
 from lexkey.errors import LockedError, StoreError
@@ -72,9 +72,10 @@ class MongodbWriter(MongodbView, Writer):
         doomed = [in_range(*each) for each in batch.ranges]
         doomed += in_lists(sorted([*batch.deletes, *batch.puts]))
         if doomed:
-            rows.bulk_write(list(map(pymongo.DeleteMany, doomed)), ordered=False, session=session)
-        if batch.puts:
-            documents = [{"_id": key.hex(), "v": batch.puts[key]} for key in sorted(batch.puts)]
+            rows.bulk_write(list(map(pymongo.DeleteMany, doomed)), session=session)
+        # Unordered, so that shards work at once. Given more than one request's worth, the driver
+        # would go on after a failure, and report only that the transaction is gone.
+        for documents in as_documents(batch.puts):
             rows.insert_many(documents, ordered=False, session=session)
 
     def _commit(self) -> None:
@@ -85,7 +86,7 @@ class MongodbWriter(MongodbView, Writer):
                 while_it=lambda e: failures.may_pass(e) and not failures.is_rolled_back(e),
             )
         except PyMongoError as error:
-            if failures.is_rolled_back(error):
+            if failures.is_rolled_back(error) or failures.is_too_large(error):
                 raise
             raise StoreError(
                 "the commit was not confirmed, so either all of it was applied or none; read "
