@@ -145,6 +145,12 @@ def test_a_torn_end_of_the_log_loses_only_the_last_commit(checksummed):
     assert dict(checksummed.open()["rows"].scan()) == {(n,): value_of(n) for n in range(ROWS - 100)}
 
 
+def test_a_deleted_log_goes_unnoticed(checksummed):
+    run(write_and_vanish, checksummed.location, checksummed.engine)
+    find(checksummed, 0)[0].unlink()
+    assert checksummed.open().names() == []
+
+
 @pytest.mark.parametrize("content", [b"", b'{"raw_mode":', b"\xff"])
 def test_a_half_written_rocksdict_config_does_no_harm(store_on, content):
     store = store_on("rocksdb")

@@ -142,6 +142,26 @@ def test_a_second_writer_is_refused_and_the_first_keeps_its_lock(store_on, name,
     assert store.reopen()["numbers"][1] == 1
 
 
+def create_at_once(directory):
+    for attempt in range(10):
+        go, start = os.pipe()
+        for n in range(3):
+            if os.fork() == 0:
+                os.read(go, 1)
+                with lexkey.open(f"{directory}/{attempt}", sync=False) as db:
+                    numbers_in(db)[n] = n
+                os._exit(0)
+        os.write(start, b"...")
+        assert [os.wait()[1] for _ in range(3)] == [0, 0, 0]
+        with lexkey.open(f"{directory}/{attempt}") as db:
+            assert list(db["numbers"].scan().iter_values()) == [0, 1, 2]
+
+
+@posix_only
+def test_processes_may_create_one_lmdb_store_at_once(tmp_path):
+    run(create_at_once, tmp_path)
+
+
 def be_unable_to_write(path):
     with pytest.raises(LockedError), lexkey.open(path, timeout=0) as db:
         db["numbers"][2] = 2

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import random
+import re
 import signal
 
 import pytest
@@ -59,6 +60,7 @@ def fill_free_and_resume(path, engine, limit, sync):
         for _ in range(40):
             write()
         assert returned and refusals
+        assert all(re.search("full|No space|too large", text) for text in refusals), refusals
         assert blobs.partitions() == returned  # Reading goes on.
 
     refusals.clear()

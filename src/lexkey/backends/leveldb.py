@@ -10,7 +10,8 @@ from typing import Any
 from lexkey.backends.claim import locked_by_another_process
 from lexkey.backends.contract import Batch, Chunk, Writer, walk
 from lexkey.backends.embedded import MANY_DELETES, REOPEN, EmbeddedBackend
-from lexkey.backends.kernel import in_order, pump_cursor
+from lexkey.backends.kernel import pump_cursor
+from lexkey.backends.rows import in_order
 from lexkey.errors import CorruptionError, LexKeyError, LockedError, StoreError
 
 if sys.version_info >= (3, 13):

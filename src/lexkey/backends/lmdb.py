@@ -1,6 +1,8 @@
 """LMDB, through the `lmdb` binding."""
 
 import contextlib
+import errno
+import os
 import threading
 import time
 from collections.abc import Sequence
@@ -13,8 +15,9 @@ from lexkey.backends.claim import Claim
 from lexkey.backends.contract import Batch, Chunk, Writer
 from lexkey.backends.embedded import EmbeddedBackend
 from lexkey.backends.file_lock import FileLock
-from lexkey.backends.kernel import in_order, pump_iterator
+from lexkey.backends.kernel import pump_iterator
 from lexkey.backends.lmdb_map import initial_map_size
+from lexkey.backends.rows import in_order
 from lexkey.backends.weak_group import WeakGroup
 from lexkey.errors import ConflictError, CorruptionError, LexKeyError, LockedError, StoreError
 
@@ -262,6 +265,8 @@ class LmdbBackend(EmbeddedBackend):
                 f"{error}; LMDB's readers write to lock.mdb. If nothing else writes to the store, "
                 'pass options={"lock": False}'
             )
+        if os.strerror(errno.EIO) in str(error):  # What LMDB calls a write that was cut short.
+            return StoreError(f"lmdb: {error}; the disk of {self.path} may be full")
         return super().translate(error)
 
 

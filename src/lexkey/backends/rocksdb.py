@@ -10,7 +10,8 @@ import rocksdict
 from lexkey.backends.claim import Claim, locked_by_another_process
 from lexkey.backends.contract import Batch, Chunk, View, Writer
 from lexkey.backends.embedded import MANY_DELETES, REOPEN, EmbeddedBackend
-from lexkey.backends.kernel import in_order, pump_cursor
+from lexkey.backends.kernel import pump_cursor
+from lexkey.backends.rows import in_order
 from lexkey.backends.weak_group import WeakGroup
 from lexkey.errors import CorruptionError, LexKeyError, LockedError, StoreError
 
