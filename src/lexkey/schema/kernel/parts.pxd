@@ -47,7 +47,9 @@ cdef inline Bytes find_part(const Slot* slot, bint first, Bytes at, Bytes end, P
         stop = <Bytes>memchr(at, slot.inversion, end - at)
     if stop == NULL:
         part.size = end - at
-        return NULL if slot.inversion else end
+        if slot.inversion:
+            return NULL
+        return end
     part.size = stop - at
     return stop + 1 if slot.inversion else stop
 

@@ -1,0 +1,29 @@
+"""docs/format.md is true, and leaves out nothing that the catalog can hold."""
+
+import re
+
+import msgspec
+from support.pages import ROOT, run_page
+
+from lexkey.schema.field import KINDS, Field
+from lexkey.store import catalog, type_description
+
+PAGE = ROOT / "docs" / "format.md"
+
+
+def test_its_example_holds_the_bytes_that_it_says(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert len(run_page(PAGE).stored) == 5
+
+
+def test_it_names_every_member_kind_and_type_of_the_catalog():
+    parts = (
+        Field,
+        catalog.KeyspaceEntry,
+        catalog.TableEntry,
+        catalog.RecordField,
+        catalog.IndexEntry,
+    )
+    members = {field.encode_name for part in parts for field in msgspec.structs.fields(part)}
+    words = {*members, *KINDS, *type_description.SCALARS, *type_description.CONSTRAINTS}
+    assert words - set(re.findall(r"`(\w+)`", PAGE.read_text(encoding="utf-8"))) == set()
