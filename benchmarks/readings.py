@@ -16,11 +16,11 @@ _SELECT = "SELECT tenant, sensor, n, value FROM readings WHERE tenant = ?"
 
 
 def readings(count):
-    """`(key, value)` pairs in key order: ten sensors to a tenant, and 10,000 rows at most."""
-    chance, per_sensor = random.Random(0), min(count // 100, 1000)
+    """`(key, value)` pairs in key order: ten tenants, with ten sensors each."""
+    chance, per_sensor = random.Random(0), count // 100
     return [
         ((f"tenant-{tenant:03}", f"sensor-{sensor}", n), chance.randbytes(16))
-        for tenant in range(count // per_sensor // 10)
+        for tenant in range(10)
         for sensor in range(10)
         for n in range(per_sensor)
     ]

@@ -27,8 +27,12 @@ class Contender(NamedTuple):
     """Untimed: what must be the same for every contender."""
 
 
-def race(job: str, unit: str, units: int, contenders: dict[str, Contender]) -> Result:
+def race(
+    job: str, unit: str, units: int | dict[str, int], contenders: dict[str, Contender]
+) -> Result:
     """Each contender's best round. The collector stays on, as it is in a user's program."""
+    if isinstance(units, int):
+        units = dict.fromkeys(contenders, units)
     best = dict.fromkeys(contenders, float("inf"))
     answers = {}
     for _ in range(ROUNDS):
@@ -43,7 +47,7 @@ def race(job: str, unit: str, units: int, contenders: dict[str, Contender]) -> R
                 del returned
     if len(set(answers.values())) > 1:
         raise SystemExit(f"{job}: the contenders disagree; their answers hash to {answers}")
-    return Result(job, unit, {name: seconds * 1e9 / units for name, seconds in best.items()})
+    return Result(job, unit, {name: best[name] * 1e9 / units[name] for name in best})
 
 
 @contextmanager

@@ -1,0 +1,44 @@
+"""Runs lexkey beside its peers, checks that all give the same answers, and prints ratios."""
+
+import argparse
+
+import dataframes
+import growth
+import keys
+import keyspaces
+import report
+import series
+import tables
+import timing
+
+import lexkey
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=100_000, help="a multiple of 2,000")
+    parser.add_argument("--rounds", type=int, default=timing.ROUNDS)
+    parser.add_argument("--chart", help="save a chart in this image file")
+    args = parser.parse_args()
+    if args.rows < 2000 or args.rows % 2000 or args.rounds < 1:
+        parser.error("--rows is a multiple of 2,000, and --rounds at least 1")
+    timing.ROUNDS = args.rounds
+
+    def show(title, table):
+        print(f"## {title}\n\n{table}\n", flush=True)
+
+    kernel = "compiled" if lexkey.COMPILED else "pure Python"
+    print(f"{args.rows:,} rows, best of {args.rounds}, {kernel}; times in nanoseconds\n")
+    show("Keys", report.against_others(list(keys.results(args.rows))))
+    stores = [r for module in (keyspaces, series, tables) for r in module.results(args.rows)]
+    show("Against sqlite3", report.against_one(stores, "sqlite3"))
+    show("Against the binding with fdb.tuple", report.against_each(stores, "fdb.tuple"))
+    show("Against the bare binding", report.against_each(stores, "bare"))
+    show("Dataframes", report.against_each(list(dataframes.results(args.rows)), "from rows"))
+    show("Ten times the rows", report.against_each(list(growth.results(args.rows)), "x10"))
+    if args.chart:
+        report.save_chart(stores, args.chart)
+
+
+if __name__ == "__main__":
+    main()
