@@ -178,12 +178,13 @@ class TableMachine(RuleBasedStateMachine):
             count = self.chance.randint(0, 5) if verb == "put_many" else 1
             records = [RECORDS[table](*self._values(columns)) for _ in range(count)]
             statement = f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))})"
-            if verb != "insert":
-                updates = ", ".join(f"{column} = excluded.{column}" for column in columns)
-                statement += f" ON CONFLICT ({', '.join(key)}) DO UPDATE SET {updates}"
+            # Uniqueness is judged on the result of a put, so the rows that it replaces go first.
+            last = {tuple(getattr(record, name) for name in key): record for record in records}
+            replaced = [where(key, values) for values in last if verb != "insert"]
             self._both(
                 lambda: getattr(writer, verb)(records if verb == "put_many" else records[0]),
-                [(statement, row) for row in _rows(table, records)],
+                [(f"DELETE FROM {table} WHERE {test}", values) for test, values in replaced]
+                + [(statement, row) for row in _rows(table, list(last.values()))],
             )
 
     def _some_writes(self, count):
