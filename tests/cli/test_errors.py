@@ -183,8 +183,11 @@ def test_a_signal_ends_a_load_with_a_true_count(prepared, number, options, statu
     assert (result.status, result.err) == (status, f"lexkey: {word}; {outcome}\n")
 
 
-def test_version_and_help():
+def test_version():
     assert run("--version").out == f"lexkey {version('lexkey')}\n"
+
+
+def test_help():
     assert run().status == 0
     assert run().out == run("--help").out
     assert "Print a range of rows." in run().out

@@ -176,7 +176,9 @@ def test_a_value_of_a_keyspace_is_blamed_by_name(prepared):
 
 def test_a_long_load_is_still_all_or_nothing(prepared, disk_engine):
     store = prepared(lambda db: sales_in(db).put(SALES[1]), disk_engine)
-    error = run("load", store, "sales", stdin=numbered(4200) + line(receipt="R/1") + line()).error
+    error = run(
+        "load", store, "sales", stdin=numbered(4200) + line(receipt="R/1") + numbered(9)
+    ).error
     assert error.startswith("line 4201: ") and error.endswith("; nothing was written")
     assert stored(store) == [SALES[1]]
 

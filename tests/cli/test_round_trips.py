@@ -150,13 +150,7 @@ VALUES = {
     ),
 }
 # One Arrow column cannot hold these, so Parquet refuses them.
-NOT_IN_PARQUET = {
-    "int",
-    "unrounded F32",
-    "naive and aware",
-    "time with a zone",
-    "longest timedelta",
-}
+NOT_IN_PARQUET = {"int", "naive and aware", "time with a zone", "longest timedelta"}
 
 
 @pytest.fixture(params=["jsonl", "parquet"])

@@ -69,7 +69,8 @@ def test_nothing_to_show_is_said(prepared, shop):
 
 
 def test_json_on_request(shop):
-    for arguments in (["ls"], ["scan", "readings"], ["explain", "6f7264657273000000" + "0" * 14]):
+    key = b"orders\0acme\0" + bytes(8)
+    for arguments in (["ls"], ["scan", "readings"], ["explain", key.hex()]):
         command = arguments[0], shop, *arguments[1:]
         assert on_terminal(*command, "--json") == run(*command).out.splitlines()
 

@@ -27,6 +27,7 @@ def write_lines(plain: Iterable[Any], file: IO[bytes], advance: Advance = lambda
         file.write(line + b"\n")
         if count % _REPORT_EVERY == 0:
             advance(_REPORT_EVERY)
+    advance(count % _REPORT_EVERY)
     return count
 
 
@@ -48,3 +49,4 @@ def read_lines(file: IO[bytes], rows: Rows, advance: Advance) -> Iterator[tuple[
         if number % _REPORT_EVERY == 0:
             advance(unreported)
             unreported = 0
+    advance(unreported)

@@ -79,11 +79,6 @@ def _value_field(name: str, annotation: Any, description: Description) -> FieldI
     return FieldInfo(name=name, type=annotation, type_text=type_text(description))
 
 
-def _value_type(layout: KeyspaceLayout) -> Any:
-    decode: Any = layout.values.unchecked
-    return bytes if decode is bytes else decode.__self__.type
-
-
 def value_name(key: tuple[Field, ...]) -> str:
     """What a keyspace's value is called in a flat row, beside the fields of this key."""
     name, taken = "value", {field.name for field in key}
@@ -95,7 +90,7 @@ def value_name(key: tuple[Field, ...]) -> str:
 def definition_of(name: str, layout: Layout) -> Definition:
     key = _key_fields(layout.entry.key)
     if isinstance(layout, KeyspaceLayout):
-        value = _value_field(value_name(layout.entry.key), _value_type(layout), layout.entry.value)
+        value = _value_field(value_name(layout.entry.key), layout.value_type, layout.entry.value)
         return Definition(name=name, kind="keyspace", key=key, fields=(*key, value), indexes=())
     fields = tuple(_value_field(f.name, layout.types[f.name], f.type) for f in layout.entry.fields)
     indexes = tuple(
