@@ -139,7 +139,7 @@ TYPES = {
         [datetime.min, datetime.max],
     ),
     "date": (date, pa.date32(), [date.min, date(1969, 12, 31), date(2024, 2, 29), date.max]),
-    "timedelta": (timedelta, pa.duration("us"), [timedelta(0), timedelta(-10**8, 1, 1)]),
+    "timedelta": (timedelta, pa.duration("us"), [timedelta(0), timedelta(-(10**8), 1, 1)]),
     "time": (time, pa.time64("us"), [time.min, time.max]),
     "aware time": (Annotated[time, Meta(tz=True)], PACKED, [time(1, 2, 3, 4, UTC)]),
     "Enum": (Colour, TEXT, list(Colour)),

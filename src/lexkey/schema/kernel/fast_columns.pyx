@@ -11,8 +11,8 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcmp
 
 from lexkey.schema.kernel.columns_builder cimport (
-    Column, finish_column, free_column, is_utf8, put_bool, put_float, put_null, put_number,
-    put_reserved, reserve, start_column, zeroed,
+    Column, finish_column, free_column, is_utf8, put_bool, put_bytes, put_float, put_null,
+    put_number, put_reserved, reserve, start_column, zeroed,
 )
 from lexkey.schema.kernel.columns_msgpack cimport MAP, STRING, Item, read_item, skip_item, take
 from lexkey.schema.kernel.parts cimport (
@@ -28,6 +28,7 @@ from lexkey.schema.kernel import pure_columns
 
 def total_size(list strings not None):
     cdef Py_ssize_t size = 0
+    cdef bytes string
     for string in strings:
         size += len(string)
     return size
@@ -43,6 +44,10 @@ cdef inline bint take_part(Column* column, Part part) except -1:
     if part.body == NULL:
         put_null(column)
     elif slot.kind == TEXT or slot.kind == BYTES or slot.kind == UUID:
+        if not (slot.escaped or slot.inversion):
+            if slot.kind == TEXT and not is_utf8(part.body, part.size):
+                return False
+            return put_bytes(column, part.body, part.size) == 0
         content = reserve(column, part.size)
         size = read_content(slot, part, content)
         if size < 0 or (slot.kind == TEXT and not is_utf8(content, size)):

@@ -91,7 +91,7 @@ def _value_decoder(
 
 
 def row_decoder(layout: Layout, columns: dict[str, ColumnType]) -> Decode:
-    """It raises `DecodeError` for a damaged row, and `EncodeError` for one that Arrow would change."""
+    """It raises `DecodeError` for a damaged row, and `EncodeError` if Arrow would change one."""
     if not isinstance(layout, KeyspaceLayout):
         stored = {name: layout.fields[name].default for name in columns}
         defaults = {name: default for name, default in stored.items() if default is not None}

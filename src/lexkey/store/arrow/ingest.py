@@ -5,43 +5,18 @@ from itertools import chain
 from typing import Any, NoReturn
 
 import msgspec
-import pyarrow as pa
 
-from lexkey.errors import EncodeError, brief
+from lexkey.errors import EncodeError
 from lexkey.store.arguments import row_count
 from lexkey.store.arrow.column_type import MISFITS, Array, ColumnType, WrongType
 from lexkey.store.arrow.mapping import columns_of
+from lexkey.store.arrow.nested import map_maker
+from lexkey.store.arrow.sources import wanted_batches
 from lexkey.store.layouts import KeyspaceLayout, Layout
 from lexkey.store.type_restoration import restore
 from lexkey.store.values import CODEC_ERRORS, RAW_BYTES, Reader, pack_message
 
 _SLICE_ROWS = 4096
-
-
-def _open(owner: str, data: Any) -> Any:
-    if isinstance(data, pa.RecordBatchReader):
-        return data  # Through the C interface, its errors would lose their types.
-    if not hasattr(data, "__arrow_c_stream__"):
-        raise EncodeError(
-            f"{owner}: expected a dataframe, or anything else with __arrow_c_stream__, "
-            f"got a {type(data).__name__}"
-        )
-    try:
-        return pa.RecordBatchReader.from_stream(data)
-    except (pa.ArrowException, OverflowError) as error:
-        reason = "; ".join(map(str, error.args))
-        raise EncodeError(f"{owner}: cannot read the data as Arrow columns: {reason}") from error
-
-
-def _place_of(owner: str, name: str, schema: Any) -> int:
-    places: list[int] = schema.get_all_field_indices(name)
-    if len(places) > 1:
-        raise EncodeError(f"{owner}: the data has {len(places)} columns called {name!r}")
-    if not places:
-        raise EncodeError(
-            f"{owner}: the data lacks the column {name!r}; it has {brief(tuple(schema.names))}"
-        )
-    return places[0]
 
 
 def _slices(batches: Iterable[Any], batch_size: int | None) -> Iterator[tuple[int, Any]]:
@@ -73,20 +48,20 @@ def _first_misfit(column: ColumnType, array: Array) -> tuple[int, Exception | No
 
 
 class _Converter:
-    """Slices of a stream with this schema to items."""
+    """Record batches of a layout's columns to items."""
 
-    def __init__(self, layout: Layout, codec: Reader, schema: Any) -> None:
+    def __init__(self, layout: Layout, codec: Reader, columns: dict[str, ColumnType]) -> None:
         self._layout = layout
         self._codec = codec
-        self._columns = columns_of(layout, codec)
-        self._places = {name: _place_of(layout.owner, name, schema) for name in self._columns}
+        self._columns = columns
+        self._record = map_maker(columns)
 
     def _refuse(self, name: str, row: int | None, problem: object) -> NoReturn:
         where = "" if row is None else f", row {row}"
         raise EncodeError(f"{self._layout.owner}: column {name!r}{where}: {problem}") from None
 
     def _values(self, name: str, first_row: int, rows: Any) -> list[Any]:
-        column, array = self._columns[name], rows.column(self._places[name])
+        column, array = self._columns[name], rows.column(name)
         try:
             return column.read(array)
         except WrongType as error:
@@ -100,30 +75,26 @@ class _Converter:
         layout = self._layout
         if isinstance(layout, KeyspaceLayout):
             self._refuse([*self._columns][-1], row, error)
-        for name, value in stored.items():
+        for name, value in zip(self._columns, msgspec.structs.astuple(stored), strict=True):
             try:
                 msgspec.msgpack.decode(pack_message(value), type=restore(layout.fields[name].type))
             except CODEC_ERRORS as cause:
                 self._refuse(name, row, cause)
         raise EncodeError(f"{layout.owner}: row {row}: {error}") from error
 
-    def _declared(self, first_row: int, stored: Iterable[Any]) -> list[Any]:
-        """Values in their stored shape as the handle's own classes, with its constraints checked."""
-        decode = self._codec.unchecked
+    def _declared(self, first_row: int, stored: list[Any]) -> list[Any]:
+        """Values in their stored shape as the handle's own classes, their constraints checked."""
         values: list[Any] = []
-        for value in stored:
-            try:
-                values.append(decode(pack_message(value)))
-            except CODEC_ERRORS as error:
-                self._explain(first_row + len(values), value, error)
+        try:
+            values.extend(map(self._codec.unchecked, map(pack_message, stored)))
+        except CODEC_ERRORS as error:  # `extend` has kept those before it.
+            self._explain(first_row + len(values), stored[len(values)], error)
         return values
 
     def items(self, first_row: int, rows: Any) -> Iterable[Any]:
         columns = [self._values(name, first_row, rows) for name in self._columns]
         if not isinstance(self._layout, KeyspaceLayout):
-            names = list(self._columns)
-            records = (dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True))
-            return self._declared(first_row, records)
+            return self._declared(first_row, list(map(self._record, *columns)))
         *keys, values = columns
         if self._layout.entry.value != RAW_BYTES:
             values = self._declared(first_row, values)
@@ -134,6 +105,7 @@ def read_items(bound: tuple[Layout, Reader], data: Any, batch_size: int | None) 
     """The stream's rows, lazily. A row is looked at only once the batches before it are taken."""
     layout, codec = bound
     size = None if batch_size is None else row_count("batch_size", batch_size, 1)
-    stream = _open(layout.owner, data)
-    converter = _Converter(layout, codec, stream.schema)
-    return chain.from_iterable(converter.items(*each) for each in _slices(stream, size))
+    columns = columns_of(layout, codec)
+    batches = wanted_batches(layout.owner, data, columns)
+    converter = _Converter(layout, codec, columns)
+    return chain.from_iterable(converter.items(*each) for each in _slices(batches, size))

@@ -38,6 +38,12 @@ def map_annotation(members: Mapping[str, ColumnType], defaults: Mapping[str, Any
     return msgspec.defstruct("Row", specifications, kw_only=True, gc=False)
 
 
+def map_maker(names: Iterable[str]) -> Any:
+    """Takes a value for each name, and gives what msgspec encodes as a map, faster than a dict."""
+    renamed = {f"field_{place}": name for place, name in enumerate(names)}
+    return msgspec.defstruct("Row", list(renamed), rename=renamed, gc=False)
+
+
 def member_values(rows: list[Any], place: int) -> list[Any]:
     """One member of rows that were decoded as a `map_annotation`."""
     return list(map(attrgetter(f"field_{place}"), rows))
