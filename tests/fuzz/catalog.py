@@ -1,0 +1,94 @@
+"""Any bytes as a definition and a row under it give only lexkey's errors, and can be dropped.
+
+An input is the definition, the row's key after its name, and the row's value, with `GAP` between.
+"""
+
+import json
+from contextlib import suppress
+
+from support import format1
+
+import lexkey
+from fuzz.twins import GAP
+from lexkey.schema.field import KINDS
+from lexkey.store.catalog import ENTRY_PREFIX, MARKER_KEY
+from lexkey.store.type_description import CONSTRAINTS, SCALARS
+
+STORED = format1.stored_rows()
+ENTRIES = {key: value for key, value in STORED.items() if key.startswith(ENTRY_PREFIX)}
+
+
+def seeds():
+    for entry_key, entry in ENTRIES.items():
+        prefix = entry_key.removeprefix(ENTRY_PREFIX) + b"\0"
+        for key, value in STORED.items():
+            if key.startswith(prefix):
+                yield GAP.join([entry, key.removeprefix(prefix), value])
+
+
+def places(node):
+    """Each container in some JSON, with each of its keys or positions."""
+    if isinstance(node, dict | list):
+        for place in node if isinstance(node, dict) else range(len(node)):
+            yield node, place
+            yield from places(node[place])
+
+
+_KNOWN = list(places([json.loads(entry) for entry in ENTRIES.values()]))
+MEMBERS = sorted({place for _, place in _KNOWN if isinstance(place, str)} | set(CONSTRAINTS))
+PIECES = [node[place] for node, place in _KNOWN]
+ODDITIES = [
+    *(*KINDS, *SCALARS, *({"type": name} for name in SCALARS)),
+    *(None, True, False, 0, -1, 1, 2**20, 2**63, 0.5, [], {}),
+    *("", "a.b", "__class__", "\0", "é", "(", {"type": "recursion", "depth": 0}),
+]
+
+
+def mutate(data, random):
+    """Change one piece of the JSON, since a changed byte seldom gets past the parser."""
+    entry, *row = data.split(GAP)
+    try:
+        document = json.loads(entry)
+    except (ValueError, RecursionError):
+        return None
+    if not (found := list(places(document))) or random.random() < 0.25:
+        return None
+    node, place = random.choice(found)
+    piece = random.choice(random.choice([PIECES, ODDITIES]))
+    alike = [each for each in PIECES + ODDITIES if type(each) is type(node[place])]
+    match random.randrange(5):
+        case 0:
+            del node[place]
+        case 1 if isinstance(node, dict):
+            node[random.choice(MEMBERS)] = piece
+        case 1:
+            node.insert(place, random.choice(alike))
+        case 2:
+            node[place] = piece
+        case _:
+            node[place] = random.choice(alike)
+    return GAP.join([json.dumps(document).encode(), *row])
+
+
+def check(data):
+    entry, key, value, *_ = *data.split(GAP), b"", b""
+    key = b"t\0" + key
+    rows = {MARKER_KEY: STORED[MARKER_KEY], ENTRY_PREFIX + b"t": entry, key: value}
+    with lexkey.Database(format1.holding(rows)) as db:
+        problems = db.check()
+        try:
+            items = list(db["t"].scan())
+        except (lexkey.CorruptionError, lexkey.DecodeError):
+            assert problems, "check() passes a store that cannot be read"
+            items = []
+        for use in (
+            lambda: db.explain(key),
+            lambda: db["t"].put_many(items),
+            lambda: [list(db["t"].index(index.name).scan()) for index in db.describe("t").indexes],
+            lambda: db.purge({db.describe("t").fields[-1].name: "shop"}),
+            lambda: db["t"].delete_range(()),
+        ):
+            with suppress(lexkey.LexKeyError):
+                use()
+        db.drop("t")
+        assert db.names() == db.check() == []
