@@ -1,5 +1,6 @@
 import pytest
 from cli.shop import fill
+from mongodb.conftest import mongo_servers, replica_set  # noqa: F401
 
 
 @pytest.fixture

@@ -155,3 +155,17 @@ def test_dump_writes_into_a_named_pipe(shop, tmp_path):
     with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
         assert run("dump", shop, "orders", pipe).status == 0
         assert reader.read() == run("dump", shop, "orders").out
+
+
+@pytest.mark.xdist_group("cli on mongodb")
+def test_a_store_on_mongodb(replica_set, shop, tmp_path):
+    url, back = replica_set.url("shop"), tmp_path / "back"
+    assert "no store" in run("ls", url).error
+    assert "shop" not in replica_set.primary().client.list_database_names()
+    assert run("copy", shop, url).err == "Copied the store from lmdb to mongodb.\n"
+    assert run("ls", url).rows == run("ls", shop).rows
+    assert run("get", url, "orders", "007", 1).rows[0]["customer"] == "james"
+    assert run("purge", url, "tenant=acme", "--yes").status == 0
+    assert run("compact", url).status == run("check", url).status == 0
+    assert run("copy", url, back).err == "Copied the store from mongodb to lmdb.\n"
+    assert tenants(url, "orders") == tenants(back, "orders") == ["007", "acme2"]

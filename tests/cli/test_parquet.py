@@ -51,7 +51,7 @@ def test_a_file_from_pandas_with_row_labels_and_nanosecond_times(prepared, file)
     [
         ({}, "keyspace 'k': the data lacks the column 'value'"),
         ({"value": [1, 2, 3], "note": [1, 2, 3]}, "column 'note': there is no such field"),
-        ({"value": ["1", "2", "3"]}, "keyspace 'k': column 'value': "),
+        ({"value": ["1", "2", "3"]}, "row 1: keyspace 'k': column 'value': expected integers"),
         ({"value": [1, None, 3]}, "row 2: keyspace 'k': column 'value': "),
         ({"value": [1, 2, 256]}, "row 3: keyspace 'k': column 'value': "),
         ({"value": [1.5, 2, 3]}, "row 1: keyspace 'k': column 'value': "),

@@ -20,6 +20,7 @@ from support import bare, fields
 from support.effort import examples
 from support.stores import require
 
+import lexkey
 from lexkey import F32, I64, U64, Fixed, Index, desc
 
 
@@ -102,7 +103,7 @@ VALUES = {
     "float": (float, FLOATS + NANS),
     "float or none": (float | None, [None, -0.0, math.inf, *NANS]),
     "F32": (F32, [0.5, -0.0, math.inf, math.nan]),
-    "unrounded F32": (dict[str, list[F32 | None]], [{"a": [0.5, None]}, {"a": [0.1]}]),
+    "nested F32": (dict[str, list[F32 | None]], [{"a": [0.5, None]}]),
     "str": (str | None, [None, *TEXTS]),
     "aware": (datetime, [*AWARE, datetime(2020, 1, 1, tzinfo=ZONE)]),
     "naive": (Annotated[datetime, Meta(tz=False)], NAIVE),
@@ -177,7 +178,8 @@ def values_of(annotation):
     return lambda db: db.keyspace("rows", key={"n": int}, value=annotation)
 
 
-def test_every_key_field_type_on_each_engine(store_on, disk_engine, file):
+def key_cases():
+    """Declarations with their items, which between them have every field type's edge values."""
     usable = [field for field in fields.FIELDS if not field.last_only]
     schemas = [usable[start : start + 40] for start in range(0, len(usable), 40)]
     for schema in schemas + [[field] for field in fields.FIELDS if field.last_only]:
@@ -187,10 +189,11 @@ def test_every_key_field_type_on_each_engine(store_on, disk_engine, file):
         def declare(db, schema=schema):
             return db.keyspace("rows", key=fields.declared(schema))
 
-        assert_restores(store_on, disk_engine, file, declare, dict.fromkeys(keys, b"\0\xff"))
+        yield declare, dict.fromkeys(keys, b"\0\xff")
 
 
-def test_every_record_type_on_each_engine(store_on, disk_engine, file):
+def record_case(file):
+    """A table with a field of every type that the file can hold, and its records."""
     cases = [
         case
         for name, case in VALUES.items()
@@ -206,7 +209,31 @@ def test_every_record_type_on_each_engine(store_on, disk_engine, file):
     def declare(db):
         return db.table("rows", record, key="n", indexes={"by_rank": Index(desc("rank"))})
 
-    assert_restores(store_on, disk_engine, file, declare, records)
+    return declare, records
+
+
+def test_every_key_and_record_type_on_each_engine(store_on, disk_engine, file):
+    for declare, items in (*key_cases(), record_case(file)):
+        assert_restores(store_on, disk_engine, file, declare, items)
+
+
+@pytest.mark.xdist_group("cli on mongodb")
+def test_every_key_and_record_type_on_mongodb(replica_set, file):
+    def documents(database):
+        rows = replica_set.primary().client[database].lexkey_rows
+        return list(rows.find().sort("_id"))
+
+    names = f"source_{file.suffix[1:]}", f"target_{file.suffix[1:]}"
+    urls = list(map(replica_set.url, names))
+    with lexkey.open(urls[0]) as source, lexkey.open(urls[1]) as target:
+        for declare, items in (*key_cases(), record_case(file)):
+            declare(source).put_many(items)
+            declare(target)
+            assert run("dump", urls[0], "rows", file).status == 0
+            assert run("load", urls[1], "rows", file).status == 0
+            assert len(documents(names[1])) > len(items)
+            assert documents(names[1]) == documents(names[0])
+            source.drop("rows"), target.drop("rows")
 
 
 @pytest.mark.parametrize("name", VALUES)
@@ -267,6 +294,14 @@ def test_a_key_field_called_value(store_on, file):
     assert_restores(store_on, "lmdb", file, declare, {1: "a"})
     if file.suffix == ".jsonl":
         assert file.read_text() == '{"value":1,"value_":"a"}\n'
+
+
+def test_an_f32_value_is_rounded_only_by_parquet(prepared, file):
+    store = prepared(lambda db: values_of(F32)(db).put(1, 0.1))
+    assert run("dump", store, "rows", file).status == run("load", store, "rows", file).status == 0
+    [rounded] = struct.unpack("f", struct.pack("f", 0.1))
+    [row] = run("scan", store, "rows").rows
+    assert row["value"] == (rounded if file.suffix == ".parquet" else 0.1)
 
 
 def test_no_rows(store_on, file):

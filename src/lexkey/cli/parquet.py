@@ -76,7 +76,7 @@ class ParquetRows(Source):
         self.advance: Advance = lambda _: None
 
     def runs(self, size: int) -> Iterator[Any]:
-        # What is wrong with a whole column is not the fault of its first row.
+        # A missing column is not the fault of the first row, and is one in an empty file too.
         self.put(self._file.schema_arrow.empty_table())
         batches = self._file.iter_batches(min(size, self.count + 1))
         while True:
