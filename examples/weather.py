@@ -1,11 +1,15 @@
 """A year of hourly weather at New York's three airports, as a time series."""
 
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import msgspec
 from common import command_line, nycflights
+from matplotlib.figure import Figure
 
 import lexkey
+
+PLOT = Path("weather.png")
 
 
 class Reading(msgspec.Struct):
@@ -21,6 +25,20 @@ def show(key: tuple[str, datetime], reading: Reading) -> None:
     airport, at = key
     temp = "no reading" if reading.temp is None else f"{reading.temp:.1f} F"
     print(f"  {airport} {at:%Y-%m-%d %H:%M}  {temp}")
+
+
+def chart(weather: lexkey.Keyspace[Reading]) -> None:
+    frame = weather.scan().to_arrow().flatten().to_pandas()  # `flatten` splits up the Reading
+    temps = frame.pivot(index="at", columns="airport", values="value.temp")
+    days = temps.tz_convert("America/New_York").resample("D").mean()
+    for airport, means in days.items():
+        print(f"  {airport} {means.idxmax():%Y-%m-%d}  {means.max():.1f} F")
+
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    axes = figure.subplots()
+    days.plot(ax=axes, title="Daily mean temperature", xlabel="", ylabel="°F", linewidth=1)
+    figure.savefig(PLOT)
+    print(f"Plotted every day in {PLOT}")
 
 
 def main(db: lexkey.Database) -> None:
@@ -54,6 +72,9 @@ def main(db: lexkey.Database) -> None:
         print(f"  {len(page.items)} readings from {at:%Y-%m-%d %H:%M}")
         if (token := page.next) is None:
             break
+
+    print("The warmest day on average, through a dataframe:")
+    chart(weather)
 
     with db.transaction():
         for airport in airports:

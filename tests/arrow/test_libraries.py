@@ -203,7 +203,7 @@ numbers = lexkey.open(sys.argv[1], sync=False).keyspace("numbers", key={"n": int
 numbers.put_many((n, b"") for n in range(50_000))
 scan = numbers.scan()
 stream = pyarrow.RecordBatchReader.from_stream(scan)
-query = pyarrow.RecordBatchReader.from_stream(duckdb.sql("SELECT n FROM scan"))
+query = pyarrow.RecordBatchReader.from_stream(duckdb.connect().sql("SELECT n FROM scan"))
 print(duckdb.sql("SELECT n FROM scan LIMIT 1").fetchall(), stream.read_next_batch()["n"][0])
 """
 

@@ -1,7 +1,24 @@
 """examples/weather.py prints, on every engine, what a plain reading of the CSV file gives."""
 
+from collections import defaultdict
+from datetime import datetime
+from statistics import mean
+from zoneinfo import ZoneInfo
+
+from matplotlib.image import imread
 from support.examples import run_example
 from support.nycflights import records
+
+
+def warmest_days(rows):
+    days = defaultdict(lambda: defaultdict(list))
+    for airport, at, temp in rows:
+        if temp != "NA":
+            local = datetime.fromisoformat(at).astimezone(ZoneInfo("America/New_York"))
+            days[airport][local.date()].append(float(temp))
+    for airport, temps in days.items():
+        warmest, day = max((mean(values), day) for day, values in temps.items())
+        yield f"  {airport} {day}  {warmest:.1f} F"
 
 
 def expected_lines():
@@ -24,11 +41,15 @@ def expected_lines():
         *shown([r for r in rows if r[0] == "JFK"][:-4:-1]),
         "July at LGA, a page at a time:",
         *(f"  {len(july[n:][:300])} readings from {minute(july[n])}" for n in (0, 300, 600)),
+        "The warmest day on average, through a dataframe:",
+        *warmest_days(rows),
+        "Plotted every day in weather.png",
         f"Deleted everything before July: {sum(r[1] >= '2013-07' for r in rows):,} readings remain",
     ]
 
 
 def test_answers(disk_engine, tmp_path):
     printed = run_example("weather", "--engine", disk_engine, cwd=tmp_path).stdout.splitlines()
-    expected = expected_lines()
-    assert [line for line in printed if line in expected] == expected
+    assert printed == expected_lines()
+    pixels = imread(tmp_path / "weather.png")[..., :3]
+    assert (pixels.std(axis=-1) > 0.1).sum() > 1000  # Only the airports' lines have colour.

@@ -21,7 +21,7 @@ _MICROSECOND = timedelta(microseconds=1)
 _TYPE_CODES = {
     **dict(zip(("u8", "u16", "u32", "u64"), "BHIQ", strict=True)),
     **dict(zip(("i8", "i16", "i32", "i64"), "bhiq", strict=True)),
-    **{"f32": "f", "f64": "d", "datetime": "q", "timedelta": "q", "date": "i"},
+    **dict(zip(("f32", "f64", "datetime", "timedelta", "date"), "fdqqi", strict=True)),
 }
 _TO_DATA: dict[str, Callable[[Any], Any]] = {
     "datetime": lambda value: (value - EPOCH) // _MICROSECOND,

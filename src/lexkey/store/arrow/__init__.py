@@ -8,13 +8,11 @@ class _MissingExtraError(LexKeyError, ImportError):
 
 
 try:
-    import pyarrow  # noqa: F401
+    from lexkey.store.arrow.export import scan_to_stream, scan_to_table
+    from lexkey.store.arrow.ingest import read_items
 except ModuleNotFoundError as error:
     raise _MissingExtraError(
         f"dataframes need the module {error.name}: install lexkey[arrow]", name=error.name
     ) from error
-
-from lexkey.store.arrow.export import scan_to_stream, scan_to_table
-from lexkey.store.arrow.ingest import read_items
 
 __all__ = ["read_items", "scan_to_stream", "scan_to_table"]
