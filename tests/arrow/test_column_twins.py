@@ -141,6 +141,16 @@ def test_random_and_damaged_records_are_read_alike(data):
     twins.read_damaged(rows[0], data.draw(st.binary(min_size=3, max_size=3)))
 
 
+@pytest.mark.parametrize("size", [7, 8, 9, 16, 23])
+def test_bad_utf8_is_found_wherever_it_is(size):
+    fields = parsed([Field("str")])
+    keys, values = Twins("KeyColumns", fields), Twins("ValueColumns", fields)
+    for at in range(size):
+        text = b"a" * at + b"\x80" + b"a" * (size - at - 1)
+        assert "'f0'" in keys.read([text])
+        assert values.read([bytes([0xA0 + size]) + text]) is None
+
+
 def test_sizes_are_added_alike():
     strings = [b"", b"abc", bytes(70_000)]
     assert pure_columns.total_size(strings) == fast_columns.total_size(strings) == 70_003

@@ -13,7 +13,7 @@ from lexkey.store.iteration import ClosableIterator
 from lexkey.store.layouts import Layout
 from lexkey.store.values import Reader
 
-BATCH_ROWS = 4096
+BATCH_ROWS = 2048
 BATCH_BYTES = 8 << 20
 """A batch ends with the engine's chunk that takes it to either limit. Many more rows, and
 their stored bytes would have left the processor's cache before they are decoded."""

@@ -32,7 +32,8 @@ def _pandas_batches(owner: str, frame: Any, wanted: Collection[str]) -> Iterator
             arrays[name] = pa.array(values, from_pandas=True)
         except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
             raise EncodeError(f"{owner}: column {name!r} has no Arrow type: {error}") from error
-    return iter(pa.table(arrays).to_batches())
+    batches: list[Any] = pa.table(arrays).to_batches()
+    return iter(batches)
 
 
 def _stream(owner: str, data: Any) -> Any:
