@@ -6,10 +6,10 @@ An input is the definition, the row's key after its name, and the row's value, w
 import json
 from contextlib import suppress
 
+from fuzz.twins import GAP
 from support import format1
 
 import lexkey
-from fuzz.twins import GAP
 from lexkey.schema.field import KINDS
 from lexkey.store.catalog import ENTRY_PREFIX, MARKER_KEY
 from lexkey.store.type_description import CONSTRAINTS, SCALARS

@@ -1,8 +1,8 @@
 """Any bytes as keys, bare values and records: the twins give the same Arrow buffers."""
 
 import msgspec
-
 from fuzz.twins import GAP, PREFIX, agreed, parse, samples
+
 from lexkey.schema.kernel import fast_columns, pure_columns, pure_pack
 
 encode = msgspec.msgpack.encode

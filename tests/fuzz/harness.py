@@ -14,7 +14,7 @@ poison.argtypes = ctypes.c_void_p, ctypes.c_size_t
 
 
 def fenced(data: bytes) -> bytes:
-    """A copy whose hidden final NUL is out of bounds, so that reading one byte too far is caught."""
+    """A copy whose hidden final NUL is out of bounds, to catch a read of one byte too many."""
     copy = bytes(bytearray(data))
     if len(copy) > 1:  # Shorter ones are shared by the whole process.
         poison(id(copy) + sys.getsizeof(copy) - 1, 1)

@@ -1,6 +1,7 @@
 """Any bytes as keys: the twins agree, and they read only what `pack` writes."""
 
 from fuzz.twins import GAP, PREFIX, agreed, parse, samples
+
 from lexkey import DecodeError
 from lexkey.schema.kernel import fast_pack, fast_unpack, pure_pack, pure_unpack
 

@@ -1,4 +1,4 @@
-"""Fuzzes whatever reads stored bytes, with the kernels under AddressSanitizer. Needs gcc and atheris.
+"""Fuzzes what reads stored bytes, with the kernels under AddressSanitizer. Needs gcc and atheris.
 
     python tests/fuzz/run.py --seconds 600       each target for ten minutes
     python tests/fuzz/run.py --seed 1            a short run of a fixed number of inputs

@@ -44,6 +44,8 @@ def samples():
     for first in range(len(SHAPES)):
         for header in (bytes([first]), bytes([first, (7 * first + 3) % len(SHAPES)])):
             fields = fields_of(header)
+            if fields[1:] and fields[0].kind == "bytes" and not fields[0].escaped:
+                continue  # Raw bytes can only come last.
             full = tuple(_SAMPLES.get(field.kind, 100) for field in fields)
             yield header, fields, [full, (*full[:-1], None) if fields[-1].nullable else full]
 

@@ -10,6 +10,7 @@ from lexkey.backends.transaction import Transaction
 from lexkey.encoding import encode_composite, prefix_scan_bounds
 from lexkey.errors import CorruptionError, SchemaError, StoreError, brief, described
 from lexkey.schema.field import Field
+from lexkey.store.record_class import MAX_RECORD_FIELDS
 from lexkey.store.type_description import Description
 from lexkey.store.values import CODEC_ERRORS
 
@@ -128,6 +129,12 @@ def stored_entries(view: View) -> dict[str, bytes]:
 
 def save_entry(transaction: Transaction, name: str, entry: Entry) -> bytes:
     """Write a definition, and the marker too if this is the store's first. Returns it as stored."""
+    # Each class is within the limit, but a table has the fields of every class that it has had.
+    if isinstance(entry, TableEntry) and len(entry.fields) > MAX_RECORD_FIELDS:
+        raise SchemaError(
+            f"a record has at most {MAX_RECORD_FIELDS} fields, and table {name!r} would have "
+            f"{len(entry.fields)}; drop_field those that are no longer used"
+        )
     rows = {entry_key(name): msgspec.json.encode(entry)}
     stored = rows[entry_key(name)]
     if transaction.get_often(MARKER_KEY) is None:

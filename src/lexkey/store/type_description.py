@@ -5,7 +5,8 @@ import json
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Any, TypeAlias
+from itertools import count
+from typing import Any, NamedTuple, TypeAlias
 from uuid import UUID
 
 import msgspec
@@ -16,6 +17,10 @@ from lexkey.schema.annotations import KIND
 from lexkey.schema.field import KINDS
 
 Description: TypeAlias = dict[str, Any]
+
+MAX_NESTING = 100
+MAX_TYPE_PARTS = 20_000
+"""A description repeats a class wherever it is used, so a few classes can make a vast one."""
 
 SCALARS: dict[str, tuple[type[inspect.Type], Any]] = {
     "any": (inspect.AnyType, Any),
@@ -48,23 +53,41 @@ _NAMES = {info: name for name, (info, _) in SCALARS.items()} | {
 _Object = inspect.StructType | inspect.DataclassType | inspect.TypedDictType
 
 
+class _Place(NamedTuple):
+    """Where a part lies in the type that is being described."""
+
+    numbers: Iterator[int]
+    """Counts the parts of the whole type."""
+    containers: int = 0
+    classes: tuple[inspect.Type, ...] = ()
+
+    def inside(self, *classes: inspect.Type) -> "_Place":
+        return _Place(self.numbers, self.containers + 1, (*self.classes, *classes))
+
+
 def describe(annotation: Any) -> Description:
     """Raises `SchemaError` for a type that msgspec cannot store."""
     try:
         msgspec.msgpack.Decoder(annotation)
-        return _describe(inspect.type_info(annotation), [])
+        return _describe(inspect.type_info(annotation), _Place(count(1)))
+    except RecursionError:
+        raise SchemaError(f"cannot store a type nested more than {MAX_NESTING} deep") from None
     except (TypeError, NameError, ValueError) as error:
         raise SchemaError(f"cannot store {brief(annotation)}: {error}") from error
 
 
-def _describe(info: inspect.Type, enclosing: list[inspect.Type]) -> Description:
+def _describe(info: inspect.Type, place: _Place) -> Description:
+    if place.containers > MAX_NESTING:
+        raise RecursionError
     if isinstance(info, inspect.Metadata):
         kind = (info.extra or {}).get(KIND)
-        return _describe(info.type, enclosing) | ({"kind": kind} if kind else {})
+        return _describe(info.type, place) | ({"kind": kind} if kind else {})
+    if next(place.numbers) > MAX_TYPE_PARTS:
+        raise ValueError(f"written out in full, it has more than {MAX_TYPE_PARTS} parts")
     if isinstance(info, inspect.CustomType) and info.cls is object:
         return {"type": "any"}
     if isinstance(info, inspect.UnionType):
-        members = [_describe(member, enclosing) for member in info.types]
+        members = [_describe(member, place) for member in info.types]
         return {"type": "union", "of": sorted(members, key=json.dumps)}
     if isinstance(info, inspect.EnumType) and issubclass(info.cls, enum.Flag):
         return {"type": "int"}
@@ -73,24 +96,22 @@ def _describe(info: inspect.Type, enclosing: list[inspect.Type]) -> Description:
         plain = [value.value if isinstance(value, enum.Enum) else value for value in values]
         return {"type": "literal", "values": sorted(plain, key=json.dumps)}
     if isinstance(info, inspect.TupleType):
-        return {"type": "tuple", "of": [_describe(item, enclosing) for item in info.item_types]}
+        return {"type": "tuple", "of": [_describe(t, place.inside()) for t in info.item_types]}
     if isinstance(info, _Object | inspect.NamedTupleType):
-        return _describe_object(info, enclosing)
+        return _describe_object(info, place)
     if type(info) not in _NAMES:
         raise TypeError(f"msgspec has no encoding for {brief(getattr(info, 'cls', info))}")
     description: Description = {"type": _NAMES[type(info)]}
     if isinstance(info, inspect.CollectionType):
-        description["of"] = [_describe(info.item_type, enclosing)]
+        description["of"] = [_describe(info.item_type, place.inside())]
     elif isinstance(info, inspect.DictType):
-        description["of"] = [_describe(t, enclosing) for t in (info.key_type, info.value_type)]
+        description["of"] = [_describe(t, place.inside()) for t in (info.key_type, info.value_type)]
     limits = {name: getattr(info, name, None) for name in CONSTRAINTS}
     return description | {name: limit for name, limit in limits.items() if limit is not None}
 
 
-def _describe_object(
-    info: _Object | inspect.NamedTupleType, enclosing: list[inspect.Type]
-) -> Description:
-    for depth, outer in enumerate(enclosing):
+def _describe_object(info: _Object | inspect.NamedTupleType, place: _Place) -> Description:
+    for depth, outer in enumerate(place.classes):
         if outer is info:
             return {"type": "recursion", "depth": depth}
     shape = "namedtuple" if isinstance(info, inspect.NamedTupleType) else "object"
@@ -104,7 +125,7 @@ def _describe_object(
     fields = [(field.encode_name, field) for field in info.fields]
     if shape == "object":
         fields.sort(key=lambda pair: pair[0])
-    inside = [*enclosing, info]
+    inside = place.inside(info)
     description["fields"] = [name for name, _ in fields]
     description["of"] = [_describe(field.type, inside) for _, field in fields]
     optional = [
