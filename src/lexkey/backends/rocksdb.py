@@ -209,10 +209,10 @@ class RocksdbBackend(EmbeddedBackend):
     def _close(self) -> None:
         for cursor in self._cursors.members():  # A live iterator would keep the lock.
             cursor.close()
-        store, self.store = self.store, None
         # It raises if it cannot flush, which loses nothing: every commit is in the log already.
         with contextlib.suppress(Exception):
-            store.close()
+            self.store.close()
+        self.store = None
 
     def abandon(self) -> None:
         # Freeing one can take a mutex, and delete files that the parent still reads.
