@@ -117,7 +117,7 @@ def test_bars_fit_reach_the_end_and_are_erased(prepared, tmp_path):
         with Terminal(*arguments, **streams) as terminal:
             assert terminal.finish() == 0
         bars = [line for line in terminal.lines if "━" in line]
-        assert max(map(cell_len, bars)) <= 80
+        assert max(map(cell_len, bars)) <= 80 - len("^C")
         assert "━" not in terminal.screen
         assert terminal.raw.rfind(b"\x1b[?25h") > terminal.raw.rfind(b"\x1b[?25l"), "no cursor"
         return bars[-1]

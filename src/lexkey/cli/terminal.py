@@ -72,10 +72,12 @@ def working(
     if not (shown and sys.stderr.isatty()):
         yield lambda _: None
         return
-    size = total()
+    size, console = total(), Console(stderr=True)
+    # The terminal echoes Ctrl-C after the bar. If that wrapped, the wrong line would be erased.
+    console.width = max(console.width - len("^C"), 1)
     with progress.Progress(
         *_columns(unit, size),
-        console=Console(stderr=True),
+        console=console,
         transient=True,
         redirect_stdout=False,
         redirect_stderr=False,
