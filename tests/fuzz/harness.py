@@ -2,12 +2,20 @@
 
 import ctypes
 import importlib
+import inspect
 import random
 import sys
-from contextlib import nullcontext
 from pathlib import Path
 
 import atheris
+
+import lexkey
+
+# The kernels report their own branches. These modules of lexkey.store are made to.
+GUIDES = {
+    "tokens": ["page_token", "scan"],
+    "catalog": ["catalog", "check", "layouts", "type_description", "type_restoration"],
+}
 
 poison = ctypes.CDLL(None)["__asan_poison_memory_region"]
 poison.argtypes = ctypes.c_void_p, ctypes.c_size_t
@@ -21,15 +29,24 @@ def fenced(data: bytes) -> bytes:
     return copy
 
 
+def instrument(namespace, module: str) -> None:
+    """Every function and method that `module` defines."""
+    for value in vars(namespace).values():
+        if getattr(value, "__module__", None) != module:
+            continue
+        if inspect.isclass(value):
+            instrument(value, module)
+        elif inspect.isfunction(function := inspect.unwrap(value)):
+            atheris.instrument_func(function)
+
+
 def main(name: str, corpus: str, *options: str) -> None:
-    # The kernels report their own branches, and where they are the target that is enough.
-    is_python = name in ("tokens", "catalog")
-    with atheris.instrument_imports(include=["lexkey"]) if is_python else nullcontext():
-        import lexkey
     assert lexkey.COMPILED
+    for module in GUIDES.get(name, ()):
+        instrument(getattr(lexkey.store, module), f"lexkey.store.{module}")
     target = importlib.import_module(f"fuzz.{name}")
     importlib.import_module("fuzz.twins").fenced = fenced
-    options = [*options, "-max_len=4096", "-timeout=20"]
+    options = [*options, "-max_len=2048", "-len_control=20", "-timeout=20"]
     if all(option.startswith("-") for option in options):
         Path(corpus).mkdir()
         for number, seed in enumerate(target.seeds()):

@@ -50,7 +50,7 @@ def fuzz(target: str, root: Path, arguments: argparse.Namespace) -> bool:
     environment = os.environ | {
         "LD_PRELOAD": str(runtime),
         # CPython never frees some of its own memory; test_leaks.py looks for ours.
-        "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",
+        "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2",
         "PYTHONMALLOC": "malloc",  # Or small objects would share one block, with no fences.
         "PYTHONHASHSEED": "0",
         "PYTHONPATH": os.pathsep.join([str(root), str(HERE.parent)]),

@@ -17,6 +17,7 @@ SCHEMA = {"tenant": str, "n": lexkey.U8}
 db = lexkey.open(":memory:")
 for name in ("j", "k", "l"):
     db.keyspace(name, key=SCHEMA).put_many((key, name.encode()) for key in KEYS)
+keyspace = db["k"]
 # Each row of the selection, by its stored key.
 SELECTED = {b"k\0acme\0" + bytes([n]): (("acme", n), b"k") for n in range(1, 7)}
 SCANS = list(product([False, True], [None, LIMIT]))
@@ -40,7 +41,7 @@ def check(data):
     reverse, limit = SCANS[choice // 2 % len(SCANS)]
     token = rest.decode(errors="surrogateescape") if choice % 2 else forge(rest, reverse)
     try:
-        page = db["k"].scan("acme", 1, 6, reverse=reverse, limit=limit).page(4, token)
+        page = keyspace.scan("acme", 1, 6, reverse=reverse, limit=limit).page(4, token)
     except lexkey.DecodeError:
         assert choice % 2 or len(rest) < 9 or rest[0] != 1 or rest[1] >= 0x80
         return
