@@ -35,8 +35,8 @@ class Ours(Lexkey):
 class Driver:
     """The same documents, with keys that are encoded beforehand and never decoded.
 
-    Reads are snapshot reads. Each batch is a transaction that replaces stored rows, and is
-    acknowledged by a majority.
+    Reads are snapshot reads, and a majority acknowledges writes. Each batch is a transaction that
+    replaces stored rows. A single `put` needs none, since it has no catalog to agree with.
     """
 
     def __init__(self, client):
@@ -91,6 +91,15 @@ class UpsertingDriver(Driver):
         self.rows.bulk_write(writes, ordered=False, session=session)
 
 
+class DecodingDriver(Driver):
+    """Gives the typed keys that a program needs, as lexkey does."""
+
+    pairs = staticmethod(list)
+
+    def scan(self, tenant):
+        return Driver.pairs(super().scan(tenant))
+
+
 def _each(method, arguments, answer):
     def run(_):
         for argument in arguments:
@@ -101,7 +110,7 @@ def _each(method, arguments, answer):
 
 def _races(ours, client, pairs):
     tenants = sorted({key[0] for key, _ in pairs})
-    few = random.Random(1).sample(pairs, 200)
+    few = random.Random(1).sample(pairs, 100)
     stores = {"lexkey": ours, "pymongo": Driver(client)}
 
     @contextmanager
@@ -125,7 +134,8 @@ def _races(ours, client, pairs):
     yield race("put", "call", len(few), writing(put_each, few, stores))
     loaders = stores | {"pymongo upserts": UpsertingDriver(client)}
     yield race("load", "row", len(pairs), writing(lambda i, s: s.load(i), pairs, loaders))
-    scans = {name: _each(store.scan, tenants, store.pairs) for name, store in stores.items()}
+    readers = stores | {"pymongo with KeySchema.unpack": DecodingDriver(client)}
+    scans = {name: _each(store.scan, tenants, store.pairs) for name, store in readers.items()}
     yield race("scan", "row", len(pairs), scans)
     keys = [key for key, _ in few]
     gets = {name: _each(store.get, store.keys(keys), bytes) for name, store in stores.items()}

@@ -186,9 +186,12 @@ def test_the_largest_key_and_value_fit_and_larger_ones_are_refused(replica_set, 
         assert dict(blobs.scan()) == {(key,): value}
 
 
-@pytest.mark.parametrize("document", [{"_id": "6bzz", "v": b""}, {"_id": "6b", "v": "text"}])
+@pytest.mark.parametrize(
+    "document", [{"_id": "6bzz", "v": b""}, {"_id": "6b", "v": 7}, {"_id": "6b"}], ids=str
+)
 def test_a_document_that_is_not_a_row_is_reported(cluster, store, document):
     rows = store.open().keyspace(None, key={"key": bytes})
+    rows.put_many({b"a": b"", b"z": b""})
     cluster.client.spread.lexkey_rows.insert_one(document)
     with pytest.raises(CorruptionError, match=document["_id"]):
         list(rows.scan())

@@ -1,13 +1,15 @@
 """The two collections that make a store. docs/scaling.md describes them, and they never change."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import add, itemgetter, length_hint
+from typing import Any
 
 from pymongo.errors import OperationFailure
 
 from lexkey.backends.mongodb.connection import Connection, Document
 from lexkey.backends.mongodb.failures import NAMESPACE_EXISTS
 from lexkey.backends.settings import Settings
-from lexkey.errors import StoreError, brief
+from lexkey.errors import CorruptionError, StoreError, brief
 
 LAYOUT = 1
 ROWS = "lexkey_rows"
@@ -29,30 +31,47 @@ def in_range(start: bytes, stop: bytes | None) -> Document:
     return {"_id": bounds}
 
 
-def _groups(keys: Iterable[bytes], size_of: Callable[[bytes], int]) -> Iterator[list[bytes]]:
-    """Runs of keys, each within the server's limits on one request: 16 MiB and 100,000 writes."""
-    group: list[bytes] = []
-    size = 0
-    for key in keys:
-        group.append(key)
-        size += size_of(key) + 64
-        if size >= 4 << 20:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group
+def _requests(sizes: Iterable[int]) -> Iterator[slice]:
+    """Runs of items, each within the server's limits on one request: 16 MiB and 100,000 writes."""
+    start = stop = total = 0
+    for stop, size in enumerate(sizes, 1):
+        total += size + 64
+        if total >= 4 << 20:
+            yield slice(start, stop)
+            start, total = stop, 0
+    if total:
+        yield slice(start, stop)
 
 
 def in_lists(keys: Iterable[bytes]) -> list[Document]:
     """Filters that together match these keys, each small enough to send."""
-    storable = (key for key in keys if len(key) <= MAX_KEY_SIZE)
-    return [{"_id": {"$in": list(map(bytes.hex, group))}} for group in _groups(storable, len)]
+    ids = [key.hex() for key in keys if len(key) <= MAX_KEY_SIZE]
+    return [{"_id": {"$in": ids[run]}} for run in _requests(map(len, ids))]
 
 
-def as_documents(rows: Mapping[bytes, bytes]) -> Iterator[list[Document]]:
-    """The rows in key order, in lists that each take one request."""
-    for group in _groups(sorted(rows), lambda key: len(key) + len(rows[key])):
-        yield [{"_id": key.hex(), "v": rows[key]} for key in group]
+def as_documents(keys: Sequence[bytes], values: Sequence[bytes]) -> Iterator[list[Document]]:
+    """The rows, in lists that each take one request."""
+    for run in _requests(map(add, map(len, keys), map(len, values))):
+        rows = zip(keys[run], values[run], strict=True)
+        yield [{"_id": key.hex(), "v": value} for key, value in rows]
+
+
+def _column(documents: list[Document], field: str, read: Callable[[Any], bytes]) -> list[bytes]:
+    rest = iter(documents)
+    try:
+        return list(map(read, map(itemgetter(field), rest)))
+    except (KeyError, TypeError, ValueError):
+        culprit = brief(documents[-1 - length_hint(rest)]["_id"])
+        raise CorruptionError(f"{ROWS} holds a document that is not a row: {culprit}") from None
+
+
+def keys_of(documents: list[Document]) -> list[bytes]:
+    return _column(documents, "_id", bytes.fromhex)
+
+
+def rows_of(documents: list[Document]) -> Iterator[tuple[bytes, bytes]]:
+    # Unlike bytes(), which would make zeros of a number, it refuses every other type.
+    return zip(keys_of(documents), _column(documents, "v", bytes.__bytes__), strict=True)
 
 
 def missing_store(connection: Connection) -> StoreError:

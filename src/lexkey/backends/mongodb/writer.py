@@ -11,10 +11,11 @@ from pymongo.read_concern import ReadConcern
 
 from lexkey.backends.contract import Batch, Writer
 from lexkey.backends.mongodb import failures
-from lexkey.backends.mongodb.connection import POLL_SECONDS, Connection, Document
+from lexkey.backends.mongodb.connection import POLL_SECONDS, Connection
 from lexkey.backends.mongodb.layout import ROWS, as_documents, in_lists, in_range
 from lexkey.backends.mongodb.leases import Leases, Standing
-from lexkey.backends.mongodb.views import Cursor, MongodbView
+from lexkey.backends.mongodb.views import MongodbView
+from lexkey.backends.rows import in_order
 from lexkey.errors import LockedError, StoreError
 
 _T = TypeVar("_T")
@@ -22,11 +23,12 @@ _T = TypeVar("_T")
 
 class MongodbWriter(MongodbView, Writer):
     def __init__(self, connection: Connection, leases: Leases, timeout: float) -> None:
-        super().__init__(connection)
+        self._session = connection.client.start_session(causal_consistency=False)
+        super().__init__(connection.database[ROWS], self._session)
+        self._connection = connection
         self._leases = leases
         self._lease = leases.take()
         self._must_abort = False
-        self._session = connection.client.start_session(causal_consistency=False)
         try:
             self._standing = self._wait_and_begin(timeout)
         except BaseException:
@@ -58,24 +60,22 @@ class MongodbWriter(MongodbView, Writer):
                     "raise the timeout"
                 )
 
-    def _query(self, command: Document) -> Cursor:
-        return self._connection.database.cursor_command(command, session=self._session)
-
     def _run(self, request: Callable[[], _T], *, short: bool = True) -> _T:
         # An error ends the transaction, so nothing can be repeated within it.
         return self._connection.in_time(request) if short else request()
 
     def _write(self, batch: Batch) -> None:
-        rows, session = self._connection.database[ROWS], self._session
+        rows, session = self._rows, self._session
+        keys, values = in_order(batch.puts)
         # Deleting and inserting is several times as fast as upserting. It also always counts as a
         # write, where storing a value that is there already would conflict with nothing.
         doomed = [in_range(*each) for each in batch.ranges]
-        doomed += in_lists(sorted([*batch.deletes, *batch.puts]))
+        doomed += in_lists([*batch.deletes, *keys])
         if doomed:
             rows.bulk_write(list(map(pymongo.DeleteMany, doomed)), session=session)
         # Unordered, so that shards work at once. Given more than one request's worth, the driver
         # would go on after a failure, and report only that the transaction is gone.
-        for documents in as_documents(batch.puts):
+        for documents in as_documents(keys, values):
             rows.insert_many(documents, ordered=False, session=session)
 
     def _commit(self) -> None:
