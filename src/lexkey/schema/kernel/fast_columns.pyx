@@ -14,7 +14,9 @@ from lexkey.schema.kernel.columns_builder cimport (
     Column, finish_column, free_column, is_utf8, put_bool, put_bytes, put_float, put_null,
     put_number, put_reserved, reserve, start_column, zeroed,
 )
-from lexkey.schema.kernel.columns_msgpack cimport MAP, STRING, Item, read_item, skip_item, take
+from lexkey.schema.kernel.columns_msgpack cimport (
+    MAP, STRING, Item, big_endian, read_item, skip_item, take,
+)
 from lexkey.schema.kernel.parts cimport (
     Bytes, Part, find_part, read_content, read_float, read_signed, read_unsigned, skip_prefix,
 )
@@ -149,6 +151,10 @@ cdef class KeyColumns(_Columns):
 
 cdef inline bint take_message(Column* column, Bytes at, Bytes end) except -1:
     cdef Item item
+    # A float 64 for a column of them, as in most time series, only has its bytes reordered.
+    if end - at == 9 and at[0] == 0xCB and column.slot.kind == FLOAT and column.slot.width == 8:
+        put_number(column, big_endian(at + 1, 8))
+        return True
     return read_item(at, end, &item) == end and take(column, &item)
 
 
