@@ -1,16 +1,16 @@
 """A keyspace on a two-shard cluster, beside the bare driver with the same guarantees.
 
-    python benchmarks/mongodb.py [ROWS]
-
 It starts the cluster on loopback, and needs `mongod` and `mongos` on PATH.
 """
 
+import argparse
 import random
 import sys
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 
+import timing
 from pymongo import MongoClient, ReplaceOne, WriteConcern
 from pymongo.read_concern import ReadConcern
 from readings import KEY, Lexkey, readings
@@ -152,13 +152,23 @@ def results(rows):
             yield from _races(Ours(db), client, pairs)
 
 
-if __name__ == "__main__":
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=50_000, help="at least 100")
+    parser.add_argument("--rounds", type=int, default=timing.ROUNDS)
+    args = parser.parse_args()
+    if args.rows < 100 or args.rounds < 1:
+        parser.error("--rows is at least 100, and --rounds at least 1")
     if not is_installed():
         raise SystemExit(HOW_TO_INSTALL)
-    for job, unit, costs in results(int(sys.argv[1]) if sys.argv[1:] else 50_000):
+    timing.ROUNDS = args.rounds
+    print("| Job | lexkey, µs | Peer | Peer, µs | Times as fast |\n|---|---|---|---|---|")
+    for job, unit, costs in results(args.rows):
         ours = costs.pop("lexkey")
-        print(f"{job}: {ours / 1000:,.1f} µs a {unit}")
         for peer, cost in costs.items():
-            print(
-                f"    {cost / ours:.2f} of the rate of {peer} ({cost / 1000:,.1f} µs)", flush=True
-            )
+            cells = f"{ours / 1000:,.1f} | {peer} | {cost / 1000:,.1f} | {cost / ours:.2f}"
+            print(f"| {job}, a {unit} | {cells} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,4 @@
-"""Killed primaries, broken connections and the server's limits."""
+"""Killed primaries, moved ranges, broken connections and the server's limits."""
 
 import itertools
 import time
@@ -41,10 +41,8 @@ class Ledger:
         return count
 
 
-def test_a_killed_primary_loses_and_repeats_nothing(servers):
-    # The shard that fails has the catalog, the leases and the counters, and coordinates commits.
-    cluster = servers.cluster(members=(3, 1))
-    cluster.spread("shop", [b"orders"])
+def check_writers_and_a_scan_outlast(event, cluster, name):
+    """No acknowledged entry is lost, torn or repeated, and a scan begun before it ends whole."""
     stop, acknowledged = Event(), {tenant: [] for tenant in ("acme", "bolt", "cog")}
 
     def write(tenant):
@@ -61,7 +59,8 @@ def test_a_killed_primary_loses_and_repeats_nothing(servers):
             "the writers",
         )
 
-    with lexkey.open(cluster.url("shop"), timeout=90) as db, ThreadPoolExecutor(3) as pool:
+    cluster.spread(name, [b"orders"])
+    with lexkey.open(cluster.url(name), timeout=90) as db, ThreadPoolExecutor(3) as pool:
         ledgers = {tenant: Ledger(db, tenant) for tenant in acknowledged}
         numbers = db.keyspace("numbers", key={"n": int})
         numbers.put_many((n, b"") for n in range(12_000))
@@ -70,7 +69,7 @@ def test_a_killed_primary_loses_and_repeats_nothing(servers):
         writers = [pool.submit(write, tenant) for tenant in ledgers]
         try:
             wait_for_writes(writers)
-            cluster.shards[0].primary().kill()
+            event()
             scanned += scan
             wait_for_writes(writers)
         finally:
@@ -80,7 +79,24 @@ def test_a_killed_primary_loses_and_repeats_nothing(servers):
         for tenant, ledger in ledgers.items():
             assert acknowledged[tenant] == list(range(1, ledger.entries() + 1))
         assert scanned == [(n,) for n in range(12_000)]
-        assert all(cluster.rows_by_shard("shop"))
+        assert all(cluster.rows_by_shard(name))
+
+
+def test_a_killed_primary_loses_and_repeats_nothing(servers, name):
+    # The shard that fails has the catalog, the leases and the counters, and coordinates commits.
+    cluster = servers.cluster(members=(3, 1))
+    check_writers_and_a_scan_outlast(lambda: cluster.shards[0].primary().kill(), cluster, name)
+
+
+def test_a_range_that_moves_between_shards_loses_and_repeats_nothing(cluster, name):
+    def move():
+        counts_and_numbers = {"min": {"_id": b"c".hex()}, "max": {"_id": b"orders".hex()}}
+        cluster.client.admin.command(
+            "moveRange", f"{name}.lexkey_rows", toShard="shard1", **counts_and_numbers
+        )
+
+    check_writers_and_a_scan_outlast(move, cluster, name)
+    assert cluster.rows_by_shard(name)[1] > 12_000
 
 
 @pytest.fixture

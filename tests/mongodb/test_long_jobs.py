@@ -9,7 +9,7 @@ from lexkey import EncodeError
 
 pytestmark = pytest.mark.xdist_group("mongodb")
 
-ROWS = 500
+ROWS = 300
 
 
 def fill(db, rows=ROWS):

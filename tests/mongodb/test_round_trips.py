@@ -46,6 +46,7 @@ def test_bulk_calls_take_a_request_for_each_batch(store, commands):
         "index scan": 6,
         "delete_range": 5,
     }
+    assert requests(db.check, []) < ROWS / 50
 
 
 @pytest.fixture

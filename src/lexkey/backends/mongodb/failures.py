@@ -82,7 +82,8 @@ def translate(error: Exception) -> LexKeyError:
     if error.timeout:
         return StoreError(f"MongoDB did not answer within the timeout: {cause}")
     if not is_rolled_back(error):
-        return StoreError(f"mongodb: {cause}")
+        is_cut_off = isinstance(error, ConnectionFailure)
+        return StoreError(f"{'cannot reach MongoDB' if is_cut_off else 'mongodb'}: {cause}")
     if code == WRITE_CONFLICT:
         return conflict()
     if code in _TRANSACTION_GONE:
