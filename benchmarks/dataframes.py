@@ -8,7 +8,7 @@ from functools import partial
 import msgspec
 import pyarrow as pa
 from peers import ENGINES, new_lexkey
-from timing import Contender, race
+from timing import Contender, Result, race
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
 SCHEMA = pa.schema(
@@ -80,7 +80,10 @@ def contents(data):
 def exports(job, define, from_rows, data, engine):
     with empty(define, engine) as readings:
         readings.put_arrow(data)
-        ways = {engine: lambda _: readings.scan().to_arrow(), "rows": lambda _: from_rows(readings)}
+        ways = {
+            engine: lambda _: readings.scan().to_arrow(),
+            f"{engine} from rows": lambda _: from_rows(readings),
+        }
         contenders = {
             name: Contender(way, answer=lambda _, result: contents(result))
             for name, way in ways.items()
@@ -89,7 +92,10 @@ def exports(job, define, from_rows, data, engine):
 
 
 def imports(job, define, put_rows, data, engine):
-    ways = {engine: lambda readings: readings.put_arrow(data), "rows": partial(put_rows, data)}
+    ways = {
+        engine: lambda readings: readings.put_arrow(data),
+        f"{engine} from rows": partial(put_rows, data),
+    }
     contenders = {
         name: Contender(
             way,
@@ -102,7 +108,6 @@ def imports(job, define, put_rows, data, engine):
 
 
 def results(rows):
-    """Each job once for each engine, whose own rows are the peer called `rows`."""
     data = series(rows)
     for measure, job, define, through_rows in [
         (exports, "to_arrow, keyspace", keyspace, table_of_pairs),
@@ -110,5 +115,7 @@ def results(rows):
         (imports, "put_arrow, keyspace", keyspace, put_pairs),
         (imports, "put_arrow, table", table, put_records),
     ]:
+        costs = {}
         for engine in ENGINES:
-            yield measure(job, define, through_rows, data, engine)
+            costs |= measure(job, define, through_rows, data, engine).costs
+        yield Result(job, "row", costs)

@@ -91,6 +91,8 @@ def results(count):
         query = "SELECT * FROM orders INDEXED BY by_customer WHERE tenant = ? AND customer = ?"
         queries["sqlite3"] = asking(lambda group: execute(query, group).fetchall(), groups)
         lookup = "SELECT * FROM orders WHERE receipt = ?"
-        lookups["sqlite3"] = asking(lambda key: execute(lookup, key).fetchone(), some_receipts, tuple)
+        lookups["sqlite3"] = asking(
+            lambda key: execute(lookup, key).fetchone(), some_receipts, tuple
+        )
         yield race("index query of 200 rows", "row", count, queries)
         yield race("unique index get", "call", len(some_receipts), lookups)

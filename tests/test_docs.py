@@ -55,7 +55,9 @@ def test_a_pages_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in TEXTS["README.md"]] == []
+    assert [
+        page.name for page in PAGES[1:] if f"(docs/{page.name})" not in TEXTS["README.md"]
+    ] == []
 
 
 def test_the_reference_has_every_public_name():

@@ -19,6 +19,8 @@ _Value = TypeVar("_Value")
 Decode = Callable[[View, list[bytes], list[bytes]], list[Any]]
 """Turns a chunk of walked keys and values into what a scan yields."""
 
+_COLUMN_ROWS = 2048  # Columns make no object for each row, so larger chunks pay.
+
 
 class Page(NamedTuple, Generic[_Item]):
     """Some rows of a scan, and the token for the rows after them: None if there are no more."""
@@ -84,9 +86,11 @@ class Scan(Generic[_Item, _Value]):
         return _Pass(self._source, self._scope, self._selected.stop)
 
     def _walk(
-        self, view: View, selected: ByteRange, limit: int | None, with_values: bool
+        self, view: View, selected: ByteRange, limit: int | None, with_values: bool, least: int = 0
     ) -> Iterator[tuple[list[bytes], list[bytes]]]:
         first, largest = self._session.backend.chunk_rows
+        if least > largest:
+            first = largest = least
         return walk(
             view,
             *selected,
@@ -96,7 +100,7 @@ class Scan(Generic[_Item, _Value]):
             chunk_rows=(first if limit is None else largest, largest),
         )
 
-    def _iterate(self, decode: Decode, with_values: bool = True) -> Iteration:
+    def _iterate(self, decode: Decode, with_values: bool = True, least: int = 0) -> Iteration:
         moment = self._begin()
         scope, handle = moment.scope, self._session.handle
 
@@ -105,7 +109,7 @@ class Scan(Generic[_Item, _Value]):
         def chunks() -> Chunks:
             try:
                 yield []
-                rows = self._walk(moment.view, self._selected, self._limit, with_values)
+                rows = self._walk(moment.view, self._selected, self._limit, with_values, least)
                 while True:
                     handle.check_open()
                     if scope is not None:
@@ -147,7 +151,8 @@ class Scan(Generic[_Item, _Value]):
             row_keys = self._source.row_keys(keys, values)
             return [(row_keys, self._source.row_values(view, row_keys, values))]
 
-        return self._iterate(stored)
+        # Only a chunk's own bytes are bounded, and not those of the rows that it points to.
+        return self._iterate(stored, least=_COLUMN_ROWS if self._source.reads_only_its_range else 0)
 
     def _take(
         self, selected: ByteRange, count: int, *, peek: bool

@@ -11,9 +11,7 @@ from lexkey.errors import DecodeError, EncodeError, brief, described
 from lexkey.schema.foreign_scalars import to_builtin
 from lexkey.store.equality import attribute_names, is_same
 from lexkey.store.kernel import RoundTrips
-from lexkey.store.type_description import Description, parts_of, type_text
-
-MAX_NESTING = 100
+from lexkey.store.type_description import MAX_NESTING, Description, parts_of, type_text
 
 RAW_BYTES: Description = {"type": "bytes"}
 
