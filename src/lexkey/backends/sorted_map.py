@@ -114,15 +114,15 @@ class SortedMap(ReadableMap[_V]):
             if self._runs:
                 self._settle()
             for view in views:
+                # No `if` ends this loop: on CPython 3.13, Ctrl-C there would skip the unlock.
                 for key in changes:
-                    if key not in view.replaced:
-                        view.replaced[key] = self._values.get(key, ABSENT)
+                    view.replaced.setdefault(key, self._values.get(key, ABSENT))
             self._values.update(changes if type(changes) is dict else changes.items())
 
     def remove(self, keys: Iterable[bytes]) -> None:
         with self.lock:
             self._settle()
-            present = [key for key in keys if key in self._values]
+            present = list(filter(self._values.__contains__, keys))
             self._removed.update(present)
             self.update(dict.fromkeys(present, ABSENT))
             self._sweep()
