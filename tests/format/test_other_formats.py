@@ -37,6 +37,24 @@ def test_a_damaged_marker_is_refused(marker):
         lexkey.Database(format1.holding(format1.stored_rows() | {MARKER: marker}))
 
 
+@pytest.mark.parametrize(
+    ("sound", "damaged"),
+    [
+        *((b'"fields":["at"', b'"fields":[' + name) for name in (b"0", b"0.5", b"null", b"true")),
+        (b'{"type":"date"}', b'{"type":"date","calendar":"julian"}'),
+        (b'{"type":"date"}', b'{"type":"recursion","depth":-1}'),
+    ],
+)
+def test_a_malformed_type_description_is_refused_before_any_row_is_read(sound, damaged):
+    rows = format1.stored_rows()
+    entry = b"\0lexkey\0name\0kinds"
+    rows[entry] = rows[entry].replace(sound, damaged)
+    with lexkey.Database(format1.holding(rows)) as db:
+        with pytest.raises(CorruptionError, match="entry for 'kinds' is damaged"):
+            db["kinds"]
+        assert len(db.check()) == 1
+
+
 def test_an_entry_with_an_unknown_member_is_refused_and_the_others_still_open():
     rows = format1.stored_rows()
     entry = b"\0lexkey\0name\0widths"

@@ -40,6 +40,8 @@ PIECES = [node[place] for node, place in _KNOWN]
 ODDITIES = [
     *(*KINDS, *SCALARS, *({"type": name} for name in SCALARS)),
     *(None, True, False, 0, -1, 1, 2**20, 2**63, 0.5, [], {}),
+    *("__dict__", "__weakref__", "__slots__", "__struct_fields__", "__post_init__", "__hash__"),
+    *("__struct_encode_fields__", "__struct_config__", "__msgspec_cache__", "__annotations__"),
     *("", "a.b", "__class__", "\0", "é", "(", {"type": "recursion", "depth": 0}),
 ]
 

@@ -1,7 +1,7 @@
 """A catalogued type description back to an annotation, without the user's classes."""
 
 import typing
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -19,8 +19,31 @@ _CONTAINERS: dict[str, Any] = {
 }
 
 
+class _WellFormed(msgspec.Struct, forbid_unknown_fields=True):
+    """What a description may hold. A field name that is not text would crash msgspec later."""
+
+    type: str
+    of: "list[_WellFormed]" = []
+    fields: list[str] = []
+    optional: list[str] = []
+    tag: tuple[str, str | int] = ("", "")
+    values: list[Any] = []
+    depth: Annotated[int, msgspec.Meta(ge=0)] = 0
+    kind: str = ""
+    gt: float = 0
+    ge: float = 0
+    lt: float = 0
+    le: float = 0
+    multiple_of: float = 0
+    min_length: int = 0
+    max_length: int = 0
+    pattern: str = ""
+    tz: bool = False
+
+
 def restore(description: Description) -> Any:
     """Enums become their values, and objects dicts; a frozen Struct where a dict cannot serve."""
+    msgspec.convert(description, _WellFormed)
     return _restore(description, [], hashable=False)
 
 
