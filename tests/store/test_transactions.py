@@ -179,3 +179,16 @@ def test_a_scan_made_earlier_reads_in_the_block_where_it_is_used(db, numbers):
         on_another_thread(numbers.delete, 2)
         assert scan.count() == 9
     assert scan.count() == 8
+
+
+def test_an_open_scan_keeps_the_rows_of_ranges_deleted_after_it_began(db):
+    numbers = db.keyspace("numbers", key={"n": int}, value=int)
+    numbers.put_many((n, n) for n in range(300))
+    with db.transaction():
+        numbers.delete_range((), 0, 9)
+        earlier = numbers.scan().iter_values()
+        numbers.delete_range((), 100, 199)
+        later = numbers.scan().iter_values()
+        numbers.delete_range((), 5, 250)
+        assert list(earlier) == list(range(10, 300))
+        assert list(later) == [*range(10, 100), *range(200, 300)]

@@ -1,17 +1,17 @@
-"""Owns a backend, so that no adapter has to: closing, forking, exiting and error translation."""
+"""Owns a backend, so that no adapter has to: calling it, closing it and translating its errors."""
 
-import atexit
 import contextlib
-import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
-from lexkey.backends.contract import Backend, Batch, Chunk, View, Writer, is_empty
+from lexkey.backends.contract import Backend, View
 from lexkey.backends.gate import Gate
+from lexkey.backends.guarded_view import GuardedView
 from lexkey.backends.kernel import Guard
+from lexkey.backends.process_hooks import open_handles
 from lexkey.backends.weak_group import WeakGroup
-from lexkey.errors import ClosedError, LexKeyError, TransactionError
+from lexkey.errors import ClosedError, LexKeyError
 
 _T = TypeVar("_T")
 
@@ -35,7 +35,7 @@ class Handle(Guard):
         self._views: WeakGroup[GuardedView] = WeakGroup()
         self._closing = threading.RLock()
         self._released = False
-        _open_handles.add(self)
+        open_handles.add(self)
 
     def translated(self, error: Exception) -> Exception:
         if isinstance(error, LexKeyError | MemoryError):
@@ -47,12 +47,12 @@ class Handle(Guard):
         translated.__cause__ = error
         return translated
 
-    def _guard(self, open_view: Callable[..., View], *arguments: Any) -> "GuardedView":
+    def _guard(self, open_view: Callable[..., View], *arguments: Any) -> GuardedView:
         view = GuardedView(self, open_view(*arguments))
         self._views.add(view)
         return view
 
-    def snapshot(self, stop: bytes | None = None) -> "GuardedView":
+    def snapshot(self, stop: bytes | None = None) -> GuardedView:
         return self.call(self._guard, self.backend.snapshot, stop)
 
     def glance(self, work: Callable[[View], _T]) -> _T:
@@ -67,7 +67,7 @@ class Handle(Guard):
         finally:
             view.close()
 
-    def begin(self) -> "GuardedView":
+    def begin(self) -> GuardedView:
         return self.call(self._guard, self.backend.begin)
 
     def _refuse(self, reason: str) -> None:
@@ -108,109 +108,3 @@ class Handle(Guard):
         if not self._released:
             self._released = True
             self.backend.abandon()
-
-
-class GuardedView(Writer):
-    """An adapter's view, made safe to share between threads and to use after it is closed."""
-
-    def __init__(self, handle: Handle, view: View) -> None:
-        self._handle = handle
-        self._view: View | None = view
-        self._lock = threading.RLock()
-
-    def _call(self, method: str, *arguments: Any) -> Any:
-        handle = self._handle
-        with handle.gate.lane.lock, self._lock:
-            if handle.closed_because is not None:
-                raise ClosedError(handle.closed_because)
-            if self._view is None:
-                raise TransactionError("the transaction or snapshot has ended")
-            try:
-                return getattr(self._view, method)(*arguments)
-            except Exception as error:
-                raise handle.translated(error)  # noqa: B904
-
-    def get(self, key: bytes) -> bytes | None:
-        value: bytes | None = self._call("get", key)
-        return value
-
-    def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        return self._call("get_many", keys) if keys else []
-
-    def read(
-        self, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool
-    ) -> Chunk:
-        if limit < 1 or is_empty(start, stop):
-            return [], [], False
-        chunk: Chunk = self._call("read", start, stop, reverse, limit, with_values)
-        return chunk
-
-    def count(self, start: bytes, stop: bytes | None) -> int:
-        return 0 if is_empty(start, stop) else self._call("count", start, stop)
-
-    def commit(self, batch: Batch) -> None:
-        self._call("commit", batch)
-
-    def release(self) -> None:
-        view, self._view = self._view, None
-        if view is not None:
-            view.close()
-
-    def close(self) -> None:
-        if self._view is None:
-            return
-        handle = self._handle
-        with handle.gate.lane.lock, self._lock:
-            # Once the handle is closing, it frees its views itself.
-            if handle.closed_because is None:
-                try:
-                    self.release()
-                except Exception as error:
-                    raise handle.translated(error)  # noqa: B904
-
-
-_open_handles: WeakGroup[Handle] = WeakGroup()
-_forking = threading.RLock()
-_shut_for_fork: list[Handle] = []
-
-
-@atexit.register
-def _close_all() -> None:
-    # Daemon threads still run now. They must get errors before the engines are unloaded.
-    with contextlib.ExitStack() as stack:
-        for handle in _open_handles.members():
-            stack.callback(handle.close)
-
-
-def _reopen_gates() -> None:
-    while _shut_for_fork:
-        _shut_for_fork.pop().gate.reopen()
-
-
-def _before_fork() -> None:
-    """Wait until no other thread is inside an engine, so that the child inherits a sound one."""
-    _forking.acquire()
-    while True:
-        _shut_for_fork[:] = _open_handles.members()
-        if all(handle.gate.shut(wait=0.5) for handle in _shut_for_fork):
-            return
-        _reopen_gates()  # The thread that we wait for may itself wait at a gate that we hold.
-
-
-def _after_fork_in_parent() -> None:
-    _reopen_gates()
-    _forking.release()
-
-
-def _after_fork_in_child() -> None:
-    _after_fork_in_parent()
-    for handle in _open_handles.members():
-        handle.abandon()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork,
-        after_in_parent=_after_fork_in_parent,
-        after_in_child=_after_fork_in_child,
-    )

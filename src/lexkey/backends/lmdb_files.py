@@ -65,7 +65,7 @@ class DataFile:
         from lmdb.verify import VerifyError, verify
 
         try:
-            problems = verify(str(self._path))
+            problems = verify(str(self._path))  # type: ignore[no-untyped-call]
         except VerifyError as error:
             problems = [str(error)]
         if problems:

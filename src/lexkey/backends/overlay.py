@@ -22,7 +22,7 @@ class Overlay(View):
     def _buffered(self, key: bytes) -> bytes | None:
         """What the changes make of `key`, or `ABSENT` if they leave it alone."""
         value = self._writes.get(key)
-        if value is ABSENT and self._deleted.starts and self._deleted.covers(key):
+        if value is ABSENT and self._deleted.ends and self._deleted.covers(key):
             return None
         return value
 
@@ -31,7 +31,7 @@ class Overlay(View):
         return self._stored.get(key) if value is ABSENT else value
 
     def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        values = list(map(self._buffered if self._deleted.starts else self._writes.get, keys))
+        values = list(map(self._buffered if self._deleted.ends else self._writes.get, keys))
         if values.count(ABSENT) == len(keys):
             return self._stored.get_many(keys)
         unknown = [key for key, value in zip(keys, values, strict=True) if value is ABSENT]

@@ -1,17 +1,22 @@
-"""Many rows to be written. Hashing them into dicts would cost more than the engine does."""
+"""Rows on their way to a commit."""
 
 from bisect import bisect_left
 from collections.abc import ItemsView, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-from lexkey.backends.kernel import sort_rows
+from lexkey.backends.contract import Backend
+from lexkey.backends.kernel import longest, sort_rows
+from lexkey.errors import EncodeError
 
 _MANY = 256
 
 
 class SortedRows(Mapping[bytes, bytes]):
-    """A mapping kept as two lists in key order. The last of equal keys wins."""
+    """A mapping kept as two lists in key order. The last of equal keys wins.
+
+    Hashing many rows into a dict would cost more than the engine takes to store them.
+    """
 
     def __init__(self, keys: list[bytes], values: list[bytes]) -> None:
         self.columns = sort_rows(keys, values)
@@ -67,3 +72,18 @@ def in_order(rows: Mapping[bytes, bytes]) -> tuple[list[bytes], list[bytes]]:
     if type(rows) is SortedRows:
         return rows.columns
     return sort_rows(list(rows), list(rows.values()))
+
+
+def check_sizes(backend: Backend, rows: Mapping[bytes, bytes], owner: str) -> None:
+    """Raise `EncodeError`, naming `owner`, if the engine cannot hold one of the rows."""
+    if (size := longest(rows)) > backend.max_key_size:
+        part, limit = "key", backend.max_key_size
+    elif (size := longest(rows.values())) > backend.max_value_size:
+        part, limit = "value", backend.max_value_size
+    elif backend.min_key_size and b"" in rows:
+        raise EncodeError(f"{owner}: {backend.engine} cannot store a key of 0 bytes")
+    else:
+        return
+    raise EncodeError(
+        f"{owner}: a {part} of {size} bytes is over {backend.engine}'s limit of {limit} bytes"
+    )

@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from lexkey.backends.contract import Batch, View, is_empty
-from lexkey.backends.handle import GuardedView, Handle
-from lexkey.backends.kernel import longest
+from lexkey.backends.guarded_view import GuardedView
+from lexkey.backends.handle import Handle
 from lexkey.backends.overlay import Overlay
 from lexkey.backends.range_set import RangeSet
+from lexkey.backends.rows import check_sizes
 from lexkey.backends.sorted_map import ABSENT, SortedMap
+from lexkey.backends.weak_group import WeakGroup
 from lexkey.backends.writer_lock import WriterLock
-from lexkey.errors import EncodeError, ReadOnlyError
+from lexkey.errors import ReadOnlyError
 
 _T = TypeVar("_T")
 
@@ -30,6 +32,7 @@ class Transaction(Overlay):
         self._holder: list[bool] = []
         self._writes = SortedMap()
         self._deleted = RangeSet()
+        self._sharing_deleted: WeakGroup[Overlay] = WeakGroup()
         self._has_deletes = False
         self._remembered: dict[bytes, bytes | None] = {}
 
@@ -51,46 +54,45 @@ class Transaction(Overlay):
         self._handle.check_open()
         return self._remembered[key]
 
-    def _too_large(self, what: str, size: int, limit: int) -> EncodeError:
-        return EncodeError(
-            f"{what} of {size} bytes is over {self.backend.engine}'s limit of {limit} bytes"
-        )
-
     def put_many(self, rows: Mapping[bytes, bytes], owner: str) -> None:
         """Write all the rows. If one is too large, name `owner` and write none."""
-        backend = self.backend
-        if (size := longest(rows)) > backend.max_key_size:
-            raise self._too_large(f"{owner}: a key", size, backend.max_key_size)
-        if (size := longest(rows.values())) > backend.max_value_size:
-            raise self._too_large(f"{owner}: a value", size, backend.max_value_size)
-        if backend.min_key_size and b"" in rows:
-            raise EncodeError(f"{owner}: {backend.engine} cannot store a key of 0 bytes")
+        check_sizes(self.backend, rows, owner)
         self._writes.update(rows)
 
     def delete_many(self, keys: Iterable[bytes]) -> None:
         self._has_deletes = True
         self._writes.update(dict.fromkeys(keys))
 
+    def _own_deleted(self) -> RangeSet:
+        """The deleted ranges, safe to change: they are copied if a frozen view still reads them."""
+        if self._sharing_deleted.members():
+            self._deleted = self._deleted.copy()
+            self._sharing_deleted = WeakGroup()
+        return self._deleted
+
     def delete_range(self, start: bytes, stop: bytes | None) -> None:
         if stop is None:
             last, _, _ = self.read(start, None, True, 1, False)
             stop = last[0] + b"\0" if last else start
         if not is_empty(start, stop):
-            self._deleted = self._deleted.including(start, stop)
+            self._own_deleted().add(start, stop)
             self._writes.remove(list(self._writes.keys(start, stop, False)))
 
     def frozen(self) -> View:
         """What this transaction sees now, whatever it writes later."""
-        return Overlay(self._stored, self._writes.view(), self._deleted)
+        view = Overlay(self._stored, self._writes.view(), self._deleted)
+        self._sharing_deleted.add(view)
+        return view
 
     def attempt(self, work: Callable[["Transaction"], _T]) -> _T:
         """Run `work`, and undo its changes if it raises."""
-        before, deleted = self._writes.view(), self._deleted
+        before, additions = self._writes.view(), self._deleted.additions()
         try:
             return work(self)
         except BaseException:
             self._writes.restore(before)
-            self._deleted = deleted
+            if self._deleted.additions() > additions:
+                self._own_deleted().undo(additions)
             raise
         finally:
             before.close()
@@ -98,7 +100,7 @@ class Transaction(Overlay):
     def commit(self) -> None:
         self._handle.check_open()
         writes = self._writes.contents()
-        if not writes and not self._deleted.starts:
+        if not writes and not self._deleted.ends:
             return
         deletes = []
         if self._has_deletes:
@@ -106,7 +108,7 @@ class Transaction(Overlay):
             writes = {key: value for key, value in writes.items() if value is not None}
         self._stored.commit(
             Batch(
-                ranges=list(zip(*self._deleted, strict=True)) if self._deleted.starts else (),
+                ranges=self._deleted.ranges(),
                 deletes=deletes,
                 puts=writes,  # type: ignore[arg-type]
                 exclusive=self.exclusive,

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
-from lexkey.backends.rows import as_rows
+from lexkey.backends.contract import Batch
+from lexkey.backends.rows import as_rows, check_sizes
 from lexkey.backends.transaction import Transaction
 from lexkey.errors import EncodeError
 from lexkey.store.arguments import in_batches
@@ -34,12 +35,18 @@ class Keyspace(Collection[tuple[tuple[Any, ...], _Value], _Value]):
     def _put(self, rows: Mapping[bytes, bytes]) -> None:
         if MARKER_KEY in rows:
             raise EncodeError(f"the key {MARKER_KEY.hex()} is reserved: it marks a named store")
-        self._session.write(
-            lambda transaction: transaction.put_many(
-                rows, self._binding.for_write(transaction)[0].owner
-            ),
-            is_one_step=True,
-        )
+        binding, session = self._binding, self._session
+        layout = binding.current[0]
+        if rows and not session.scopes:
+            check_sizes(session.backend, rows, layout.owner)
+            if session.write_blind(Batch(puts=rows), binding.entry_key, layout.stored):
+                return
+
+        def put(transaction: Transaction) -> None:
+            binding.for_write(transaction)
+            transaction.put_many(rows, layout.owner)
+
+        session.write(put, is_one_step=True)
 
     def put(self, key: Any, value: _Value) -> None:
         """Store a value, in place of any that the key has."""

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from threading import current_thread
 from typing import TypeVar
 
-from lexkey.backends.contract import View
+from lexkey.backends.blind_write import write_if
+from lexkey.backends.contract import Batch, View
 from lexkey.backends.handle import Handle, Revocable
 from lexkey.backends.transaction import Transaction
 from lexkey.backends.weak_group import WeakGroup
@@ -120,6 +121,10 @@ class Session:
         finally:
             if transaction.exclusive:
                 self.epoch = object()
+
+    def write_blind(self, batch: Batch, key: bytes, expected: bytes | None) -> bool:
+        """Outside any block, commit a batch if `key` has that value. If False, use `write`."""
+        return write_if(self.handle, self._writer_lock, batch, key, expected)
 
     def _commit(self, work: Callable[[Transaction], _T]) -> _T:
         transaction = self.new_transaction()

@@ -1,0 +1,70 @@
+"""An adapter's view, as the rest of lexkey gets it."""
+
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from lexkey.backends.contract import Batch, Chunk, View, Writer, is_empty
+from lexkey.errors import ClosedError, TransactionError
+
+if TYPE_CHECKING:
+    from lexkey.backends.handle import Handle
+
+
+class GuardedView(Writer):
+    """It is safe to share between threads and to use after it is closed."""
+
+    def __init__(self, handle: "Handle", view: View) -> None:
+        self._handle = handle
+        self._view: View | None = view
+        self._lock = threading.RLock()
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        handle = self._handle
+        with handle.gate.lane.lock, self._lock:
+            if handle.closed_because is not None:
+                raise ClosedError(handle.closed_because)
+            if self._view is None:
+                raise TransactionError("the transaction or snapshot has ended")
+            try:
+                return getattr(self._view, method)(*arguments)
+            except Exception as error:
+                raise handle.translated(error)  # noqa: B904
+
+    def get(self, key: bytes) -> bytes | None:
+        value: bytes | None = self._call("get", key)
+        return value
+
+    def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        return self._call("get_many", keys) if keys else []
+
+    def read(
+        self, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool
+    ) -> Chunk:
+        if limit < 1 or is_empty(start, stop):
+            return [], [], False
+        chunk: Chunk = self._call("read", start, stop, reverse, limit, with_values)
+        return chunk
+
+    def count(self, start: bytes, stop: bytes | None) -> int:
+        return 0 if is_empty(start, stop) else self._call("count", start, stop)
+
+    def commit(self, batch: Batch) -> None:
+        self._call("commit", batch)
+
+    def release(self) -> None:
+        view, self._view = self._view, None
+        if view is not None:
+            view.close()
+
+    def close(self) -> None:
+        if self._view is None:
+            return
+        handle = self._handle
+        with handle.gate.lane.lock, self._lock:
+            # Once the handle is closing, it frees its views itself.
+            if handle.closed_because is None:
+                try:
+                    self.release()
+                except Exception as error:
+                    raise handle.translated(error)  # noqa: B904
