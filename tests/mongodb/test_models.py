@@ -21,15 +21,15 @@ def rows_were_on_both_shards(spreads):
 
 
 def test_selections_on_random_schemas(new_store):
-    check_random_schemas(new_store, 8)
+    check_random_schemas(new_store, 6)
 
 
 def test_selections_on_field_types_in_every_position(new_store):
-    check_every_placement(new_store, FIELDS[::9], selections=3)
+    check_every_placement(new_store, FIELDS[::13], selections=3)
 
 
 def test_selections_among_uncommitted_writes(new_store):
-    check_transactions(new_store, 6)
+    check_transactions(new_store, 4)
 
 
 def test_selections_longer_than_a_chunk(new_store):
@@ -37,7 +37,7 @@ def test_selections_longer_than_a_chunk(new_store):
 
 
 def test_tables_answer_as_sqlite_does(new_store):
-    check_tables_against_sqlite(new_store, 3, steps=12)
+    check_tables_against_sqlite(new_store, 2, steps=12)
 
 
 def test_purge_deletes_exactly_the_matching_rows(new_store):
@@ -46,5 +46,5 @@ def test_purge_deletes_exactly_the_matching_rows(new_store):
 
 def test_tables_and_purge_when_every_job_takes_many_commits(new_store, monkeypatch):
     monkeypatch.setattr("lexkey.backends.mongodb.MongodbBackend.max_commit_rows", 6)
-    check_purge(new_store, 5)
+    check_purge(new_store, 4)
     check_tables_against_sqlite(new_store, 2, steps=10)

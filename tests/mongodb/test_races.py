@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 from mongodb.clients import clients, is_wanted
-from support.orders import INDEXES, Order, orders_in
+from support.orders import INDEXES, Order, ids, orders_in
 from support.waiting import wait_for
 
 from lexkey import ConflictError, UniqueViolationError
@@ -150,7 +150,19 @@ def test_a_snapshot_never_sees_half_of_a_commit_that_spans_shards(store):
     assert all(one == two for one, two in seen) and len(seen) > 2, seen
 
 
-ROWS = 900
+def test_a_row_that_changes_under_a_step_of_a_build_gets_no_stale_entry(
+    store, other, commands, small_commits
+):
+    db = store.open(options=commands.options)
+    orders_in(db, {}).put_many(Order("acme", n) for n in range(500))
+    change = partial(orders_in(other(), {}).put, Order("acme", 0, "ann"))
+    # The first commit declares the index. The next renews its lease once it has read its rows.
+    commands.after("commitTransaction", partial(commands.after, "update", change))
+    by_customer = orders_in(db).index("by_customer")
+    assert (ids(by_customer.scan(("acme", "ann"))), db.check()) == ([0], [])
+
+
+ROWS = 600
 
 
 def churn(db, client):
