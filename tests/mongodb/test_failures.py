@@ -191,8 +191,8 @@ def test_a_transaction_too_large_for_the_cache_is_refused_whole(replica_set, nam
         assert dict(blobs.scan()) == {(1,): b"still usable"}
 
 
-def test_the_largest_key_and_value_fit_and_larger_ones_are_refused(replica_set, name):
-    with lexkey.open(replica_set.url(name)) as db:
+def test_the_largest_key_and_value_fit_and_larger_ones_are_refused(servers):
+    with lexkey.open(servers.replica_set(cache_gb=2).url("shop")) as db:
         blobs = db.keyspace(None, key={"key": bytes})
         key, value = bytes(db.max_key_size), bytes(15 << 20)
         blobs[key] = value

@@ -134,7 +134,7 @@ class Servers(ExitStack):
         self._ports = set()
         return self
 
-    def _start(self, program, *arguments):
+    def _start(self, program, *arguments, cache_gb=0.25):
         while (port := free_port()) in self._ports:
             pass
         self._ports.add(port)
@@ -143,7 +143,7 @@ class Servers(ExitStack):
         command = [program, "--bind_ip", "127.0.0.1", "--port", str(port), "--nounixsocket"]
         command += ["--setParameter", "diagnosticDataCollectionEnabled=false", *arguments]
         if program == "mongod":
-            command += ["--dbpath", str(home), "--wiredTigerCacheSizeGB", "0.25"]
+            command += ["--dbpath", str(home), "--wiredTigerCacheSizeGB", str(cache_gb)]
             # A snapshot read on an idle shard waits for its journal, if the shard has one member.
             command += ["--journalCommitInterval", "5"]
             # On a busy machine the default of 5 ms aborts transactions that conflict with nothing.
@@ -152,16 +152,16 @@ class Servers(ExitStack):
         self.callback(server.kill)
         return server
 
-    def _members(self, name, count, *arguments):
+    def _members(self, name, count, *arguments, **sizes):
         arguments = ("--replSet", name, "--oplogSize", "200", *arguments)
-        return ReplicaSet(name, [self._start("mongod", *arguments) for _ in range(count)])
+        return ReplicaSet(name, [self._start("mongod", *arguments, **sizes) for _ in range(count)])
 
-    def standalone(self, *arguments):
-        return self._start("mongod", *arguments).wait_until_listening()
+    def standalone(self):
+        return self._start("mongod").wait_until_listening()
 
-    def replica_set(self, *arguments):
+    def replica_set(self, *arguments, **sizes):
         """A replica set of one member."""
-        replicas = self._members("plain", 1, *arguments)
+        replicas = self._members("plain", 1, *arguments, **sizes)
         replicas.initiate()
         replicas.primary()
         return replicas

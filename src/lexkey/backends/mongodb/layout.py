@@ -1,5 +1,6 @@
 """The two collections that make a store. docs/scaling.md describes them, and they never change."""
 
+from binascii import unhexlify
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import add, itemgetter, length_hint
 from typing import Any
@@ -66,7 +67,7 @@ def _column(documents: list[Document], field: str, read: Callable[[Any], bytes])
 
 
 def keys_of(documents: list[Document]) -> list[bytes]:
-    return _column(documents, "_id", bytes.fromhex)
+    return _column(documents, "_id", unhexlify)
 
 
 def rows_of(documents: list[Document]) -> Iterator[tuple[bytes, bytes]]:

@@ -37,9 +37,10 @@ def _batches(cursor: Cursor[Document]) -> Iterator[list[Document]]:
     """The documents of each reply, which is at most 16 MiB."""
     taken = 0
     for first in cursor:
-        others = cursor.retrieved - taken - 1
+        # After the last reply there is no need to count, and the driver hands it over at once.
+        others = cursor.retrieved - taken - 1 if cursor.cursor_id else None
         taken = cursor.retrieved
-        yield [first, *cursor.to_list(others)] if others else [first]
+        yield [first] if others == 0 else [first, *cursor.to_list(others)]
 
 
 class MongodbView(View):
