@@ -7,6 +7,7 @@ from threading import Event
 
 import pytest
 from mongodb.relay import Relay
+from support.concurrency import finish, start_python
 from support.orders import Order, ids, orders_in
 from support.waiting import wait_for
 
@@ -211,3 +212,24 @@ def test_a_document_that_is_not_a_row_is_reported(cluster, store, document):
     cluster.client.spread.lexkey_rows.insert_one(document)
     with pytest.raises(CorruptionError, match=document["_id"]):
         list(rows.scan())
+
+
+def test_the_collector_may_close_a_handle_while_a_context_variable_is_set(store, monkeypatch):
+    monkeypatch.setenv("PYTHONMALLOC", "debug")  # So that a use of freed memory always crashes.
+    code = """
+        import contextvars, gc
+        variable = contextvars.ContextVar("variable")
+        variable.set(0)
+        for allocations in range(7):
+            gc.disable()
+            cycle = [lexkey.open(sys.argv[1])]
+            cycle += [cycle, cycle[0].transaction()]
+            cycle[2].__enter__()
+            del cycle
+            gc.set_threshold(gc.get_count()[0] + allocations)
+            gc.enable()
+            tokens = [variable.set(n) for n in range(50)]
+            gc.collect()
+        print(variable.get())
+    """
+    assert finish(start_python(store, code, store.location)) == "49\n"

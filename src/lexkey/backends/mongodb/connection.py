@@ -3,6 +3,8 @@
 import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from contextvars import Context
 from typing import Any, TypeAlias, TypeVar
 from urllib.parse import unquote
 
@@ -88,7 +90,17 @@ class Connection:
                     raise
             time.sleep(POLL_SECONDS)
 
+    def let_go(self, release: Callable[[], None], wait: float | None) -> None:
+        """Free something on the server, if that takes no more than `wait`, or else the timeout."""
+
+        def release_in_time() -> None:
+            with suppress(PyMongoError), pymongo.timeout(wait or self._patience):
+                release()
+
+        # The collector may call this, and the driver keeps its deadline in a context variable.
+        # CPython 3.11 crashes if one is set while the same context is setting another.
+        Context().run(release_in_time)
+
     def close(self) -> None:
         # It tells the server to forget its sessions, which is not worth waiting for.
-        with pymongo.timeout(0.1):
-            self.client.close()
+        self.let_go(self.client.close, 0.1)

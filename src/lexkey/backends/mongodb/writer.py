@@ -1,6 +1,5 @@
 """A transaction on the server, which reads until its one batch of writes."""
 
-import contextlib
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -120,9 +119,7 @@ class MongodbWriter(MongodbView, Writer):
     def close(self) -> None:
         super().close()
         # The server rolls back by itself within a minute. Only written rows make that too late.
-        wait = None if self._must_abort else 0.25
-        with contextlib.suppress(PyMongoError), pymongo.timeout(wait):
-            self._connection.in_time(self._session.end_session)
+        self._connection.let_go(self._session.end_session, None if self._must_abort else 0.25)
         lease, self._lease = self._lease, None
         if lease is not None:
             self._leases.give_back(lease)
