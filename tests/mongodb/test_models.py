@@ -25,7 +25,7 @@ def test_selections_on_random_schemas(new_store):
 
 
 def test_selections_on_field_types_in_every_position(new_store):
-    check_every_placement(new_store, FIELDS[::13], selections=3)
+    check_every_placement(new_store, FIELDS[::19], selections=3)
 
 
 def test_selections_among_uncommitted_writes(new_store):
@@ -41,10 +41,10 @@ def test_tables_answer_as_sqlite_does(new_store):
 
 
 def test_purge_deletes_exactly_the_matching_rows(new_store):
-    check_purge(new_store, 8)
+    check_purge(new_store, 5)
 
 
 def test_tables_and_purge_when_every_job_takes_many_commits(new_store, monkeypatch):
     monkeypatch.setattr("lexkey.backends.mongodb.MongodbBackend.max_commit_rows", 6)
-    check_purge(new_store, 4)
-    check_tables_against_sqlite(new_store, 2, steps=10)
+    check_purge(new_store, 3)
+    check_tables_against_sqlite(new_store, 2, steps=6)

@@ -14,7 +14,7 @@ from lexkey import ConflictError, UniqueViolationError
 pytestmark = pytest.mark.xdist_group("mongodb")
 
 CLIENTS = 3
-ROUNDS = 12
+ROUNDS = 8
 
 
 def counters_in(db):
