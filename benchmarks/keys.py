@@ -9,7 +9,6 @@ import lexkey
 
 _NUMBERS = struct.Struct(">xQxQ").pack
 _DOUBLE, _BITS = struct.Struct(">d").pack, struct.Struct(">Q").unpack
-_U64 = struct.Struct(">Q").pack
 _SIGN, _ALL = 1 << 63, (1 << 64) - 1
 
 

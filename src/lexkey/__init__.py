@@ -46,6 +46,7 @@ from lexkey.errors import (
     StoreError,
     TransactionError,
     UniqueViolationError,
+    UnknownNameError,
 )
 from lexkey.schema.annotations import (
     F32,
@@ -62,6 +63,7 @@ from lexkey.schema.annotations import (
     Escaped,
     Fixed,
 )
+from lexkey.schema.key_layout import Inclusive
 from lexkey.schema.key_schema import KeySchema
 from lexkey.store.database import Database, open
 from lexkey.store.index import Index, desc
@@ -98,6 +100,7 @@ __all__ = [
     "Escaped",
     "FieldInfo",
     "Fixed",
+    "Inclusive",
     "Index",
     "IndexInfo",
     "KeyInfo",
@@ -115,6 +118,7 @@ __all__ = [
     "TableIndex",
     "TransactionError",
     "UniqueViolationError",
+    "UnknownNameError",
     "desc",
     "encode_bool",
     "encode_bytes",

@@ -125,14 +125,14 @@ def test_closing_the_database_fails_a_stream_and_never_cuts_it_short(db, numbers
 @pytest.mark.parametrize("batches_read", [0, 1])
 def test_abandoned_streams_free_their_readers(store_on, short_batches, batches_read):
     keyspace = store_on("lmdb").open(options={"max_readers": 8}).keyspace("rows", key={"n": int})
-    keyspace.put_many((n, b"") for n in range(1000))
+    keyspace.put_many((n, b"") for n in range(5000))
     for n in range(30):
         keyspace.scan().__arrow_c_stream__()
         stream = open_stream(keyspace.scan())
         for _ in range(batches_read):
             stream.read_next_batch()
         keyspace[n] = b"new"
-    assert stream.read_all()["n"][-1].as_py() == 999
+    assert stream.read_all()["n"][-1].as_py() == 4999
 
 
 def test_a_requested_schema_is_cast_to(numbers):

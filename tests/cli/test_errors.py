@@ -68,7 +68,7 @@ def run_on(store, line):
         ("purge id=x --yes", "in 'orders', field 'id': expected an integer"),
         ("purge receipt=null --yes", "could be text or None"),
         ("copy target --engine sqlite", "'sqlite' is not one of"),
-        ("copy target --engine mongodb", "the engine of a directory is"),
+        ("copy target --engine mongodb", "'mongodb' is not one of"),
         ("explain 6f7", 'expected a key as pairs of hex digits, got "6f7"'),
         ("explain 6e6f00", "belongs to no keyspace, table or index"),
         ("explain 6f72646572730061", "field 'id'"),

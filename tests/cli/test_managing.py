@@ -48,6 +48,24 @@ def test_what_a_purge_matches(shop, arguments, rows, exact, left):
     assert tenants(shop, "orders") == left.split()
 
 
+def test_purge_says_what_it_passes_over_and_when_it_finds_nothing(shop):
+    assert run("purge", shop, "tenant=nobody", "id=1", "--yes").err == (
+        "Not covered, for lack of the fields: readings.\n"
+        "Found no row with tenant=nobody and id=1 in orders.\n"
+    )
+
+
+def test_check_says_when_it_has_no_catalog_to_go_by(prepared):
+    store = prepared(lambda db: db.keyspace(None, key={"n": int}).put(1, b""))
+    assert run("check", store).err == "No problems found, but no catalog to check keys by.\n"
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.jsonl.GZ"])
+def test_dump_refuses_a_name_that_promises_another_format(shop, tmp_path, name):
+    assert "JSON Lines or Parquet" in run("dump", shop, "orders", tmp_path / name).error
+    assert not (tmp_path / name).exists()
+
+
 def with_tenant_types(first, second):
     def declare(db):
         db.keyspace("a", key={"tenant": first}).put(first(7), b"")

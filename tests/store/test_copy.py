@@ -77,3 +77,12 @@ def test_a_failed_copy_does_not_pass_for_a_backup(memory_db, store_on):
     with pytest.raises(EncodeError, match="511"):
         memory_db.copy_to(target)
     assert target.names() == []
+
+
+def test_a_copy_that_was_cut_short_fails_its_check(memory_db, disk_store, bare):
+    memory_db.keyspace("notes", key={"id": int})[1] = b"kept"
+    memory_db.copy_to(disk_store.open())
+    disk_store.close()
+    bare.delete(disk_store, b"\0lexkey\0format")  # The key that a copy writes last.
+    [problem] = disk_store.open().check()
+    assert "unfinished copy" in problem

@@ -1,5 +1,6 @@
 """Transactions and snapshots, on one thread and across several."""
 
+import random
 from contextlib import suppress
 
 import pytest
@@ -192,3 +193,25 @@ def test_an_open_scan_keeps_the_rows_of_ranges_deleted_after_it_began(db):
         numbers.delete_range((), 5, 250)
         assert list(earlier) == list(range(10, 300))
         assert list(later) == [*range(10, 100), *range(200, 300)]
+
+
+@pytest.mark.parametrize("name", ["queue", None])
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_queue_drained_in_a_transaction_loses_only_what_was_taken(db, name, reverse):
+    queue = db.keyspace(name, key={"n": int}, value=int)
+    model = {(n,): n for n in range(0, 900, 3)}
+    queue.put_many(model)
+    chance = random.Random(0)
+    with db.transaction():
+        earlier, before = iter(queue.scan()), sorted(model.items())
+        for step in range(260):
+            key = (max if reverse else min)(model)
+            assert queue.scan(reverse=reverse).first() == (key, model.pop(key))
+            del queue[key]
+            if chance.random() < 0.1:
+                key = (chance.randrange(900),)
+                queue[key] = model[key] = -step
+            if step == 100:
+                assert list(earlier) == before
+        assert dict(queue.scan()) == model
+    assert dict(queue.scan()) == model

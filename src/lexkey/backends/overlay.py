@@ -10,11 +10,23 @@ from lexkey.backends.kernel import pump_iterator
 from lexkey.backends.range_set import RangeSet
 from lexkey.backends.sorted_map import ABSENT, MapView, ReadableMap
 
+_MANY_PASSED = 16
+
 
 class Overlay(View):
     """`stored`, less the `deleted` ranges, with `writes` applied. A None there is a delete."""
 
-    def __init__(self, stored: View, writes: ReadableMap[bytes | None], deleted: RangeSet) -> None:
+    _empty_ranges: list[tuple[bytes, bytes]] | None = None
+
+    def __init__(
+        self,
+        stored: View,
+        writes: ReadableMap[bytes | None],
+        deleted: RangeSet,
+        empty_ranges: list[tuple[bytes, bytes]],
+    ) -> None:
+        """A read that has to pass many deleted keys appends the range to `empty_ranges`."""
+        self._empty_ranges = empty_ranges
         self._stored = stored
         self._writes = writes
         self._deleted = deleted
@@ -39,7 +51,7 @@ class Overlay(View):
         return [next(stored) if value is ABSENT else value for value in values]
 
     def _is_untouched(self, start: bytes, stop: bytes | None) -> bool:
-        written = next(self._writes.items(start, stop, False), None)
+        written = next(self._writes.keys(start, stop, False), None)
         return written is None and not self._deleted.overlapping(start, stop)
 
     def read(
@@ -58,14 +70,43 @@ class Overlay(View):
 
         def merged() -> Iterator[bytes | tuple[bytes, bytes]]:
             # The merge is stable, so of two equal keys the buffered one comes first.
-            written = self._writes.items(start, stop, reverse)
+            written = (
+                (key, self._writes.get(key)) for key in self._writes.keys(start, stop, reverse)
+            )
             previous = None
             for key, value in heapq.merge(written, stored(), key=itemgetter(0), reverse=reverse):
-                if key != previous and value is not None:
-                    yield (key, value) if with_values else key
+                if key == previous or value is ABSENT:
+                    continue
                 previous = key
+                if value is None:
+                    passed.append(key)
+                else:
+                    yield (key, value) if with_values else key
 
-        return pump_iterator(merged(), None, reverse, limit, with_values)
+        passed: list[bytes] = []
+        chunk = pump_iterator(merged(), None, reverse, limit, with_values)
+        if len(passed) >= _MANY_PASSED and self._empty_ranges is not None:
+            self._note_empty_range(start, stop, reverse, passed, chunk[0])
+        return chunk
+
+    def _note_empty_range(
+        self,
+        start: bytes,
+        stop: bytes | None,
+        reverse: bool,
+        passed: list[bytes],
+        found: list[bytes],
+    ) -> None:
+        """Record that there is no row from where a read began up to the first that it found."""
+        assert self._empty_ranges is not None
+        if reverse:
+            start = found[0] + b"\0" if found else start
+        else:
+            stop = found[0] if found else stop
+        if stop is None:
+            stop = max(max(passed) + b"\0", *self._deleted.ends[-1:], start)
+        if start < stop:
+            self._empty_ranges.append((start, stop))
 
     def count(self, start: bytes, stop: bytes | None) -> int:
         if is_empty(start, stop) or self._is_untouched(start, stop):

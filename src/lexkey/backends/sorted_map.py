@@ -2,20 +2,17 @@
 
 import threading
 from abc import ABC, abstractmethod
-from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from lexkey.backends.rows import SortedRows, merged
+from lexkey.backends.sorted_keys import SortedKeys
 from lexkey.backends.weak_group import WeakGroup
 
 _V = TypeVar("_V")
 
 ABSENT: Any = object()
-
-# Up to this many keys are moved in or out of the order one by one; more, in one pass over it.
-_FEW = 256
 
 
 class ReadableMap(ABC, Generic[_V]):
@@ -61,8 +58,9 @@ class SortedMap(ReadableMap[_V]):
         self.lock = threading.RLock()
         self.views: WeakGroup[MapView[_V]] = WeakGroup()
         self._values: dict[bytes, _V] = {}
-        # The first len(_order) keys of _values, sorted. Those inserted since follow them there.
-        self._order: list[bytes] = []
+        # It has at least the first `_ordered` keys of `_values`. Those inserted since follow them.
+        self._order: SortedKeys | None = None
+        self._ordered = 0
         # Removed keys keep their place, as ABSENT, for as long as a view may need it.
         self._removed: set[bytes] = set()
         # Bulk writes that nothing has read yet. A commit takes them as they are.
@@ -83,16 +81,10 @@ class SortedMap(ReadableMap[_V]):
         size = 8
         while True:
             with self.lock:
-                order = self._sorted()
-                low = bisect_left(order, start)
-                high = len(order) if stop is None else bisect_left(order, stop)
-                if reverse:
-                    keys = order[max(low, high - size) : high][::-1]
-                else:
-                    keys = order[low : min(high, low + size)]
-            yield from keys
-            if len(keys) < size:
+                keys = self._sorted().some(start, stop, reverse, size)
+            if not keys:
                 return
+            yield from keys
             start, stop = (start, keys[-1]) if reverse else (keys[-1] + b"\0", stop)
             size = min(size * 4, 1024)
 
@@ -142,29 +134,28 @@ class SortedMap(ReadableMap[_V]):
             return self._values
         return {key: value for key, value in self._values.items() if value is not ABSENT}
 
-    def _sorted(self) -> list[bytes]:
+    def _sorted(self) -> SortedKeys:
         if self._runs:
             self._settle()
-        added = len(self._values) - len(self._order)
-        if added:
-            keys = islice(reversed(self._values), added)
-            if added > _FEW:
-                self._order = sorted([*self._order, *keys])
-            else:
-                # Oldest first, so that an interrupt leaves a valid order.
-                for key in reversed(list(keys)):
-                    insort(self._order, key)
+        added = len(self._values) - self._ordered
+        if self._order is None or added > self._ordered:
+            self._order = SortedKeys(sorted(self._values))
+        elif added:
+            for key in islice(reversed(self._values), added):
+                self._order.add(key)
+        self._ordered = len(self._values)
         return self._order
 
     def _sweep(self) -> None:
         if not self._removed or self.views.members():
             return
         gone = [key for key in self._removed if self._values.get(key) is ABSENT]
-        if len(gone) > _FEW:
-            values = self._present()
-            self._values, self._order = values, [key for key in self._sorted() if key in values]
+        if 2 * len(gone) > len(self._values):
+            self._values, self._order = self._present(), None
         else:
             order = self._sorted()
+            self._ordered -= len(gone)
             for key in gone:
-                del order[bisect_left(order, key)], self._values[key]
+                del self._values[key]
+                order.remove(key)
         self._removed.clear()

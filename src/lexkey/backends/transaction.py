@@ -33,6 +33,7 @@ class Transaction(Overlay):
         self._writes = SortedMap()
         self._deleted = RangeSet()
         self._sharing_deleted: WeakGroup[Overlay] = WeakGroup()
+        self._found_empty: list[tuple[bytes, bytes]] = []
         self._has_deletes = False
         self._remembered: dict[bytes, bytes | None] = {}
 
@@ -80,7 +81,13 @@ class Transaction(Overlay):
 
     def frozen(self) -> View:
         """What this transaction sees now, whatever it writes later."""
-        view = Overlay(self._stored, self._writes.view(), self._deleted)
+        while self._found_empty:
+            # As one range, later reads jump over it: draining a queue would otherwise be quadratic.
+            start, stop = self._found_empty.pop()
+            self._own_deleted().add(start, stop)
+            written = self._writes.items(start, stop, False)
+            self._writes.remove([key for key, value in written if value is None])
+        view = Overlay(self._stored, self._writes.view(), self._deleted, self._found_empty)
         self._sharing_deleted.add(view)
         return view
 

@@ -21,7 +21,12 @@ _URL_WITH_SECRETS = re.compile(
 )
 
 
-@click.group(commands=COMMANDS, no_args_is_help=False, invoke_without_command=True)
+@click.group(
+    commands=COMMANDS,
+    no_args_is_help=False,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="lexkey", message="lexkey %(version)s")
 @click.pass_context
 def lexkey(context: click.Context) -> None:

@@ -14,9 +14,11 @@ from lexkey.errors import EncodeError, brief, described
 SEPARATOR: Final = 0x00
 END_MARKER: Final = 0xFF
 
+INVERTED = bytes(range(255, -1, -1))
+"""A `bytes.translate` table that inverts every bit."""
+
 _UNSIGNED = {8: ">B", 16: ">H", 32: ">I", 64: ">Q"}
 _FLOATING = {32: ">f", 64: ">d"}
-_INVERTED = bytes(range(255, -1, -1))
 _WITH_SIGN_SET = [bytes([byte | 0x80]) for byte in range(0x80)]
 
 
@@ -69,7 +71,7 @@ def _float_encoder(bits: int) -> _FloatEncoder:
         except OverflowError:
             raise EncodeError(f"expected {expected}, got {value}, which is too large") from None
         first = raw[0]
-        return _WITH_SIGN_SET[first] + raw[1:] if first < 0x80 else raw.translate(_INVERTED)
+        return _WITH_SIGN_SET[first] + raw[1:] if first < 0x80 else raw.translate(INVERTED)
 
     _publish(
         encode,

@@ -167,10 +167,14 @@ def parse_field(name: str, annotation: Any) -> Field:
     return Field(name, kind, length, NoneType in types, Flag.DESC in flags, varies and bool(flags))
 
 
+def _check_count(count: int) -> None:
+    if not 1 <= count <= MAX_KEY_FIELDS:
+        raise SchemaError(f"a key has 1 to {MAX_KEY_FIELDS} fields, got {count}")
+
+
 def check_key(fields: Sequence[Field]) -> None:
     """Raise `SchemaError` unless different values of these fields always give different keys."""
-    if not 1 <= len(fields) <= MAX_KEY_FIELDS:
-        raise SchemaError(f"a key has 1 to {MAX_KEY_FIELDS} fields, got {len(fields)}")
+    _check_count(len(fields))
     if len({field.name for field in fields}) < len(fields):
         raise SchemaError(f"a field appears twice in {fields_text(fields)}")
     for field in fields[:-1]:
@@ -185,8 +189,7 @@ def parse_key(declared: Mapping[str, Any]) -> tuple[Field, ...]:
     """The fields of a `{name: annotation}` mapping, in order."""
     if not isinstance(declared, Mapping):
         raise SchemaError(f"a key is a mapping of field names to types, got {described(declared)}")
-    if len(declared) > MAX_KEY_FIELDS:
-        raise SchemaError(f"a key has 1 to {MAX_KEY_FIELDS} fields, got {len(declared)}")
+    _check_count(len(declared))
     for name in declared:
         if not (isinstance(name, str) and name and name.isprintable()):
             raise SchemaError(f"a field's name is printable, non-empty text, got {described(name)}")

@@ -6,8 +6,9 @@ from datetime import date, timedelta
 from typing import Any
 from uuid import UUID
 
+from lexkey.encoding.scalars import INVERTED
 from lexkey.schema.field import Field
-from lexkey.schema.part_writer import EPOCH, EPOCH_DAY, INVERTED
+from lexkey.schema.part_writer import EPOCH, EPOCH_DAY
 
 
 def _signed(body: bytes) -> int:

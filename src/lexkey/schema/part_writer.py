@@ -6,14 +6,13 @@ from typing import Any
 from uuid import UUID
 
 from lexkey import encoding
+from lexkey.encoding.scalars import INVERTED
 from lexkey.errors import EncodeError, described
 from lexkey.schema.field import Field
 from lexkey.schema.foreign_scalars import to_builtin
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 EPOCH_DAY = EPOCH.toordinal()
-INVERTED = bytes(range(255, -1, -1))
-"""A `bytes.translate` table that inverts every bit."""
 
 _MICROSECOND = timedelta(microseconds=1)
 _BUILTIN = frozenset({int, float, bool, str, bytes, UUID, datetime, timedelta, date})
@@ -36,7 +35,9 @@ def _write_datetime(value: Any) -> bytes:
     if not isinstance(value, datetime) or value != value:  # pandas.NaT is a datetime
         raise _Misfit("a datetime with a time zone")
     if value.utcoffset() is None:
-        raise _Misfit("a datetime with a time zone (or declare int for naive times)")
+        raise _Misfit(
+            "a datetime with a time zone (in text, Z or an offset; declare int for naive times)"
+        )
     return _nanoseconds(value - EPOCH, "a datetime from 1677-09-22 to 2262-04-11")
 
 

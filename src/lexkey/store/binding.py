@@ -51,6 +51,7 @@ class Binding(Generic[_Layout, _Codec]):
         ):
             raise SchemaError(f"{known.owner} has been dropped, and defined again differently")
         self.current = current = layout, self._make_codec(layout)
+        self.epoch = None  # The entry may be that of an old snapshot.
         return current
 
     def for_write(self, transaction: Transaction) -> tuple[_Layout, _Codec]:

@@ -105,6 +105,8 @@ def _check_strays(view: View, known: list[ByteRange]) -> Iterator[str]:
 
 def _problems(view: View) -> Iterator[str]:
     if view.get(catalog.MARKER_KEY) is None:
+        if view.read(*prefix_scan_bounds(catalog.ENTRY_PREFIX), False, 1, False)[0]:
+            yield "the store has definitions but no format marker: it is an unfinished copy"
         # Nothing says what the keys mean, but reading them still brings out damaged files.
         for _ in walk(view, *EVERYTHING):
             pass

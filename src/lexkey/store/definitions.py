@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from lexkey.backends.transaction import Transaction
-from lexkey.errors import SchemaError, described
+from lexkey.errors import LexKeyError, SchemaError, described
 from lexkey.schema.field import Field, check_key, fields_text
 from lexkey.store import catalog
 from lexkey.store.catalog import Entry, IndexEntry, KeyspaceEntry, RecordField, TableEntry
@@ -20,6 +20,11 @@ from lexkey.store.table_jobs import build_index, finish_dropping_fields
 from lexkey.store.type_description import type_text
 
 MAX_INDEXES = 64
+
+_FIELDS_REMAIN = (
+    "The class's new fields were added first, and remain: a class that lacks them cannot write "
+    "until drop_field removes them."
+)
 
 
 def _settle(session: Session, name: str, revise: Callable[[Layout | None], Entry]) -> Layout:
@@ -155,7 +160,12 @@ class TableDeclaration:
             table = _settle(session, self.name, partial(self._revise, add_fields=add_fields))
             assert isinstance(table, TableLayout)
             if unfinished := self._unfinished(table.entry):
-                build_index(session, self.name, unfinished[0], self.indexes[unfinished[0]])
+                try:
+                    build_index(session, self.name, unfinished[0], self.indexes[unfinished[0]])
+                except LexKeyError as error:
+                    if add_fields:
+                        error.add_note(_FIELDS_REMAIN)
+                    raise
             elif not self._added_fields(table):
                 return table
             elif table.entry.dropping:

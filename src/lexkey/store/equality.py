@@ -1,12 +1,13 @@
-"""Whether a value survived encoding, in the cases where `==` says no and is wrong."""
+"""Whether a value survived encoding, in the cases where `==` cannot tell."""
 
 import dataclasses
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, get_origin
 
 import msgspec
+from msgspec import inspect
 
 from lexkey.schema.foreign_scalars import to_builtin
 
@@ -20,6 +21,36 @@ def attribute_names(value: Any) -> tuple[str, ...] | None:
     if hasattr(value, "__attrs_attrs__"):
         return tuple(field.name for field in value.__attrs_attrs__)
     return None
+
+
+def _is_plain(cls: Any) -> bool:
+    if issubclass(cls, msgspec.Struct):
+        return cls.__eq__ is msgspec.Struct.__eq__
+    return (
+        dataclasses.is_dataclass(cls)
+        and all(field.compare and field.init for field in dataclasses.fields(cls))
+        and "__eq__" in vars(cls)
+        # A generated method has no source file.
+        and getattr(getattr(cls.__eq__, "__code__", None), "co_filename", "") == "<string>"
+    )
+
+
+def has_only_plain_classes(annotation: Any) -> bool:
+    """Whether each class in a type sets every field, and compares every field in its `==`."""
+    waiting: list[Any] = [inspect.type_info(annotation)]
+    seen = set()
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, tuple):
+            waiting += part
+        elif isinstance(part, inspect.Type | inspect.Field) and id(part) not in seen:
+            seen.add(id(part))
+            if isinstance(part, inspect.StructType | inspect.DataclassType) and not _is_plain(
+                get_origin(part.cls) or part.cls
+            ):
+                return False
+            waiting += msgspec.structs.astuple(part)
+    return True
 
 
 def is_same(given: Any, read: Any) -> bool:

@@ -30,7 +30,7 @@ def values_getter(fields: Iterable[Field]) -> Callable[[Any], Any]:
 class KeyspaceLayout:
     def __init__(self, name: str | None, stored: bytes | None, entry: KeyspaceEntry) -> None:
         check_key(entry.key)
-        type_text(entry.value)
+        type_text(entry.value)  # So that a damaged entry fails now, and not in a later message.
         self.name = name
         self.stored = stored
         self.entry = entry
@@ -93,7 +93,7 @@ class TableLayout:
         self.fields = {field.name: field for field in entry.fields}
         self.types = {field.name: restore(field.type) for field in entry.fields}
         for field in entry.fields:
-            type_text(field.type)
+            type_text(field.type)  # So that a damaged entry fails now.
         self.indexes = {
             index: IndexLayout(self, index, definition)
             for index, definition in entry.indexes.items()
@@ -112,7 +112,7 @@ class TableLayout:
                 specifications.append((name, annotation))
             else:
                 make_default = partial(msgspec.msgpack.Decoder(annotation).decode, default)
-                make_default()
+                make_default()  # So that a damaged default fails now.
                 specifications.append(
                     (name, annotation, msgspec.field(default_factory=make_default))
                 )

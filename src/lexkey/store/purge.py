@@ -1,6 +1,7 @@
 """Deletes everything that has some field values, across the whole catalog."""
 
 from collections.abc import Mapping
+from enum import Enum
 from itertools import takewhile
 from typing import Any
 
@@ -15,6 +16,11 @@ from lexkey.store.session import Session
 from lexkey.store.steps import run_steps
 from lexkey.store.table_jobs import rewind_past_deleted_rows
 from lexkey.store.values import MessageCodec
+
+
+def _plain(value: Any) -> Any:
+    """The catalog knows an enum only by its values."""
+    return value.value if isinstance(value, Enum) else value
 
 
 def _plan_one(layout: Layout, wanted: Mapping[str, Any]) -> Deletion | None:
@@ -42,7 +48,7 @@ def _plan_one(layout: Layout, wanted: Mapping[str, Any]) -> Deletion | None:
         for name in wanted.keys() - in_key:
             owner = f"field {name!r} of {layout.owner}"
             codec = MessageCodec(owner, layout.types[name], layout.fields[name].type)
-            _, attributes[name] = codec.round_trip(wanted[name])
+            _, attributes[name] = codec.round_trip(_plain(wanted[name]))
         reader = layout.reader_of(attributes)
 
     def matches(keys: list[bytes], values: list[bytes]) -> list[bool]:

@@ -1,6 +1,7 @@
 """Reads a user's Struct or dataclass as a table's definition."""
 
 import dataclasses
+import inspect
 import typing
 from typing import Any
 
@@ -31,6 +32,27 @@ def _refuse_other_shapes(cls: type[msgspec.Struct]) -> None:
             )
 
 
+def _field_types(cls: type) -> dict[str, Any]:
+    """The class's annotations, with the type variables of its generic bases filled in."""
+    hints = typing.get_type_hints(cls, include_extras=True)
+    inherited = hints.keys() - inspect.get_annotations(cls).keys()
+    for alias in reversed(vars(cls).get("__orig_bases__", cls.__bases__)):
+        base = typing.get_origin(alias) or alias
+        bound = dict(zip(getattr(base, "__parameters__", ()), typing.get_args(alias), strict=False))
+        for name, hint in _field_types(base).items() if isinstance(base, type) else ():
+            if name in inherited and _variables(hints[name]):
+                filled = tuple(bound.get(variable, variable) for variable in _variables(hint))
+                is_bare = isinstance(hint, typing.TypeVar)
+                hints[name] = filled[0] if is_bare else hint[filled] if filled else hint
+    return hints
+
+
+def _variables(hint: Any) -> tuple[Any, ...]:
+    if isinstance(hint, typing.TypeVar):
+        return (hint,)
+    return () if isinstance(hint, type) else getattr(hint, "__parameters__", ())
+
+
 class RecordClass:
     """The fields of a record class, in order. Raises `SchemaError` if a table cannot hold it."""
 
@@ -51,7 +73,7 @@ class RecordClass:
         self.forbids_unknown_fields = is_struct and cls.__struct_config__.forbid_unknown_fields
         if is_struct:
             _refuse_other_shapes(cls)
-        hints = typing.get_type_hints(cls, include_extras=True)
+        hints = _field_types(cls)
         self._annotations = {name: hints[name] for name in names}
         self.types = {name: describe(hint) for name, hint in self._annotations.items()}
         fields = msgspec.structs.fields(cls) if is_struct else dataclasses.fields(cls)

@@ -7,6 +7,7 @@ from lexkey.errors import CorruptionError, SchemaError
 from lexkey.schema.key_layout import KeyLayout
 from lexkey.store.binding import Binding
 from lexkey.store.layouts import IndexLayout, TableLayout
+from lexkey.store.values import Reader
 
 
 class RowSource:
@@ -19,10 +20,10 @@ class RowSource:
         self.binding = binding
         self.walked = walked
 
-    def verify(self, view: View) -> None:
-        """Raise `SchemaError` if, at this moment, the keys to be walked mean something else."""
-        if self.binding.epoch is not self.binding.session.epoch:
-            self.binding.refresh()
+    def verify(self, view: View) -> Reader:
+        """What decodes the rows. `SchemaError` if the keys to be walked now mean something else."""
+        reader: Reader = self.binding.for_read()[1]
+        return reader
 
     def row_keys(self, keys: list[bytes], values: list[bytes]) -> list[bytes]:
         """The stored keys of the rows that a walked chunk stands for."""
@@ -43,20 +44,22 @@ class IndexSource(RowSource):
         self._index = index
         self.keys_need_values = index.entry.unique
 
-    def verify(self, view: View) -> None:
+    def verify(self, view: View) -> Reader:
         # An index that another process has dropped would otherwise just look empty.
-        table, _ = self.binding.rebind(view.get(self.binding.entry_key))
+        current: tuple[TableLayout, Reader] = self.binding.rebind(view.get(self.binding.entry_key))
+        table, reader = current
         index = table.indexes.get(self._index.name)
         if index is not self._index and (index is None or index.entry != self._index.entry):
             raise SchemaError(f"{self._index.owner} has been dropped")
+        return reader
 
-    def unique_row(self, entry_key: bytes, view: View) -> bytes | None:
-        """The stored value of the row that a unique index's entry points to."""
-        self.verify(view)
+    def unique_row(self, entry_key: bytes, view: View) -> tuple[Reader, bytes | None]:
+        """The stored value of the row that a unique index's entry points to, and its reader."""
+        reader = self.verify(view)
         primary_key = view.get(entry_key)
         if primary_key is None:
-            return None
-        return self.row_values(view, [self.binding.keys.prefix + primary_key], [])[0]
+            return reader, None
+        return reader, self.row_values(view, [self.binding.keys.prefix + primary_key], [])[0]
 
     def row_keys(self, keys: list[bytes], values: list[bytes]) -> list[bytes]:
         prefix = self.binding.keys.prefix

@@ -16,7 +16,7 @@ from lexkey.store.session import Scope
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")
 
-Decode = Callable[[View, list[bytes], list[bytes]], list[Any]]
+Decode = Callable[["_Pass", list[bytes], list[bytes]], list[Any]]
 """Turns a chunk of walked keys and values into what a scan yields."""
 
 _COLUMN_ROWS = 2048  # Columns make no object for each row, so larger chunks pay.
@@ -32,7 +32,7 @@ class Page(NamedTuple, Generic[_Item]):
 class _Pass:
     """One moment of the store, for one use of a scan. Close it afterwards."""
 
-    __slots__ = ("_is_shared", "scope", "view")
+    __slots__ = ("_is_shared", "reader", "scope", "view")
 
     def __init__(self, source: RowSource, scope: Scope | None, stop: bytes | None) -> None:
         session = source.binding.session
@@ -46,7 +46,7 @@ class _Pass:
             scope.check_open()
             self.view = scope.view if scope.transaction is None else scope.transaction.frozen()
         try:
-            source.verify(self.view)
+            self.reader = source.verify(self.view)
         except BaseException:
             self.close()
             raise
@@ -116,7 +116,7 @@ class Scan(Generic[_Item, _Value]):
                         scope.check_open()
                     if (chunk := next(rows, None)) is None:
                         return
-                    current[0] = decode(moment.view, *chunk)
+                    current[0] = decode(moment, *chunk)
                     yield current[0]
             finally:
                 moment.close()
@@ -129,27 +129,26 @@ class Scan(Generic[_Item, _Value]):
             scope.iterations.add(iteration)
         return iteration
 
-    def _keys(self, view: View, keys: list[bytes], values: list[bytes]) -> list[Any]:
+    def _keys(self, moment: _Pass, keys: list[bytes], values: list[bytes]) -> list[Any]:
         source = self._source
         return source.binding.keys.unpacker.unpack_many(source.row_keys(keys, values))
 
-    def _values(self, view: View, keys: list[bytes], values: list[bytes]) -> list[Any]:
+    def _values(self, moment: _Pass, keys: list[bytes], values: list[bytes]) -> list[Any]:
         source = self._source
-        stored = source.row_values(view, source.row_keys(keys, values), values)
-        decoded: list[Any] = source.binding.current[1].decode_many(stored)
-        return decoded
+        stored = source.row_values(moment.view, source.row_keys(keys, values), values)
+        return moment.reader.decode_many(stored)
 
-    def _items(self, view: View, keys: list[bytes], values: list[bytes]) -> list[Any]:
+    def _items(self, moment: _Pass, keys: list[bytes], values: list[bytes]) -> list[Any]:
         if self._source.binding.is_table:
-            return self._values(view, keys, values)
-        return pair_up(self._keys(view, keys, values), self._values(view, keys, values))
+            return self._values(moment, keys, values)
+        return pair_up(self._keys(moment, keys, values), self._values(moment, keys, values))
 
     def _stored_chunks(self) -> ClosableIterator[tuple[list[bytes], list[bytes]]]:
         """The rows undecoded, as lists of their stored keys and of their stored values."""
 
-        def stored(view: View, keys: list[bytes], values: list[bytes]) -> list[Any]:
+        def stored(moment: _Pass, keys: list[bytes], values: list[bytes]) -> list[Any]:
             row_keys = self._source.row_keys(keys, values)
-            return [(row_keys, self._source.row_values(view, row_keys, values))]
+            return [(row_keys, self._source.row_values(moment.view, row_keys, values))]
 
         # Only a chunk's own bytes are bounded, and not those of the rows that it points to.
         return self._iterate(stored, least=_COLUMN_ROWS if self._source.reads_only_its_range else 0)
@@ -164,11 +163,11 @@ class Scan(Generic[_Item, _Value]):
             for chunk in self._walk(moment.view, selected, count + peek, True):
                 keys += chunk[0]
                 values += chunk[1]
-            items = self._items(moment.view, keys[:count], values[:count])
+            items = self._items(moment, keys[:count], values[:count])
         return items, keys[count - 1] if len(keys) > count else None
 
     def __iter__(self) -> ClosableIterator[_Item]:
-        """An iterator may change threads, and holds its moment until it ends or is dropped."""
+        """An iterator serves one thread at a time, and holds its moment until ended or dropped."""
         return self._iterate(self._items)
 
     def iter_keys(self) -> ClosableIterator[tuple[Any, ...]]:

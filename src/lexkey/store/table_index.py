@@ -38,8 +38,8 @@ class TableIndex(Selectable[_Record, _Record]):
         if key is None or (isinstance(key, tuple) and any(value is None for value in key)):
             return default
         session, find = self._session, partial(self._source.unique_row, entry_key)
-        stored = session.read(find) if session.scopes else session.handle.glance(find)
-        return default if stored is None else self._source.binding.current[1].decode(stored)
+        reader, stored = session.read(find) if session.scopes else session.handle.glance(find)
+        return default if stored is None else reader.decode(stored)
 
     def __repr__(self) -> str:
         return f"<lexkey {self._layout.owner}>"

@@ -79,7 +79,9 @@ def _restore_object(description: Description, enclosing: list[Any], *, hashable:
     if shape == "namedtuple":
         restored = _forms.NamedTuple("Value", [(name, Any) for name in names])
     elif shape == "object" and "tag" not in description and not hashable:
-        wrappers = {name: _forms.NotRequired[Any] if name in optional else Any for name in names}
+        # msgspec cannot decode Raw in a required field of a TypedDict.
+        raw = [n for n, part in zip(names, description["of"], strict=True) if part["type"] == "raw"]
+        wrappers = {n: _forms.NotRequired[Any] if n in (*optional, *raw) else Any for n in names}
         restored = _forms.TypedDict("Value", wrappers)
     else:
         tag_field, tag = description.get("tag", (None, None))

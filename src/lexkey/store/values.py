@@ -1,7 +1,9 @@
 """Values to bytes and back. Nothing is written that would not read back as it was given."""
 
+import dataclasses
 import sys
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -9,7 +11,7 @@ import msgspec
 from lexkey.encoding import encode_bytes
 from lexkey.errors import DecodeError, EncodeError, brief, described
 from lexkey.schema.foreign_scalars import to_builtin
-from lexkey.store.equality import attribute_names, is_same
+from lexkey.store.equality import attribute_names, has_only_plain_classes, is_same
 from lexkey.store.kernel import RoundTrips
 from lexkey.store.type_description import MAX_NESTING, Description, parts_of, type_text
 
@@ -29,8 +31,8 @@ def _convert(value: Any) -> Any:
 pack_message: Callable[[Any], bytes] = msgspec.msgpack.Encoder(enc_hook=_convert).encode
 
 
-def _check_nesting(value: Any) -> None:
-    """Whether a deep value can be read depends on the reader's stack, so none is written."""
+def _containers(value: Any) -> Iterator[Any]:
+    """The containers and objects in a value. Raises `RecursionError` if they nest too deeply."""
     level = [value]
     for _ in range(MAX_NESTING + 1):
         inner: list[Any] = []
@@ -47,10 +49,21 @@ def _check_nesting(value: Any) -> None:
             else:
                 continue
             has_container = True
+            yield item
         if not has_container:
             return
         level = inner
     raise RecursionError
+
+
+def _pack_with_class_defaults(copy: Any) -> bytes:
+    """msgspec leaves out a field whose value is only on the class, as `init=False` makes it."""
+    for item in _containers(copy):
+        if dataclasses.is_dataclass(item):
+            for field in dataclasses.fields(item):
+                if hasattr(item, field.name):
+                    object.__setattr__(item, field.name, getattr(item, field.name))
+    return pack_message(copy)
 
 
 class Reader:
@@ -86,6 +99,7 @@ class MessageCodec(Reader):
         super().__init__(owner, msgspec.msgpack.Decoder(annotation).decode)
         self._description = description
         self._may_nest = any(part["type"] in ("any", "recursion") for part in parts_of(description))
+        self._is_plain = has_only_plain_classes(annotation)
         self.encode = self.round_trips(self.round_trip).encode
 
     def round_trips(
@@ -95,7 +109,7 @@ class MessageCodec(Reader):
         header: bytes = b"",
     ) -> RoundTrips:
         """A faster `checked`, which adds to `round_trip` at most a check of class and header."""
-        longest = MAX_NESTING if self._may_nest else sys.maxsize
+        longest = (MAX_NESTING if self._may_nest else sys.maxsize) if self._is_plain else 0
         return RoundTrips(checked, pack_message, self.unchecked, longest, exact, header)
 
     def round_trip(self, value: Any) -> tuple[bytes, Any]:
@@ -104,14 +118,15 @@ class MessageCodec(Reader):
             data = pack_message(value)
             copy = self.unchecked(data)
             if self._may_nest and len(data) > MAX_NESTING:
-                _check_nesting(copy)
+                # Whether a deep value can be read depends on the reader's stack.
+                deque(_containers(copy), 0)
             try:
-                if copy == value:
+                if self._is_plain and copy == value:
                     return data, copy
             except ArithmeticError:
                 pass  # A signalling NaN refuses to be compared.
             if is_same(value, copy):
-                return data, copy
+                return data if self._is_plain else _pack_with_class_defaults(copy), copy
             problem = f"it would read back as {brief(copy)}"
         except RecursionError:
             problem = f"it is nested more than {MAX_NESTING} deep"

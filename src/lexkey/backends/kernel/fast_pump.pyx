@@ -26,14 +26,6 @@ cdef inline bint is_past(bytes key, bytes bound, bint reverse) except -1:
     return (order < 0 or (order == 0 and len(key) < len(bound))) == reverse
 
 
-def longest(strings):
-    cdef Py_ssize_t length = 0
-    cdef bytes string
-    for string in strings:
-        length = max(length, len(string))
-    return length
-
-
 def pump_iterator(rows, bytes bound, bint reverse, Py_ssize_t limit, bint with_values):
     cdef list keys = list_for_bytes(), values = list_for_bytes()
     cdef bytes key, value = None

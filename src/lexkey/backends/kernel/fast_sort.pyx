@@ -1,4 +1,4 @@
-"""Puts rows in key order, compiled. `pure_sort` states the contract.
+"""Readies rows for a commit, compiled. `pure_sort` states the contract.
 
 Keys share long prefixes, and comparing two means fetching both. So rows are sorted by a word that
 holds the first seven bytes in which they differ, and those that tie on it by the next such word.
@@ -108,6 +108,14 @@ cdef void sort(Row* rows, Row* spare, Py_ssize_t count, Py_ssize_t offset, int d
             if i - start > 1:
                 sort(rows + start, spare, i - start, offset + WORD_BYTES, depth + 1)
             start = i
+
+
+def longest(strings):
+    cdef Py_ssize_t size = 0
+    cdef bytes string
+    for string in strings:
+        size = max(size, len(string))
+    return size
 
 
 def sort_rows(list keys not None, list values not None):

@@ -11,11 +11,6 @@ from typing import Any
 from lexkey.backends.contract import CHUNK_BYTES, Chunk
 
 
-def longest(strings: Iterable[bytes]) -> int:
-    """The length of the longest, or 0."""
-    return max(map(len, strings), default=0)
-
-
 def pump_iterator(
     rows: Iterable[Any], bound: bytes | None, reverse: bool, limit: int, with_values: bool
 ) -> Chunk:

@@ -1,4 +1,11 @@
-"""Puts rows in key order, which every engine takes fastest, in plain Python."""
+"""Readies rows for a commit, in plain Python. Every engine takes them fastest in key order."""
+
+from collections.abc import Iterable
+
+
+def longest(strings: Iterable[bytes]) -> int:
+    """The length of the longest, or 0."""
+    return max(map(len, strings), default=0)
 
 
 def sort_rows(keys: list[bytes], values: list[bytes]) -> tuple[list[bytes], list[bytes]]:

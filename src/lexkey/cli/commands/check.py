@@ -17,8 +17,11 @@ def check(store: str) -> None:
     """
     with open_existing(store) as db, working("Checking"):
         problems = db.check()
+        is_typed = bool(problems or db.names())
     for problem in problems:
         print(printable(problem), flush=True)
     if problems:
         raise Failure("the check found problems", NO)
-    tell("No problems found.")
+    tell(
+        "No problems found." if is_typed else "No problems found, but no catalog to check keys by."
+    )

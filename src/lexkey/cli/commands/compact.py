@@ -5,6 +5,11 @@ import click
 from lexkey.cli.stores import open_existing
 from lexkey.cli.terminal import tell, working
 
+_NOTHING_TO_DO = {
+    "lmdb": "LMDB reuses free space and never shrinks; lexkey copy makes a smaller store.",
+    "mongodb": "MongoDB manages its own files, so there was nothing to do.",
+}
+
 
 @click.command()
 @click.argument("store")
@@ -16,7 +21,4 @@ def compact(store: str) -> None:
     with open_existing(store, writes=True) as db, working("Compacting"):
         db.compact()
         engine = db.engine
-    if engine == "lmdb":
-        tell("LMDB reuses free space and never shrinks; lexkey copy makes a smaller store.")
-    else:
-        tell("Compacted.")
+    tell(_NOTHING_TO_DO.get(engine, "Compacted."))

@@ -20,7 +20,7 @@ def _copy(db: lexkey.Database, location: str, engine: str | None) -> str:
 @click.argument("target")
 @click.option(
     "--engine",
-    type=click.Choice(["lmdb", "rocksdb", "leveldb", "mongodb"]),
+    type=click.Choice(["lmdb", "rocksdb", "leveldb"]),
     help="The engine of TARGET. A new directory is lmdb unless this says otherwise.",
 )
 def copy(source: str, target: str, engine: str | None) -> None:

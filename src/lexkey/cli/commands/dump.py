@@ -14,6 +14,19 @@ from lexkey.cli.staging import replacing
 from lexkey.cli.stores import is_inside, open_existing
 from lexkey.cli.terminal import counted, tell, working
 
+_OTHER_FORMATS = (
+    ".csv",
+    ".tsv",
+    ".xlsx",
+    ".arrow",
+    ".feather",
+    ".gz",
+    ".bz2",
+    ".xz",
+    ".zip",
+    ".zst",
+)
+
 
 @click.command()
 @click.argument("store")
@@ -25,6 +38,8 @@ def dump(store: str, name: str, file: str) -> None:
     FILE is Parquet if it ends in .parquet, and standard output if it is - or left out. A file
     that exists is replaced only once the dump is whole.
     """
+    if file.lower().endswith(_OTHER_FORMATS):
+        raise Failure(f"dump writes plain JSON Lines or Parquet; call {file} .jsonl or .parquet")
     is_standard = file == STANDARD
     with open_existing(store) as db:
         definition, rows = db.describe(name), db[name].scan()

@@ -103,10 +103,13 @@ def purge(store: str, pairs: tuple[str, ...], yes: bool, dry_run: bool, json_arg
         with working("Counting"), db.snapshot():
             values = _values(db, words, json_args)
             plan = [_coverage(db, name, values) for name in db.purge(values, dry_run=True)]
+            passed_over = sorted({*db.names()} - {each["name"] for each in plan})
         if wants_json(False) and not asks:
             print_json(plan)
         else:
             _show(plan, Console(stderr=asks))
+        if passed_over:
+            tell(f"Not covered, for lack of the fields: {', '.join(passed_over)}.")
         if dry_run:
             tell("This was a dry run: nothing was deleted.")
             return
@@ -119,4 +122,7 @@ def purge(store: str, pairs: tuple[str, ...], yes: bool, dry_run: bool, json_arg
         except KeyboardInterrupt as interruption:
             interruption.add_note("run the purge again to be sure that it is complete")
             raise
-    tell(f"Purged {wanted} from {', '.join(covered)}.")
+    if any(each["rows"] for each in plan):
+        tell(f"Purged {wanted} from {', '.join(covered)}.")
+    else:
+        tell(f"Found no row with {wanted} in {', '.join(covered)}.")

@@ -10,6 +10,7 @@ from lexkey.store.arrow.numbers import Bool, DecimalText, Float, Integer
 from lexkey.store.arrow.opaque import Nothing, Packed
 from lexkey.store.arrow.strings import Binary, Text, Uuid
 from lexkey.store.arrow.times import Date, Duration, TimeOfDay, Timestamp
+from lexkey.store.inspection import value_name
 from lexkey.store.layouts import KeyspaceLayout, Layout
 from lexkey.store.type_description import Description, describe
 
@@ -80,7 +81,4 @@ def columns_of(layout: Layout, reader: Any) -> dict[str, ColumnType]:
     if not isinstance(layout, KeyspaceLayout):
         return {name: column_type(description) for name, description in reader.types.items()}
     columns = {field.name: _key_type(field) for field in layout.entry.key}
-    name = "value"
-    while name in columns:
-        name += "_"
-    return columns | {name: column_type(layout.entry.value)}
+    return columns | {value_name(layout.entry.key): column_type(layout.entry.value)}
