@@ -8,7 +8,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
 
-ROUNDS = 7
+ROUNDS = 15
 
 
 class Result(NamedTuple):

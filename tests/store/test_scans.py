@@ -24,14 +24,14 @@ def test_truth_and_iteration_name_the_right_call(numbers):
 
 def test_a_scan_streams_in_bounded_memory(db):
     blobs = db.keyspace("blobs", key={"n": int})
-    blobs.put_many((n, bytes(500)) for n in range(20_000))
+    blobs.put_many((n, bytes(1000)) for n in range(30_000))
     tracemalloc.start()
     try:
         total = sum(len(value) for _, value in blobs.scan())
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert total == 10_000_000
+    assert total == 30_000_000
     assert peak < total / 5
 
 

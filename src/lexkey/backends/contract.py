@@ -84,7 +84,7 @@ class Backend(ABC):
     max_key_size = 1 << 20
     max_value_size = 256 << 20
     chunk_rows = (64, 512)
-    """The rows to ask for in a scan's first read, and the most in any later one."""
+    """The rows to ask for in a scan's first read, and the most to look up in an index scan."""
     single_writer = True
     """If true, one `Writer` is open at a time. If not, `commit` must detect overlapping writes."""
     max_commit_rows: int | None = None

@@ -125,7 +125,7 @@ class _RocksWriter(Writer):
         deque(map(native.put, *in_order(batch.puts)), 0)
         self._backend.store.write(native, self._backend.write_options)
         if has_tombstone_range:
-            self._backend.flush_quietly()
+            self._backend.start_flush()
 
 
 class RocksdbBackend(EmbeddedBackend):
@@ -192,11 +192,11 @@ class RocksdbBackend(EmbeddedBackend):
     def begin(self) -> Writer:
         return _RocksWriter(self)
 
-    def flush_quietly(self) -> None:
+    def start_flush(self) -> None:
         """Scans jump over a deleted range on disk, but step through it in the memtable."""
         # The commit has landed. If the flush fails, the next write reports why.
         with contextlib.suppress(Exception):
-            self.store.flush(True)
+            self.store.flush(False)
 
     def compact(self) -> None:
         self.store.flush(True)

@@ -18,8 +18,8 @@ class SortedRows(Mapping[bytes, bytes]):
     Hashing many rows into a dict would cost more than the engine takes to store them.
     """
 
-    def __init__(self, keys: list[bytes], values: list[bytes]) -> None:
-        self.columns = sort_rows(keys, values)
+    def __init__(self, keys: list[bytes], values: list[bytes], *, are_rising: bool = False) -> None:
+        self.columns = (keys, values) if are_rising else sort_rows(keys, values)
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -64,7 +64,7 @@ def merged(runs: Sequence[SortedRows]) -> SortedRows:
     for run in by_start if are_apart else runs:
         keys += run.columns[0]
         values += run.columns[1]
-    return SortedRows(keys, values)
+    return SortedRows(keys, values, are_rising=are_apart)
 
 
 def in_order(rows: Mapping[bytes, bytes]) -> tuple[list[bytes], list[bytes]]:

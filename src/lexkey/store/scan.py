@@ -19,7 +19,8 @@ _Value = TypeVar("_Value")
 Decode = Callable[["_Pass", list[bytes], list[bytes]], list[Any]]
 """Turns a chunk of walked keys and values into what a scan yields."""
 
-_COLUMN_ROWS = 2048  # Columns make no object for each row, so larger chunks pay.
+# A chunk's own bytes are bounded, but not those of the rows that index entries point to.
+_BOUNDED_CHUNK_ROWS = 2048
 
 
 class Page(NamedTuple, Generic[_Item]):
@@ -86,11 +87,11 @@ class Scan(Generic[_Item, _Value]):
         return _Pass(self._source, self._scope, self._selected.stop)
 
     def _walk(
-        self, view: View, selected: ByteRange, limit: int | None, with_values: bool, least: int = 0
+        self, view: View, selected: ByteRange, limit: int | None, with_values: bool
     ) -> Iterator[tuple[list[bytes], list[bytes]]]:
         first, largest = self._session.backend.chunk_rows
-        if least > largest:
-            first = largest = least
+        if self._source.reads_only_its_range:
+            largest = max(largest, _BOUNDED_CHUNK_ROWS)
         return walk(
             view,
             *selected,
@@ -100,7 +101,7 @@ class Scan(Generic[_Item, _Value]):
             chunk_rows=(first if limit is None else largest, largest),
         )
 
-    def _iterate(self, decode: Decode, with_values: bool = True, least: int = 0) -> Iteration:
+    def _iterate(self, decode: Decode, with_values: bool = True) -> Iteration:
         moment = self._begin()
         scope, handle = moment.scope, self._session.handle
 
@@ -109,7 +110,7 @@ class Scan(Generic[_Item, _Value]):
         def chunks() -> Chunks:
             try:
                 yield []
-                rows = self._walk(moment.view, self._selected, self._limit, with_values, least)
+                rows = self._walk(moment.view, self._selected, self._limit, with_values)
                 while True:
                     handle.check_open()
                     if scope is not None:
@@ -150,8 +151,7 @@ class Scan(Generic[_Item, _Value]):
             row_keys = self._source.row_keys(keys, values)
             return [(row_keys, self._source.row_values(moment.view, row_keys, values))]
 
-        # Only a chunk's own bytes are bounded, and not those of the rows that it points to.
-        return self._iterate(stored, least=_COLUMN_ROWS if self._source.reads_only_its_range else 0)
+        return self._iterate(stored)
 
     def _take(
         self, selected: ByteRange, count: int, *, peek: bool
