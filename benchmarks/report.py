@@ -63,7 +63,7 @@ def save_chart(results, path):
         places = [row + offset * 0.27 for row in range(len(results))]
         axes.barh(places, [ratio - 1 for ratio in ratios], 0.25, left=1, label=TITLES[engine])
     axes.set_xscale("log", base=2)
-    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.xaxis.set_major_formatter("{x:.2g}x")
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_yticks(range(len(results)), [result.job for result in results])
     axes.invert_yaxis()

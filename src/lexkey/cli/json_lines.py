@@ -36,7 +36,8 @@ def read_lines(file: IO[bytes], rows: Rows, advance: Advance) -> Iterator[tuple[
     unreported = 0
     for number, line in enumerate(file, 1):
         try:
-            if text := line.decode("utf-8-sig").rstrip():
+            # The utf-8-sig codec runs Python code, and would add its own note to a Ctrl-C.
+            if text := line.decode().removeprefix("\ufeff").rstrip():
                 yield number, rows.read(parse_json(text))
         except UnicodeDecodeError:
             raise Failure(f"line {number}: it is not UTF-8; save the file as UTF-8") from None
