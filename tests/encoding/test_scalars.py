@@ -32,7 +32,18 @@ ORDERED = {
     "uuid": st.uuids(),
 }
 A_UUID = UUID("36f84455-c4be-8c88-12ba-57852f1e4718")
-NOT_NUMBERS = [None, True, np.True_, "1", b"1", Decimal(1), Fraction(1), 1j, np.timedelta64(1, "s"), [1]]
+NOT_NUMBERS = [
+    None,
+    True,
+    np.True_,
+    "1",
+    b"1",
+    Decimal(1),
+    Fraction(1),
+    1j,
+    np.timedelta64(1, "s"),
+    [1],
+]
 REFUSED = {
     **{
         kind: [*NOT_NUMBERS, low - 1, high + 1, 10**5000, 1.0, np.float64(1)]
