@@ -11,7 +11,14 @@ extensions = cythonize(
         for source in sorted(Path("src").rglob("*.pyx"))
     ],
     include_path=["src"],
-    compiler_directives={"language_level": 3, "cdivision": True},
+    compiler_directives={
+        "language_level": 3,
+        "cdivision": True,
+        # Built-in methods are quicker to call, and this keeps their signatures for `inspect`.
+        "binding": False,
+        "embedsignature": True,
+        "embedsignature.format": "clinic",
+    },
     quiet=True,
 )
 for extension in extensions:

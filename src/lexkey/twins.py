@@ -11,6 +11,7 @@ _KERNELS = (
     "schema/kernel/fast_columns",
     "schema/kernel/fast_pack",
     "schema/kernel/fast_unpack",
+    "store/kernel/fast_lookup",
     "store/kernel/fast_rows",
 )
 

@@ -9,10 +9,10 @@ from lexkey.errors import EncodeError, described
 from lexkey.schema.key_layout import Inclusive, as_tuple
 from lexkey.store.binding import Binding
 from lexkey.store.deletion import Deletion, whole_partition
+from lexkey.store.kernel import Lookup
 from lexkey.store.layouts import Layout
 from lexkey.store.row_source import RowSource
 from lexkey.store.selectable import Selectable
-from lexkey.store.values import CODEC_ERRORS
 
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")
@@ -34,6 +34,9 @@ class Collection(Selectable[_Item, _Value], ABC):
         super().__init__(RowSource(binding, binding.keys))
         self._binding = binding
         self._pack = binding.keys.packer.pack
+        self._lookup = Lookup(binding)
+        # Shadow the method below, since a Python call costs half as much as the engine's read.
+        vars(self).update(get=self._lookup.get)
 
     @abstractmethod
     def _layout_for_write(self, transaction: Transaction) -> Layout:
@@ -48,20 +51,7 @@ class Collection(Selectable[_Item, _Value], ABC):
     def get(self, key: Any, default: _Default) -> _Value | _Default: ...
     def get(self, key: Any, default: Any = None) -> Any:
         """The value or record of a key, or `default`."""
-        binding, session = self._binding, self._session
-        # for_read(), Session.get and Reader.decode, inlined: calls cost as much as the engine.
-        if binding.epoch is not session.epoch:
-            binding.refresh()
-        stored = (session if session.scopes else session.handle).get(self._pack(key))
-        if stored is None:
-            return default
-        reader = binding.current[1]
-        if reader.unchecked is bytes:
-            return stored
-        try:
-            return reader.unchecked(stored)
-        except CODEC_ERRORS as error:
-            raise reader.malformed(error) from error
+        return self._lookup.get(key, default)
 
     def __getitem__(self, key: Any) -> _Value:
         value: _Value = self.get(key, _UNSET)
