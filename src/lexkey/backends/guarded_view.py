@@ -1,6 +1,7 @@
 """An adapter's view, as the rest of lexkey gets it."""
 
 import threading
+import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ class GuardedView(Writer):
         self._handle = handle
         self._view: View | None = view
         self._lock = threading.RLock()
+        handle.views[weakref.ref(self, handle.free_view)] = view
 
     def _call(self, method: str, *arguments: Any) -> Any:
         handle = self._handle
@@ -52,19 +54,10 @@ class GuardedView(Writer):
     def commit(self, batch: Batch) -> None:
         self._call("commit", batch)
 
-    def release(self) -> None:
-        view, self._view = self._view, None
-        if view is not None:
-            view.close()
-
     def close(self) -> None:
         if self._view is None:
             return
         handle = self._handle
         with handle.gate.lane.lock, self._lock:
-            # Once the handle is closing, it frees its views itself.
-            if handle.closed_because is None:
-                try:
-                    self.release()
-                except Exception as error:
-                    raise handle.translated(error)  # noqa: B904
+            self._view = None
+            handle.free_view(weakref.ref(self))

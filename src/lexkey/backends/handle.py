@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
@@ -32,7 +33,9 @@ class Handle(Guard):
         self.backend = backend
         self.timeout = timeout
         self.iterations: WeakGroup[Revocable] = WeakGroup()
-        self._views: WeakGroup[GuardedView] = WeakGroup()
+        self.views: dict[weakref.ref[GuardedView], View] = {}
+        """The open views. They are held here so that none is freed outside the gate: a binding
+        that frees one while another thread closes the store can crash."""
         self._closing = threading.RLock()
         self._released = False
         open_handles.add(self)
@@ -48,9 +51,16 @@ class Handle(Guard):
         return translated
 
     def _guard(self, open_view: Callable[..., View], *arguments: Any) -> GuardedView:
-        view = GuardedView(self, open_view(*arguments))
-        self._views.add(view)
-        return view
+        return GuardedView(self, open_view(*arguments))
+
+    def free_view(self, owner: weakref.ref[GuardedView]) -> None:
+        """Close the view of an owner that was closed or dropped. A closing handle does it later."""
+        with self.gate.lane.lock:
+            if self.closed_because is None and (view := self.views.pop(owner, None)) is not None:
+                try:
+                    view.close()
+                except Exception as error:
+                    raise self.translated(error)  # noqa: B904
 
     def snapshot(self, stop: bytes | None = None) -> GuardedView:
         return self.call(self._guard, self.backend.snapshot, stop)
@@ -88,9 +98,9 @@ class Handle(Guard):
             if self._released:
                 return
             try:
-                for view in self._views.members():
+                while self.views:
                     with contextlib.suppress(Exception):  # The backend's close frees it anyway.
-                        view.release()
+                        self.views.popitem()[1].close()
                 self.backend.close()
                 self._released = True
             except Exception as error:
