@@ -1,5 +1,12 @@
 """Typed keys, exact range scans and indexed tables on ordered key-value stores."""
 
+from lexkey.api.database import Database, open
+from lexkey.api.keyspace import Keyspace
+from lexkey.api.table import Table
+from lexkey.api.table_index import TableIndex
+from lexkey.catalog.indexes import Index, desc
+from lexkey.catalog.inspection import Definition, FieldInfo, IndexInfo, KeyInfo
+from lexkey.compiled import COMPILED
 from lexkey.encoding import (
     END_MARKER,
     SEPARATOR,
@@ -48,7 +55,7 @@ from lexkey.errors import (
     UniqueViolationError,
     UnknownNameError,
 )
-from lexkey.schema.annotations import (
+from lexkey.keys.annotations import (
     F32,
     F64,
     I8,
@@ -63,16 +70,9 @@ from lexkey.schema.annotations import (
     Escaped,
     Fixed,
 )
-from lexkey.schema.key_layout import Inclusive
-from lexkey.schema.key_schema import KeySchema
-from lexkey.store.database import Database, open
-from lexkey.store.index import Index, desc
-from lexkey.store.inspection import Definition, FieldInfo, IndexInfo, KeyInfo
-from lexkey.store.keyspace import Keyspace
-from lexkey.store.scan import Page, Scan
-from lexkey.store.table import Table
-from lexkey.store.table_index import TableIndex
-from lexkey.twins import COMPILED
+from lexkey.keys.key_layout import Inclusive
+from lexkey.keys.key_schema import KeySchema
+from lexkey.query.scan import Page, Scan
 
 __all__ = [
     "COMPILED",

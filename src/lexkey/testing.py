@@ -1,5 +1,229 @@
-"""For authors of adapters: the suite that each of lexkey's own adapters passes."""
+"""Holds an adapter to the contract, with a dict as the model. It needs no test library."""
 
-from lexkey.backends.conformance import BackendConformance
+import random
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from itertools import product
+from typing import Any
+
+from lexkey.backends.contract import CHUNK_BYTES, Backend, Batch, View, walk
+from lexkey.errors import ConflictError, LexKeyError, brief
+from lexkey.structures.byte_range import is_empty
 
 __all__ = ["BackendConformance"]
+
+_Rows = dict[bytes, bytes]
+
+# Keys that are prefixes of each other, and that sort otherwise by length or as signed bytes.
+_EDGES = [
+    bytes(key) for size in (1, 2, 3) for key in product((0x00, 0x7F, 0x80, 0xFF), repeat=size)
+]
+
+
+def _expect(actual: Any, expected: Any, about: str) -> None:
+    if actual != expected:
+        raise AssertionError(f"{about}: expected {brief(expected)}, got {brief(actual)}")
+
+
+def _commit(backend: Backend, batch: Batch) -> None:
+    _expect(backend.lock(10), True, "lock with no rival")
+    try:
+        with closing(backend.begin()) as writer:
+            writer.commit(batch)
+    finally:
+        backend.unlock()
+
+
+def _applied(rows: _Rows, batch: Batch) -> _Rows:
+    return {
+        key: value
+        for key, value in rows.items()
+        if key not in batch.deletes and not any(low <= key < high for low, high in batch.ranges)
+    } | dict(batch.puts)
+
+
+def _expect_range(
+    view: View, rows: _Rows, start: bytes = b"", stop: bytes | None = None, chunk: int = 1000
+) -> None:
+    keys = sorted(key for key in rows if start <= key and (stop is None or key < stop))
+    _expect(view.count(start, stop), len(keys), f"count({start!r}, {stop!r})")
+    for reverse, with_values in product((False, True), repeat=2):
+        about = f"read({start!r}, {stop!r}, {reverse=}, limit={chunk}, {with_values=})"
+        found_keys, found_values = [], []
+        for some_keys, some_values in walk(
+            view, start, stop, reverse=reverse, with_values=with_values, chunk_rows=(chunk, chunk)
+        ):
+            _expect(len(some_keys) <= chunk, True, f"{about} keeps to its limit")
+            _expect(set(map(type, some_keys + some_values)), {bytes}, f"the types of {about}")
+            found_keys += some_keys
+            found_values += some_values
+        ordered = keys[::-1] if reverse else keys
+        _expect(found_keys, ordered, f"the keys of {about}")
+        values = [rows[key] for key in ordered] if with_values else []
+        _expect(found_values, values, f"the values of {about}")
+
+
+def _expect_store(backend: Backend, rows: _Rows) -> None:
+    with closing(backend.snapshot()) as view:
+        _expect_range(view, rows)
+
+
+def _filled(backend: Backend, keys: list[bytes]) -> _Rows:
+    rows = {key: b"value of " + key for key in keys}
+    _commit(backend, Batch(puts=rows))
+    return rows
+
+
+class BackendConformance:
+    """Subclass this under pytest, with a `backend` fixture that gives an open, empty adapter."""
+
+    def test_an_empty_store_has_no_rows(self, backend: Backend) -> None:
+        _expect(backend.get(b"key"), None, "get")
+        _commit(backend, Batch(ranges=[(b"a", b"z")], deletes=[b"absent"]))
+        _expect_store(backend, {})
+
+    def test_keys_come_in_unsigned_byte_order(self, backend: Backend) -> None:
+        _expect_store(backend, _filled(backend, _EDGES))
+
+    def test_a_range_takes_its_start_and_leaves_its_stop(self, backend: Backend) -> None:
+        rows = _filled(backend, [b"\x10", b"\x30", b"\x50"])
+        bounds = [b"", b"\x10", b"\x10\0", b"\x30", b"\x40", b"\x50", b"\x60", b"\x70"]
+        with closing(backend.snapshot()) as view:
+            for start, stop in product(bounds, [*bounds, None]):
+                if not is_empty(start, stop):
+                    _expect_range(view, rows, start, stop)
+
+    def test_a_range_can_be_read_in_chunks_of_any_size(self, backend: Backend) -> None:
+        rows = _filled(backend, _EDGES[:20])
+        with closing(backend.snapshot()) as view:
+            for chunk in (1, 2, 19, 20, 21):
+                _expect_range(view, rows, chunk=chunk)
+
+    def test_a_snapshot_that_is_promised_a_stop_reads_up_to_it(self, backend: Backend) -> None:
+        rows = _filled(backend, _EDGES)
+        with closing(backend.snapshot(bytes([0x80, 0x7F]))) as view:
+            _expect_range(view, rows, b"\0\xff", b"\x80\x7f", chunk=7)
+
+    def test_lookups_tell_an_empty_value_from_none(self, backend: Backend) -> None:
+        rows = {b"a": b"", b"a\0": b"1", b"\xff": b"\0"}
+        _commit(backend, Batch(puts=rows))
+        keys = [b"\xff", b"b", b"a", b"", b"a", b"a\0", b"a" * (backend.max_key_size + 1)]
+        expected = list(map(rows.get, keys))
+        _expect(list(map(backend.get, keys)), expected, "Backend.get")
+        for open_view in (backend.snapshot, backend.begin):
+            with closing(open_view()) as view:
+                _expect(list(map(view.get, keys)), expected, "View.get")
+                _expect(view.get_many(keys), expected, "get_many")
+
+    def test_the_shortest_and_longest_keys_are_stored(self, backend: Backend) -> None:
+        longest = b"\xff" * backend.max_key_size
+        rows = _filled(backend, [bytes(backend.min_key_size), longest])
+        _expect_store(backend, rows)
+        with closing(backend.snapshot()) as view:
+            _expect_range(view, rows, longest, longest + b"\0")
+            _expect_range(view, rows, longest + b"\0")
+        _commit(backend, Batch(ranges=[(b"", longest + b"\0")]))
+        _expect_store(backend, {})
+
+    def test_large_values_are_whole_across_chunks(self, backend: Backend) -> None:
+        size = min(CHUNK_BYTES // 2 + 1, backend.max_value_size)
+        rows = {bytes([n]): bytes([n]) * size for n in range(1, 4)}
+        _commit(backend, Batch(puts=rows))
+        _expect_store(backend, rows)
+
+    def test_a_batch_deletes_its_ranges_before_it_puts(self, backend: Backend) -> None:
+        _filled(backend, [b"a", b"b", b"c", b"d"])
+        _commit(backend, Batch(ranges=[(b"a", b"d")], puts={b"b": b"new"}, deletes=[b"c"]))
+        _expect_store(backend, {b"b": b"new", b"d": b"value of d"})
+
+    def test_a_long_range_is_deleted_exactly(self, backend: Backend) -> None:
+        rows = _filled(backend, [n.to_bytes(2) for n in range(2500)])
+        batch = Batch(ranges=[((3).to_bytes(2), (2490).to_bytes(2))], puts={b"\1\1": b"kept"})
+        _commit(backend, batch)
+        _expect_store(backend, _applied(rows, batch))
+
+    def test_a_writer_reads_the_store_and_changes_nothing_by_itself(self, backend: Backend) -> None:
+        rows = _filled(backend, _EDGES)
+        with closing(backend.begin()) as writer:
+            _expect_range(writer, rows, b"\x7f", b"\xff", chunk=9)
+        _expect_store(backend, rows)
+
+    def test_a_snapshot_keeps_the_moment_that_it_was_made(self, backend: Backend) -> None:
+        rows = _filled(backend, [b"a", b"b", b"c", b"d"])
+        with closing(backend.snapshot()) as view:
+            change = Batch(ranges=[(b"a", b"b")], deletes=[b"b"], puts={b"c": b"", b"e": b""})
+            _commit(backend, change)
+            backend.compact()
+            _expect_range(view, rows, chunk=2)
+            keys = [b"a", b"b", b"c", b"e"]
+            _expect(view.get_many(keys), list(map(rows.get, keys)), "get_many in a snapshot")
+            _expect(view.get(b"c"), rows[b"c"], "get in a snapshot")
+        _expect_store(backend, _applied(rows, change))
+
+    def test_views_may_change_threads(self, backend: Backend) -> None:
+        rows = _filled(backend, [b"a", b"b"])
+        with ThreadPoolExecutor(1) as other:
+            view = backend.snapshot()
+            other.submit(_expect_range, view, rows).result()
+            other.submit(view.close).result()
+            _expect(backend.lock(10), True, "lock with no rival")
+            writer = other.submit(backend.begin).result()
+            writer.commit(Batch(deletes=[b"a"]))
+            other.submit(writer.close).result()
+            other.submit(backend.unlock).result()
+        backend.unlock()
+        _commit(backend, Batch(deletes=[b"b"]))
+        _expect_store(backend, {})
+
+    def test_readers_never_see_part_of_a_commit(self, backend: Backend) -> None:
+        keys = _EDGES[::9]
+
+        def write() -> None:
+            for version in range(25):
+                _commit(backend, Batch(puts=dict.fromkeys(keys, bytes([version]))))
+
+        with ThreadPoolExecutor(1) as other:
+            writing = other.submit(write)
+            while not writing.done():
+                with closing(backend.snapshot()) as view:
+                    seen = {*view.get_many(keys), view.get(keys[-1])}
+                    seen.update(*(values for _, values in walk(view, b"", None)))
+                _expect(len(seen), 1, "the number of versions in one snapshot")
+            writing.result()
+
+    def test_writers_that_may_overlap_detect_conflicts(self, backend: Backend) -> None:
+        same_key = Batch(puts={b"a": b"1"}), Batch(puts={b"a": b"2", b"b": b"2"})
+        exclusive = Batch(puts={b"c": b"1"}, exclusive=True), Batch(puts={b"d": b"2"})
+        rows: _Rows = {}
+        for first, second in () if backend.single_writer else (same_key, exclusive):
+            with closing(backend.begin()) as winner, closing(backend.begin()) as loser:
+                _expect([winner.get(b"z"), loser.get(b"z")], [None, None], "get")
+                winner.commit(first)
+                try:
+                    loser.commit(second)
+                except Exception as error:
+                    known = error if isinstance(error, LexKeyError) else backend.translate(error)
+                    _expect(type(known), ConflictError, "the error of the later commit")
+                else:
+                    raise AssertionError(f"{second} committed, though it overlapped {first}")
+            rows = _applied(rows, first)
+        _expect_store(backend, rows)
+
+    def test_any_error_has_a_translation(self, backend: Backend) -> None:
+        _expect(isinstance(backend.translate(Exception("odd")), LexKeyError), True, "translate")
+
+    def test_random_batches_match_a_dict(self, backend: Backend) -> None:
+        chance = random.Random(0)
+        rows: _Rows = {}
+        for _ in range(30):
+            keys, ends = chance.sample(_EDGES, 24), sorted(chance.sample(_EDGES, 6))
+            batch = Batch(
+                ranges=chance.sample([(ends[1], ends[2]), (ends[3], ends[4])], chance.randrange(3)),
+                deletes=keys[:6],
+                puts={key: chance.randbytes(chance.randrange(4)) for key in keys[6:]},
+            )
+            _commit(backend, batch)
+            rows = _applied(rows, batch)
+            with closing(backend.snapshot()) as view:
+                _expect(view.get_many(_EDGES), list(map(rows.get, _EDGES)), "get_many")
+                _expect_range(view, rows, ends[0], ends[5], chunk=16)

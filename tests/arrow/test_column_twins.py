@@ -13,10 +13,10 @@ from support.stores import require
 from support.wire import wire_key
 
 from lexkey import DecodeError
-from lexkey.schema.field import parse_field
-from lexkey.schema.kernel import pure_columns
+from lexkey.arrow.kernel import pure_columns
+from lexkey.keys.field import parse_field
 
-fast_columns = require("lexkey.schema.kernel.fast_columns")
+fast_columns = require("lexkey.arrow.kernel.fast_columns")
 
 encode = msgspec.msgpack.encode
 # A timedelta is stored as text, which is left to msgspec.

@@ -9,7 +9,7 @@ from support.stores import require
 from lexkey import ClosedError, TransactionError
 
 pa = require("pyarrow")
-export = require("lexkey.store.arrow.export")
+export = require("lexkey.arrow.export")
 
 open_stream = pa.RecordBatchReader.from_stream
 ROWS = 3000

@@ -6,12 +6,12 @@ from threading import Barrier, Event
 import pytest
 from support.stores import require
 
-from lexkey.backends.gate import Gate
+from lexkey.transactions.gate import Gate
 
 
 @pytest.fixture(params=["pure", "fast"])
 def guard_class(request):
-    return require(f"lexkey.backends.kernel.{request.param}_guard").Guard
+    return require(f"lexkey.transactions.kernel.{request.param}_guard").Guard
 
 
 def test_threads_read_at_the_same_time(guard_class):

@@ -6,9 +6,9 @@ import weakref
 
 import pytest
 
-from lexkey.backends.handle import Handle
 from lexkey.backends.opening import open_backend
 from lexkey.backends.settings import Settings
+from lexkey.transactions.engine import Handle
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lexkey.backends.range_set import RangeSet
+from lexkey.structures.range_set import RangeSet
 
 spans = st.sets(st.integers(0, 15), min_size=2, max_size=2).map(sorted)
 

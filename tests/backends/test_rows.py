@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lexkey.backends import kernel
-from lexkey.backends.kernel import pure_sort
-from lexkey.backends.rows import SortedRows, in_order, merged
-from lexkey.backends.sorted_map import ABSENT, SortedMap
+from lexkey.structures import kernel
+from lexkey.structures.kernel import pure_sort
+from lexkey.structures.sorted_map import ABSENT, SortedMap
+from lexkey.structures.sorted_rows import SortedRows, in_order, merged
 
 # Pieces of about a word's length, so that keys tie on whole words and differ only in padding.
 pieces = st.sampled_from([b"", b"\0", b"\xff", b"a", b"\0" * 7, b"a" * 6, b"a" * 7, b"\x80" * 8])

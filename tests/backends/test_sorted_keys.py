@@ -4,12 +4,12 @@ import random
 
 import pytest
 
-from lexkey.backends.sorted_keys import SortedKeys
+from lexkey.structures.sorted_keys import SortedKeys
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_ranges_equal_those_of_a_set(monkeypatch, seed):
-    monkeypatch.setattr("lexkey.backends.sorted_keys._BLOCK", 2)
+    monkeypatch.setattr("lexkey.structures.sorted_keys._BLOCK", 2)
     chance = random.Random(seed)
     model = {bytes([chance.randrange(40)]) for _ in range(5 * seed)}
     keys = SortedKeys(sorted(model))

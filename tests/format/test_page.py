@@ -5,8 +5,9 @@ import re
 import msgspec
 from support.pages import ROOT, run_page
 
-from lexkey.schema.field import KINDS, Field
-from lexkey.store import catalog, type_description
+from lexkey.catalog import definitions
+from lexkey.keys.field import KINDS, Field
+from lexkey.values import description
 
 PAGE = ROOT / "docs" / "format.md"
 
@@ -19,11 +20,11 @@ def test_its_example_holds_the_bytes_that_it_says(tmp_path, monkeypatch):
 def test_it_names_every_member_kind_and_type_of_the_catalog():
     parts = (
         Field,
-        catalog.KeyspaceEntry,
-        catalog.TableEntry,
-        catalog.RecordField,
-        catalog.IndexEntry,
+        definitions.KeyspaceEntry,
+        definitions.TableEntry,
+        definitions.RecordField,
+        definitions.IndexEntry,
     )
     members = {field.encode_name for part in parts for field in msgspec.structs.fields(part)}
-    words = {*members, *KINDS, *type_description.SCALARS, *type_description.CONSTRAINTS}
+    words = {*members, *KINDS, *description.SCALARS, *description.CONSTRAINTS}
     assert words - set(re.findall(r"`(\w+)`", PAGE.read_text(encoding="utf-8"))) == set()

@@ -10,9 +10,9 @@ from fuzz.twins import GAP
 from support import format1
 
 import lexkey
-from lexkey.schema.field import KINDS
-from lexkey.store.catalog import ENTRY_PREFIX, MARKER_KEY
-from lexkey.store.type_description import CONSTRAINTS, SCALARS
+from lexkey.catalog.definitions import ENTRY_PREFIX, MARKER_KEY
+from lexkey.keys.field import KINDS
+from lexkey.values.description import CONSTRAINTS, SCALARS
 
 STORED = format1.stored_rows()
 ENTRIES = {key: value for key, value in STORED.items() if key.startswith(ENTRY_PREFIX)}

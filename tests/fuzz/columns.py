@@ -3,7 +3,8 @@
 import msgspec
 from fuzz.twins import GAP, PREFIX, agreed, parse, samples
 
-from lexkey.schema.kernel import fast_columns, pure_columns, pure_pack
+from lexkey.arrow.kernel import fast_columns, pure_columns
+from lexkey.keys.kernel import pure_pack
 
 encode = msgspec.msgpack.encode
 SKIPPED = [{"a": [None, 2**40, -300, 0.5, b"b"]}, msgspec.msgpack.Ext(1, b"abc"), "c" * 40]

@@ -11,10 +11,16 @@ import atheris
 
 import lexkey
 
-# The kernels report their own branches. These modules of lexkey.store are made to.
+# The kernels report their own branches. These modules of lexkey are made to.
 GUIDES = {
-    "tokens": ["page_token", "scan"],
-    "catalog": ["catalog", "check", "layouts", "type_description", "type_restoration"],
+    "tokens": ["query.page_token", "query.scan"],
+    "catalog": [
+        "catalog.definitions",
+        "catalog.layouts",
+        "jobs.check",
+        "values.description",
+        "values.restoration",
+    ],
 }
 
 poison = ctypes.CDLL(None)["__asan_poison_memory_region"]
@@ -43,7 +49,7 @@ def instrument(namespace, module: str) -> None:
 def main(name: str, corpus: str, *options: str) -> None:
     assert lexkey.COMPILED
     for module in GUIDES.get(name, ()):
-        instrument(getattr(lexkey.store, module), f"lexkey.store.{module}")
+        instrument(importlib.import_module(f"lexkey.{module}"), f"lexkey.{module}")
     target = importlib.import_module(f"fuzz.{name}")
     importlib.import_module("fuzz.twins").fenced = fenced
     options = [*options, "-max_len=2048", "-len_control=20", "-timeout=20"]

@@ -3,7 +3,7 @@
 from fuzz.twins import GAP, PREFIX, agreed, parse, samples
 
 from lexkey import DecodeError
-from lexkey.schema.kernel import fast_pack, fast_unpack, pure_pack, pure_unpack
+from lexkey.keys.kernel import fast_pack, fast_unpack, pure_pack, pure_unpack
 
 
 def seeds():

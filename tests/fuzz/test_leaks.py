@@ -13,7 +13,7 @@ from fuzz.twins import PREFIX, outcome, samples
 from support.stores import require
 
 from lexkey import EncodeError
-from lexkey.schema.kernel import pure_pack
+from lexkey.keys.kernel import pure_pack
 
 CASES = list(samples())
 # Objects that the kernels hand out or hold. Leaked references to these would allocate nothing.
@@ -21,7 +21,7 @@ SHARED = [None, True, False, UTC, UUID, SafeUUID.unknown, PREFIX]
 
 
 def kernel(name):
-    return require(f"lexkey.schema.kernel.fast_{name}")
+    return require(f"lexkey.{'arrow' if name == 'columns' else 'keys'}.kernel.fast_{name}")
 
 
 def refused(function, argument):

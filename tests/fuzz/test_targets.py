@@ -19,7 +19,7 @@ def damaged(data, random):
 @pytest.mark.parametrize("name", ["keys", "columns", "tokens", "catalog"])
 def test_target(name):
     if name in ("keys", "columns"):
-        require("lexkey.schema.kernel.fast_unpack")
+        require("lexkey.keys.kernel.fast_unpack")
     target = importlib.import_module(f"fuzz.{name}")
     seeds, random = list(target.seeds()), Random(0)
     for seed in seeds:

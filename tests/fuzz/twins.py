@@ -9,7 +9,7 @@ from itertools import product
 from uuid import UUID
 
 from lexkey import DecodeError, SchemaError
-from lexkey.schema.field import KINDS, Field
+from lexkey.keys.field import KINDS, Field
 
 GAP = b"\xc1\xf5"  # Neither is UTF-8, and the first is not MessagePack.
 PREFIX = b"k\0"

@@ -6,10 +6,10 @@ import pytest
 
 from lexkey import ConflictError
 from lexkey.backends import Batch
-from lexkey.backends.handle import Handle
 from lexkey.backends.opening import open_backend
 from lexkey.backends.settings import Settings
 from lexkey.testing import BackendConformance
+from lexkey.transactions.engine import Handle
 
 pytestmark = pytest.mark.xdist_group("mongodb")
 

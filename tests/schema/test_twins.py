@@ -26,7 +26,7 @@ from support.stores import require
 from support.wire import wire_key
 
 from lexkey import DecodeError, EncodeError
-from lexkey.schema.field import parse_field
+from lexkey.keys.field import parse_field
 
 STRANGERS = [
     *(value for kind in KINDS.values() for value in kind.edges),
@@ -49,8 +49,8 @@ def twins(schema, prefix=b""):
     fields = [parse_field(*item) for item in declared(schema).items()]
     return [
         (
-            require(f"lexkey.schema.kernel.{twin}_pack").Packer(fields, prefix=prefix),
-            require(f"lexkey.schema.kernel.{twin}_unpack").Unpacker(fields, prefix=prefix),
+            require(f"lexkey.keys.kernel.{twin}_pack").Packer(fields, prefix=prefix),
+            require(f"lexkey.keys.kernel.{twin}_unpack").Unpacker(fields, prefix=prefix),
         )
         for twin in ("pure", "fast")
     ]

@@ -128,10 +128,6 @@ class Backend(ABC):
         return StoreError(f"{self.engine}: {error}")
 
 
-def is_empty(start: bytes, stop: bytes | None) -> bool:
-    return stop is not None and start >= stop
-
-
 def walk(
     view: View,
     start: bytes,

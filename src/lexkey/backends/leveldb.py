@@ -7,12 +7,12 @@ import weakref
 from collections import deque
 from typing import Any
 
-from lexkey.backends.claim import locked_by_another_process
 from lexkey.backends.contract import Batch, Chunk, Writer, walk
-from lexkey.backends.embedded import MANY_DELETES, REOPEN, EmbeddedBackend
+from lexkey.backends.embedded.base import MANY_DELETES, REOPEN, EmbeddedBackend
+from lexkey.backends.embedded.claim import locked_by_another_process
 from lexkey.backends.kernel import pump_cursor
-from lexkey.backends.rows import in_order
 from lexkey.errors import CorruptionError, LexKeyError, LockedError, StoreError
+from lexkey.structures.sorted_rows import in_order
 
 if sys.version_info >= (3, 13):
     import plyvel_next as plyvel

@@ -2,7 +2,7 @@
 
 from lexkey.backends.contract import Backend, Batch, Chunk, Writer
 from lexkey.backends.kernel import pump_iterator
-from lexkey.backends.sorted_map import ABSENT, SortedMap
+from lexkey.structures.sorted_map import ABSENT, SortedMap
 
 
 class _MemoryView(Writer):

@@ -7,23 +7,32 @@ from pathlib import Path
 from typing import Any
 
 from lexkey.backends.contract import Backend
-from lexkey.backends.directory import identify
+from lexkey.backends.embedded.identify import identify
 from lexkey.backends.memory import MemoryBackend
 from lexkey.backends.settings import Settings
 from lexkey.errors import LexKeyError, StoreError, brief, described
 
+_ADAPTERS = {
+    "lmdb": ("lmdb.backend", "LmdbBackend"),
+    "rocksdb": ("rocksdb", "RocksdbBackend"),
+    "leveldb": ("leveldb", "LeveldbBackend"),
+    "mongodb": ("mongodb", "MongodbBackend"),
+}
+"""Each engine's module and class. A module is imported on first use, since its binding is slow
+to load and may be absent."""
 _IN_A_DIRECTORY = ("lmdb", "rocksdb", "leveldb")
 _URL = re.compile(r"([a-zA-Z][\w+.-]+)://")
 
 
 def _adapter(engine: str) -> Any:
+    module_name, class_name = _ADAPTERS[engine]
     try:
-        module = importlib.import_module(f"lexkey.backends.{engine}")
+        module = importlib.import_module(f"lexkey.backends.{module_name}")
     except ModuleNotFoundError as error:
         raise StoreError(
             f"the {engine} engine needs the module {error.name}: install lexkey[{engine}]"
         ) from error
-    return getattr(module, f"{engine.capitalize()}Backend")
+    return getattr(module, class_name)
 
 
 def _agree(asked: str | None, found: str, place: str) -> None:

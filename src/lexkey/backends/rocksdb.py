@@ -7,13 +7,13 @@ from typing import Any
 
 import rocksdict
 
-from lexkey.backends.claim import Claim, locked_by_another_process
 from lexkey.backends.contract import Batch, Chunk, View, Writer
-from lexkey.backends.embedded import MANY_DELETES, REOPEN, EmbeddedBackend
+from lexkey.backends.embedded.base import MANY_DELETES, REOPEN, EmbeddedBackend
+from lexkey.backends.embedded.claim import Claim, locked_by_another_process
 from lexkey.backends.kernel import pump_cursor
-from lexkey.backends.rows import in_order
-from lexkey.backends.weak_group import WeakGroup
 from lexkey.errors import CorruptionError, LexKeyError, LockedError, StoreError
+from lexkey.structures.sorted_rows import in_order
+from lexkey.structures.weak_group import WeakGroup
 
 
 class _Cursor:

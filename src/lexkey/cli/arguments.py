@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from lexkey import FieldInfo
+from lexkey.cli.display.terminal import counted
 from lexkey.cli.failure import Failure
-from lexkey.cli.terminal import counted
 from lexkey.cli.values.building import form_of
 from lexkey.cli.values.form import Misfit
 from lexkey.cli.values.parsing import parse_json

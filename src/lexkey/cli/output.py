@@ -10,10 +10,10 @@ import click
 from rich.console import Console
 
 from lexkey import Definition
-from lexkey.cli.json_lines import write_lines
-from lexkey.cli.rows import Rows
-from lexkey.cli.tables import show_rows
-from lexkey.cli.terminal import Advance
+from lexkey.cli.display.grid import show_rows
+from lexkey.cli.display.terminal import Advance
+from lexkey.cli.formats.json_lines import write_lines
+from lexkey.cli.formats.rows import Rows
 
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print JSON Lines, as in a pipe, and not a table."

@@ -14,8 +14,8 @@ from lexkey.backends.mongodb.connection import POLL_SECONDS, Connection
 from lexkey.backends.mongodb.layout import ROWS, as_documents, in_lists, in_range
 from lexkey.backends.mongodb.leases import Leases, Standing
 from lexkey.backends.mongodb.views import MongodbView
-from lexkey.backends.rows import in_order
 from lexkey.errors import LockedError, StoreError
+from lexkey.structures.sorted_rows import in_order
 
 _T = TypeVar("_T")
 

@@ -2,10 +2,10 @@
 
 import click
 
-from lexkey.cli.escaping import printable
+from lexkey.cli.display.escaping import printable
+from lexkey.cli.display.terminal import tell, working
 from lexkey.cli.failure import NO, Failure
 from lexkey.cli.stores import open_existing
-from lexkey.cli.terminal import tell, working
 
 
 @click.command()

@@ -2,8 +2,8 @@
 
 import click
 
+from lexkey.cli.display.terminal import tell, working
 from lexkey.cli.stores import open_existing
-from lexkey.cli.terminal import tell, working
 
 _NOTHING_TO_DO = {
     "lmdb": "LMDB reuses free space and never shrinks; lexkey copy makes a smaller store.",

@@ -3,10 +3,10 @@
 import click
 
 import lexkey
+from lexkey.cli.display.terminal import tell, working
 from lexkey.cli.failure import Failure
-from lexkey.cli.staging import staged
+from lexkey.cli.formats.staging import staged
 from lexkey.cli.stores import directory_of, is_inside, open_existing
-from lexkey.cli.terminal import tell, working
 
 
 def _copy(db: lexkey.Database, location: str, engine: str | None) -> str:

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import click
 
+from lexkey.cli.display.terminal import counted, tell, working
 from lexkey.cli.failure import Failure
-from lexkey.cli.files import STANDARD, is_parquet
-from lexkey.cli.json_lines import write_lines
-from lexkey.cli.rows import Rows
-from lexkey.cli.staging import replacing
+from lexkey.cli.formats import STANDARD, is_parquet
+from lexkey.cli.formats.json_lines import write_lines
+from lexkey.cli.formats.rows import Rows
+from lexkey.cli.formats.staging import replacing
 from lexkey.cli.stores import is_inside, open_existing
-from lexkey.cli.terminal import counted, tell, working
 
 _OTHER_FORMATS = (
     ".csv",
@@ -51,7 +51,7 @@ def dump(store: str, name: str, file: str) -> None:
             working(f"Dumping {name}", "rows", rows.count, shown=shown) as advance,
         ):
             if is_parquet(file):
-                from lexkey.cli.parquet import write_parquet
+                from lexkey.cli.formats.parquet import write_parquet
 
                 count = write_parquet(rows, output, advance)
             else:

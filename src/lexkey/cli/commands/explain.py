@@ -9,10 +9,10 @@ from rich.console import Console
 from rich.text import Text
 
 from lexkey import FieldInfo, KeySchema
+from lexkey.cli.display.grid import cell, label, show_table
 from lexkey.cli.failure import Failure
 from lexkey.cli.output import json_option, print_json, wants_json
 from lexkey.cli.stores import open_existing
-from lexkey.cli.tables import cell, label, show_table
 from lexkey.cli.values.building import form_of
 from lexkey.cli.values.form import sketch
 

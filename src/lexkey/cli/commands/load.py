@@ -8,12 +8,12 @@ from typing import IO
 import click
 
 from lexkey import Database
-from lexkey.cli.files import STANDARD, is_parquet
-from lexkey.cli.json_lines import read_lines
-from lexkey.cli.loading import Lines, Load
-from lexkey.cli.rows import Rows
+from lexkey.cli.display.terminal import counted, tell, working
+from lexkey.cli.formats import STANDARD, is_parquet
+from lexkey.cli.formats.json_lines import read_lines
+from lexkey.cli.formats.loading import Lines, Load
+from lexkey.cli.formats.rows import Rows
 from lexkey.cli.stores import open_existing
-from lexkey.cli.terminal import counted, tell, working
 
 
 def _size(stream: IO[bytes]) -> int | None:
@@ -24,7 +24,7 @@ def _load(db: Database, name: str, file: str, job: Load, batch_size: int | None)
     title, rows = f"Loading {name}", Rows(db.describe(name))
     with nullcontext(sys.stdin.buffer) if file == STANDARD else open(file, "rb") as stream:
         if is_parquet(file):
-            from lexkey.cli.parquet import ParquetRows
+            from lexkey.cli.formats.parquet import ParquetRows
 
             source = ParquetRows(stream, db, name)
             with working(title, "rows", lambda: source.count) as source.advance:

@@ -8,10 +8,10 @@ from rich.console import Console
 from rich.text import Text
 
 from lexkey import Definition, FieldInfo
+from lexkey.cli.display.grid import label, show_table
+from lexkey.cli.display.terminal import tell
 from lexkey.cli.output import json_option, print_json, wants_json
 from lexkey.cli.stores import open_existing
-from lexkey.cli.tables import label, show_table
-from lexkey.cli.terminal import tell
 
 
 def _types(fields: Sequence[FieldInfo]) -> dict[str, str]:

@@ -9,11 +9,11 @@ from rich.console import Console
 
 from lexkey import Database, Definition, FieldInfo
 from lexkey.cli.arguments import json_args_option, value_of
+from lexkey.cli.display.grid import cell, label, show_table
+from lexkey.cli.display.terminal import can_ask, confirm, tell, working
 from lexkey.cli.failure import NO, Failure
 from lexkey.cli.output import print_json, wants_json
 from lexkey.cli.stores import open_existing
-from lexkey.cli.tables import cell, label, show_table
-from lexkey.cli.terminal import can_ask, confirm, tell, working
 
 
 def _split(pairs: Sequence[str]) -> dict[str, str]:

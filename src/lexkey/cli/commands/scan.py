@@ -5,10 +5,10 @@ from contextlib import closing
 import click
 
 from lexkey.cli.arguments import TakesNegatives, json_args_option, values_of
+from lexkey.cli.display.terminal import tell, working
 from lexkey.cli.failure import Failure
 from lexkey.cli.output import goes_to_a_file, json_option, print_items, wants_json
 from lexkey.cli.stores import open_existing
-from lexkey.cli.terminal import tell, working
 
 
 @click.command(cls=TakesNegatives)

@@ -1,0 +1,252 @@
+"""`Database`, and `open`, which makes one from a location."""
+
+import inspect
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
+
+from lexkey.api.keyspace import Keyspace
+from lexkey.api.table import Table
+from lexkey.backends.contract import Backend
+from lexkey.backends.opening import open_backend
+from lexkey.backends.settings import Settings, check_timeout
+from lexkey.catalog import definitions
+from lexkey.catalog.indexes import Index
+from lexkey.catalog.inspection import Definition, KeyInfo, definition_of, explain
+from lexkey.catalog.layouts import KeyspaceLayout, Layout, TableLayout, find_layout, unknown_name
+from lexkey.catalog.records import ClassRecords, DictRecords
+from lexkey.catalog.resolver import Binding
+from lexkey.errors import (
+    ReadOnlyError,
+    SchemaError,
+    StoreError,
+    TransactionError,
+    described,
+)
+from lexkey.jobs.check import check
+from lexkey.jobs.copy import copy
+from lexkey.jobs.declare import TableDeclaration, define_keyspace
+from lexkey.jobs.drop import drop
+from lexkey.jobs.purge import purge
+from lexkey.keys.field import parse_key
+from lexkey.transactions.blocks import Block
+from lexkey.transactions.engine import Handle
+from lexkey.transactions.router import Session
+from lexkey.values.codec import value_codec
+from lexkey.values.description import describe
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
+_T = TypeVar("_T")
+
+
+def _existing_name(name: object) -> str:
+    try:
+        return definitions.check_name(name)
+    except SchemaError:
+        raise unknown_name(name) from None
+
+
+class Database:
+    """An open store. It is thread-safe, and raises `ClosedError` after `close` or a fork.
+
+    `lexkey.open` makes one. Call the class itself with a third party's adapter, which it then owns.
+    """
+
+    def __init__(self, backend: Backend, *, timeout: float = 30.0) -> None:
+        if not isinstance(backend, Backend):
+            raise StoreError(
+                f"Database takes a backend, got {described(backend)}; lexkey.open takes a path"
+            )
+        self._session = Session(Handle(backend, check_timeout(timeout)))
+        try:
+            definitions.check_format(self._session.get(definitions.MARKER_KEY))
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def engine(self) -> str:
+        """The engine's name."""
+        return self._session.backend.engine
+
+    @property
+    def max_key_size(self) -> int:
+        """The most bytes in a stored key or index entry, its name included."""
+        return self._session.backend.max_key_size
+
+    @overload
+    def keyspace(
+        self, name: str | None, *, key: Mapping[str, "TypeForm[Any]"]
+    ) -> Keyspace[bytes]: ...
+    @overload
+    def keyspace(
+        self, name: str | None, *, key: Mapping[str, "TypeForm[Any]"], value: "TypeForm[_T]"
+    ) -> Keyspace[_T]: ...
+    def keyspace(
+        self, name: str | None, *, key: Mapping[str, "TypeForm[Any]"], value: Any = bytes
+    ) -> Keyspace[Any]:
+        """Create or reopen a keyspace. Another key or value type than before is a `SchemaError`.
+
+        `bytes` values are stored raw, and any other type that msgspec supports as MessagePack.
+        A name of None uses no prefix and no catalog, for a store of another LexKey library.
+        """
+        declared = definitions.KeyspaceEntry(parse_key(key), describe(value))
+        if name is None:
+            layout = KeyspaceLayout(None, None, declared)
+        else:
+            layout = define_keyspace(self._session, definitions.check_name(name), declared)
+        codec = value_codec(layout.owner, value, declared.value)
+        return Keyspace(Binding(self._session, layout, lambda _: codec))
+
+    def table(
+        self,
+        name: str,
+        record: type[_T],
+        *,
+        key: str | Sequence[str],
+        indexes: Mapping[str, Index] | None = None,
+    ) -> Table[_T]:
+        """Create or reopen a table of a Struct or dataclass, keyed by the fields in `key`.
+
+        A new field with a constant default is added, and a new index is built before this returns.
+        Any other difference from the catalog raises `SchemaError`.
+        """
+        declaration = TableDeclaration(name, record, key, indexes)
+        records = partial(ClassRecords, record_class=declaration.record_class)
+        return Table(Binding(self._session, declaration.define(self._session), records))
+
+    def _layout(self, name: str) -> Layout:
+        layout = self._session.read(partial(find_layout, name=_existing_name(name)))
+        if layout is None:
+            raise unknown_name(name)
+        return layout
+
+    def __getitem__(self, name: str) -> Any:
+        """A `Keyspace` or `Table` from the catalog alone; records are dicts. Else `KeyError`."""
+        layout = self._layout(name)
+        if isinstance(layout, TableLayout):
+            return Table(Binding(self._session, layout, DictRecords))
+        return Keyspace(Binding(self._session, layout, lambda known: known.values))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names()
+
+    __iter__ = None
+
+    def names(self) -> list[str]:
+        """The keyspaces and tables in the catalog, sorted."""
+        return list(self._session.read(definitions.stored_entries))
+
+    def describe(self, name: str) -> Definition:
+        """The fields, types and indexes of a keyspace or table. `KeyError` if there is none."""
+        return definition_of(name, self._layout(name))
+
+    def explain(self, key: bytes) -> KeyInfo:
+        """Split a stored key, of a row or an index entry, into its named and decoded fields.
+
+        The key need not be in the store. Raises `DecodeError` if nothing in the catalog writes it.
+        """
+        return self._session.read(partial(explain, key=key))
+
+    def drop(self, name: str) -> None:
+        """Remove a keyspace or table, with its rows and indexes. `KeyError` if there is none."""
+        drop(self._session, _existing_name(name))
+
+    def transaction(self) -> AbstractContextManager[None, None]:
+        """A block whose reads and writes, by this thread or task, commit together or not at all.
+
+        Reads see its own writes. An inner block joins the outer; if the inner fails, the outer
+        rolls back and raises `TransactionError`. Writes are held in memory until the block ends.
+        """
+        return Block(self._session, writes=True)
+
+    def transact(self, fn: Callable[[], _T]) -> _T:
+        """Run `fn()` in a transaction, and again on `ConflictError` until the timeout.
+
+        It may run more than once, so it should change nothing but the store.
+        """
+
+        def attempt() -> _T:
+            with self.transaction():
+                result = fn()
+                if inspect.iscoroutine(result) or inspect.isgenerator(result):
+                    result.close()
+                    raise TransactionError(
+                        "transact needs a plain function: the body of a coroutine or generator "
+                        "would run after the commit"
+                    )
+                return result
+
+        return attempt() if self._session.scope() else self._session.retrying(attempt)
+
+    def snapshot(self) -> AbstractContextManager[None, None]:
+        """A block whose reads all see one moment. A write in it raises `TransactionError`.
+
+        Inside a transaction it changes nothing.
+        """
+        return Block(self._session, writes=False)
+
+    def purge(self, fields: Mapping[str, Any], *, dry_run: bool = False) -> list[str]:
+        """Delete every row whose key, or table record, has all these field values.
+
+        It covers each keyspace and table in the catalog that has all the fields, and returns their
+        sorted names. It is atomic, except on an engine that limits commits. Fields that nothing has
+        raise `SchemaError`, and a value that misfits one `EncodeError`; then nothing is deleted.
+        """
+        return purge(self._session, fields, dry_run=dry_run)
+
+    def check(self) -> list[str]:
+        """What is wrong: empty if every key and value decodes, and indexes match their rows."""
+        return self._session.read(check)
+
+    def copy_to(self, other: "Database") -> None:
+        """Stream one moment of every key and value into an empty database of any engine."""
+        if not isinstance(other, Database):
+            raise StoreError(f"copy_to takes an open Database, got {described(other)}")
+        self._session.read(partial(copy, target=other._session))
+
+    def compact(self) -> None:
+        """Give the space of deleted rows back to the system, where the engine can."""
+        backend = self._session.backend
+        if backend.read_only:
+            raise ReadOnlyError("the database was opened with read_only=True")
+        self._session.handle.call(backend.compact)
+
+    def close(self) -> None:
+        """Wait for calls in flight, roll back open transactions, and free the store."""
+        self._session.handle.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        state = "" if self._session.handle.closed_because is None else ", closed"
+        return f"<lexkey.Database on {self.engine}{state}>"
+
+
+def open(
+    location: str | os.PathLike[str],
+    engine: str | None = None,
+    *,
+    sync: bool = True,
+    read_only: bool = False,
+    create: bool = True,
+    timeout: float = 30.0,
+    options: Mapping[str, Any] | None = None,
+) -> Database:
+    """Open a directory, `":memory:"` or a `mongodb://host/database` URL.
+
+    An existing directory tells its own engine, and naming another is a `StoreError`; a new one is
+    LMDB unless `engine` is `"rocksdb"` or `"leveldb"`. With `sync`, a write is on disk when it
+    returns; without, it survives a killed process. A writer that waits `timeout` seconds for
+    another raises `LockedError`. `options` goes to the engine's binding.
+    """
+    settings = Settings(bool(sync), bool(read_only), bool(create), check_timeout(timeout), options)
+    return Database(open_backend(location, engine, settings), timeout=timeout)

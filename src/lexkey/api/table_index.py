@@ -1,0 +1,45 @@
+"""`TableIndex`: a table's rows in the order of one index."""
+
+from functools import partial
+from typing import Any, TypeVar, overload
+
+from lexkey.api.selectable import Selectable
+from lexkey.catalog.layouts import IndexLayout, TableLayout
+from lexkey.catalog.resolver import Binding
+from lexkey.errors import SchemaError
+from lexkey.query.sources import IndexSource
+
+_Record = TypeVar("_Record")
+_Default = TypeVar("_Default")
+
+
+class TableIndex(Selectable[_Record, _Record]):
+    """Made by `Table.index`. It selects by the indexed fields; ties come in primary-key order."""
+
+    _source: IndexSource
+
+    def __init__(self, binding: Binding[TableLayout, Any], layout: IndexLayout) -> None:
+        super().__init__(IndexSource(binding, layout))
+        self._layout = layout
+
+    @overload
+    def get(self, key: Any) -> _Record | None: ...
+    @overload
+    def get(self, key: Any, default: _Default) -> _Record | _Default: ...
+    def get(self, key: Any, default: Any = None) -> Any:
+        """The record with these values of all the fields of a unique index, or `default`.
+
+        As in SQL, None matches nothing, since many rows may have it; `scan` finds those.
+        """
+        layout = self._layout
+        if not layout.entry.unique:
+            raise SchemaError(f"{layout.owner} is not unique, so it has no get(); use scan()")
+        entry_key = layout.keys.packer.pack(key)
+        if key is None or (isinstance(key, tuple) and any(value is None for value in key)):
+            return default
+        session, find = self._session, partial(self._source.unique_row, entry_key)
+        reader, stored = session.read(find) if session.scopes else session.handle.glance(find)
+        return default if stored is None else reader.decode(stored)
+
+    def __repr__(self) -> str:
+        return f"<lexkey {self._layout.owner}>"

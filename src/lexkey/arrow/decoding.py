@@ -1,0 +1,110 @@
+"""Stored rows to Arrow arrays: through the kernel where it knows the type, else through msgspec."""
+
+from collections.abc import Callable, Mapping
+from itertools import count
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from lexkey.arrow.column_type import MISFITS, Array, ColumnType
+from lexkey.arrow.kernel import Buffers, KeyColumns, ValueColumns
+from lexkey.arrow.nested import Struct, map_annotation, member_values
+from lexkey.catalog.layouts import KeyspaceLayout, Layout
+from lexkey.errors import EncodeError
+from lexkey.values.codec import RAW_BYTES, Reader
+from lexkey.values.description import Description
+
+Decode = Callable[[list[bytes], list[bytes]], list[Array]]
+"""Stored keys and values to an array for each column."""
+
+
+def _wrap(column: ColumnType, rows: int, buffers: Buffers) -> Array:
+    wrapped = [None if buffer is None else pa.py_buffer(buffer) for buffer in buffers]
+    return pa.Array.from_buffers(column.arrow, rows, wrapped)
+
+
+def _build(column: ColumnType, values: list[Any], place: str) -> Array:
+    try:
+        return column.build(values)
+    except MISFITS as error:
+        raise EncodeError(f"{place}: {error}") from None
+
+
+def _reader(owner: str, annotation: Any) -> Reader:
+    return Reader(owner, msgspec.msgpack.Decoder(annotation).decode)
+
+
+class _MapDecoder:
+    """Stored maps to an array for each member. In errors, `label` goes before a member's name."""
+
+    def __init__(
+        self, owner: str, label: str, members: dict[str, ColumnType], defaults: Mapping[str, bytes]
+    ) -> None:
+        self._members = members
+        self._label = f"{owner}: {label}"
+        decoded = {
+            name: _reader(owner, members[name].annotation).decode(default)
+            for name, default in defaults.items()
+        }
+        fields = [field for name in members if (field := members[name].kernel_field(name))]
+        self._scalars = [field.name for field in fields]
+        self._kernel = ValueColumns(fields, [defaults.get(name) for name in self._scalars])
+        others = {name: member for name, member in members.items() if member.kind is None}
+        self._read_others = _reader(owner, map_annotation(others, decoded))
+        self._read_all = _reader(owner, map_annotation(members, decoded))
+
+    def __call__(self, stored: list[bytes]) -> list[Array]:
+        buffers = self._kernel.read(stored)
+        done = {} if buffers is None else dict(zip(self._scalars, buffers, strict=True))
+        rows = []
+        if len(done) < len(self._members):
+            rows = (self._read_others if done else self._read_all).decode_many(stored)
+        arrays, places = [], count()
+        for name, member in self._members.items():
+            if name in done:
+                arrays.append(_wrap(member, len(stored), done[name]))
+            else:
+                values = member_values(rows, next(places))
+                arrays.append(_build(member, values, f"{self._label} {name!r}"))
+        return arrays
+
+
+def _value_decoder(
+    owner: str, name: str, column: ColumnType, description: Description
+) -> Callable[[list[bytes]], Array]:
+    if description == RAW_BYTES:
+        return column.build
+    if isinstance(column, Struct) and not column.as_tuple and not column.nullable:
+        members = _MapDecoder(owner, f"column {name!r}: field", column.members, {})
+        return lambda stored: pa.StructArray.from_arrays(members(stored), fields=list(column.arrow))
+    field = column.kernel_field(name)
+    kernel = field and ValueColumns([field])
+    reader = _reader(owner, column.annotation)
+
+    def decode(stored: list[bytes]) -> Array:
+        if kernel and (buffers := kernel.read(stored)):
+            return _wrap(column, len(stored), buffers[0])
+        return _build(column, reader.decode_many(stored), f"{owner}: column {name!r}")
+
+    return decode
+
+
+def row_decoder(layout: Layout, columns: dict[str, ColumnType]) -> Decode:
+    """It raises `DecodeError` for a damaged row, and `EncodeError` if Arrow would change one."""
+    if not isinstance(layout, KeyspaceLayout):
+        stored = {name: layout.fields[name].default for name in columns}
+        defaults = {name: default for name, default in stored.items() if default is not None}
+        records = _MapDecoder(layout.owner, "column", columns, defaults)
+        return lambda _, values: records(values)
+
+    *key_names, value_name = columns
+    key_kernel = KeyColumns(layout.keys.fields, layout.keys.prefix)
+    read_values = _value_decoder(layout.owner, value_name, columns[value_name], layout.entry.value)
+
+    def decode(keys: list[bytes], values: list[bytes]) -> list[Array]:
+        parts = zip(key_names, key_kernel.read(keys), strict=True)
+        arrays = [_wrap(columns[name], len(keys), buffers) for name, buffers in parts]
+        return [*arrays, read_values(values)]
+
+    return decode

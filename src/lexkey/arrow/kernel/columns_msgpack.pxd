@@ -1,0 +1,237 @@
+# Reads MessagePack scalars, as msgspec writes them, into columns. These bytes come from disk:
+# every read is bounded by `end`. A function returns where the item ends, or NULL for anything
+# malformed or unusual, which the pure twin then judges.
+
+from libc.math cimport isinf
+from libc.stdint cimport int8_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from lexkey.arrow.kernel.columns_builder cimport (
+    Column, is_utf8, put_bool, put_bytes, put_float, put_null, put_number,
+)
+from lexkey.keys.kernel.parts cimport Bytes
+from lexkey.keys.kernel.plan cimport (
+    BOOL, BYTES, DATE, DATETIME, FIRST_DAY, FLOAT, LAST_DAY, SIGNED, TEXT, UNSIGNED, UUID,
+    Kind, calendar_date, day_number,
+)
+
+cdef enum Family:
+    NIL, TRUTH, NATURAL, NEGATIVE, REAL, STRING, BINARY, EXTENSION, ARRAY, MAP
+
+cdef enum:
+    MAX_DEPTH = 32
+
+cdef struct Item:
+    Family family
+    uint64_t number  # a value's bits, a count of items or entries, or a body's size
+    Bytes body  # an extension's starts after its type
+
+
+cdef inline uint64_t big_endian(Bytes at, int width) noexcept:
+    cdef uint64_t number = 0
+    cdef int i
+    if width == 8:  # A constant count, so that the compiler emits one load.
+        for i in range(8):
+            number = number << 8 | at[i]
+        return number
+    for i in range(width):
+        number = number << 8 | at[i]
+    return number
+
+
+cdef inline Bytes read_item(Bytes at, Bytes end, Item* item) noexcept:
+    """Read a scalar, or the header of an array or map."""
+    if at == end:
+        return NULL
+    cdef unsigned char code = at[0]
+    cdef int width = 0
+    cdef uint32_t narrow_bits
+    cdef float narrow
+    cdef double wide
+    at += 1
+    if code < 0x80:
+        item.family, item.number = NATURAL, code
+    elif code >= 0xE0:
+        item.family, item.number = NEGATIVE, <uint64_t><int64_t><int8_t>code
+    elif code < 0xA0:
+        item.family, item.number = MAP if code < 0x90 else ARRAY, code & 0x0F
+    elif code < 0xC0:
+        item.family, item.number = STRING, code & 0x1F
+    elif code == 0xC0:
+        item.family = NIL
+    elif code == 0xC1:
+        return NULL
+    elif code < 0xC4:
+        item.family, item.number = TRUTH, code & 1
+    elif code < 0xC7:
+        item.family, width = BINARY, 1 << (code - 0xC4)
+    elif code < 0xCA:
+        item.family, width = EXTENSION, 1 << (code - 0xC7)
+    elif code < 0xCC:
+        item.family, width = REAL, 4 << (code - 0xCA)
+    elif code < 0xD4:
+        item.family, width = NATURAL if code < 0xD0 else NEGATIVE, 1 << (code & 3)
+    elif code < 0xD9:
+        item.family, item.number = EXTENSION, 1 << (code - 0xD4)
+    elif code < 0xDC:
+        item.family, width = STRING, 1 << (code - 0xD9)
+    else:
+        item.family, width = ARRAY if code < 0xDE else MAP, 2 << (code & 1)
+    if width:
+        if end - at < width:
+            return NULL
+        item.number = big_endian(at, width)
+        if item.family == NEGATIVE:
+            if at[0] < 0x80:
+                item.family = NATURAL
+            elif width < 8:
+                item.number -= <uint64_t>1 << (8 * width)
+        elif code == 0xCA:
+            narrow_bits = <uint32_t>item.number
+            memcpy(&narrow, &narrow_bits, 4)
+            wide = narrow
+            memcpy(&item.number, &wide, 8)
+        at += width
+    if item.family == EXTENSION:
+        if at == end:
+            return NULL
+        at += 1
+    elif item.family != STRING and item.family != BINARY:
+        return at
+    item.body = at
+    return at + item.number if <uint64_t>(end - at) >= item.number else NULL
+
+
+cdef inline Bytes skip_item(Bytes at, Bytes end, int depth) noexcept:
+    cdef Item item
+    cdef uint64_t left
+    at = read_item(at, end, &item)
+    if at == NULL or (item.family != ARRAY and item.family != MAP):
+        return at
+    if depth == MAX_DEPTH:
+        return NULL
+    left = 2 * item.number if item.family == MAP else item.number
+    while left and at != NULL:
+        at = skip_item(at, end, depth + 1)
+        left -= 1
+    return at
+
+
+cdef inline bint take_integer(Column* column, const Item* item) noexcept:
+    cdef int bits = 8 * column.slot.width - (column.slot.kind == SIGNED)
+    cdef uint64_t magnitude = item.number
+    if item.family == NEGATIVE and column.slot.kind == SIGNED:
+        magnitude = ~magnitude
+    elif item.family != NATURAL:
+        return False
+    if bits < 64 and magnitude >> bits:
+        return False
+    put_number(column, item.number)
+    return True
+
+
+cdef inline bint take_float(Column* column, const Item* item) noexcept:
+    cdef double value
+    if item.family == REAL:
+        memcpy(&value, &item.number, 8)
+    elif item.family == NATURAL:
+        value = <double>item.number
+    elif item.family == NEGATIVE:
+        value = <double><int64_t>item.number
+    else:
+        return False
+    if column.slot.width == 4 and isinf(<double><float>value) and not isinf(value):
+        return False
+    put_float(column, value)
+    return True
+
+
+cdef inline bint take_timestamp(Column* column, const Item* item) noexcept:
+    cdef int64_t seconds, nanoseconds = 0
+    if item.family != EXTENSION or item.body[-1] != 0xFF:
+        return False
+    if item.number == 4:
+        seconds = big_endian(item.body, 4)
+    elif item.number == 8:
+        seconds = big_endian(item.body, 8) & ((<uint64_t>1 << 34) - 1)
+        nanoseconds = big_endian(item.body, 8) >> 34
+    elif item.number == 12:
+        nanoseconds = big_endian(item.body, 4)
+        seconds = <int64_t>big_endian(item.body + 4, 8)
+    else:
+        return False
+    if nanoseconds >= 1_000_000_000 or nanoseconds % 1000:
+        return False
+    if not <int64_t>FIRST_DAY * 86_400 <= seconds < (<int64_t>LAST_DAY + 1) * 86_400:
+        return False
+    put_number(column, <uint64_t>(seconds * 1_000_000 + nanoseconds // 1000))
+    return True
+
+
+cdef inline bint take_date(Column* column, const Item* item) noexcept:
+    cdef int i, digits = 0, year, month, day
+    if item.family != STRING or item.number != 10:
+        return False
+    for i in range(10):
+        if i == 4 or i == 7:
+            if item.body[i] != c'-':
+                return False
+        elif c'0' <= item.body[i] <= c'9':
+            digits = 10 * digits + item.body[i] - c'0'
+        else:
+            return False
+    year, month, day = digits // 10_000, digits // 100 % 100, digits % 100
+    if year == 0 or not 1 <= month <= 12:
+        return False
+    cdef int64_t days = day_number(year, month, day)
+    if calendar_date(days)[2] != day:  # Such as the 30th of February.
+        return False
+    put_number(column, <uint64_t>days)
+    return True
+
+
+cdef inline bint take_uuid(Column* column, const Item* item) except -1:
+    cdef unsigned char[16] value
+    cdef unsigned char letter, byte = 0
+    cdef int i, digits = 0
+    if item.family != STRING or item.number != 36:
+        return False
+    for i in range(36):
+        letter = item.body[i]
+        if i == 8 or i == 13 or i == 18 or i == 23:
+            if letter != c'-':
+                return False
+            continue
+        if not (c'0' <= letter <= c'9' or c'a' <= letter <= c'f'):
+            return False
+        byte = byte << 4 | ((letter & 15) + 9 * (letter >> 6))
+        value[digits >> 1] = byte
+        digits += 1
+    put_bytes(column, value, 16)
+    return True
+
+
+cdef inline bint take(Column* column, const Item* item) except -1:
+    """Put the item in the column, if it is a usual encoding of a value that fits."""
+    cdef Kind kind = column.slot.kind
+    if item.family == NIL:
+        return column.slot.nullable and put_null(column) == 0
+    if kind == FLOAT:
+        return take_float(column, item)
+    if kind == SIGNED or kind == UNSIGNED:
+        return take_integer(column, item)
+    if kind == DATETIME:
+        return take_timestamp(column, item)
+    if kind == DATE:
+        return take_date(column, item)
+    if kind == UUID:
+        return take_uuid(column, item)
+    if kind == BOOL and item.family == TRUTH:
+        put_bool(column, item.number == 1)
+        return True
+    if kind == TEXT and item.family == STRING and is_utf8(item.body, item.number):
+        return put_bytes(column, item.body, item.number) == 0
+    if kind == BYTES and item.family == BINARY:
+        if column.slot.width == 0 or <uint64_t>column.slot.width == item.number:
+            return put_bytes(column, item.body, item.number) == 0
+    return False

@@ -1,0 +1,120 @@
+"""Stored keys and MessagePack scalars to the buffers of Arrow columns, in plain Python."""
+
+import math
+from array import array
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+
+from lexkey.keys.field import Field
+from lexkey.keys.kernel.pure_unpack import Unpacker
+from lexkey.keys.part_writer import EPOCH, EPOCH_DAY
+
+Buffers = tuple[bytes | None, ...]
+"""A column as Arrow lays it out: a validity bitmap if it has nulls, 64-bit offsets if its width
+varies, and the data. Times are in microseconds, and a null's data is zero."""
+
+_MICROSECOND = timedelta(microseconds=1)
+_TYPE_CODES = {
+    **dict(zip(("u8", "u16", "u32", "u64"), "BHIQ", strict=True)),
+    **dict(zip(("i8", "i16", "i32", "i64"), "bhiq", strict=True)),
+    **dict(zip(("f32", "f64", "datetime", "timedelta", "date"), "fdqqi", strict=True)),
+}
+_TO_DATA: dict[str, Callable[[Any], Any]] = {
+    "datetime": lambda value: (value - EPOCH) // _MICROSECOND,
+    "timedelta": lambda value: value // _MICROSECOND,
+    "date": lambda value: value.toordinal() - EPOCH_DAY,
+    "uuid": lambda value: value.bytes,
+    "str": str.encode,
+}
+# A naive datetime is the TypeError, and a number that its column cannot hold the OverflowError.
+_UNFIT = (msgspec.MsgspecError, TypeError, ValueError, OverflowError, RecursionError)
+
+
+def total_size(strings: list[bytes]) -> int:
+    return sum(map(len, strings))
+
+
+def _bitmap(flags: list[bool]) -> bytes:
+    digits = "".join("1" if flag else "0" for flag in reversed(flags))
+    return int(digits or "0", 2).to_bytes((len(flags) + 7) // 8, "little")
+
+
+def _buffers(field: Field, values: Sequence[Any]) -> Buffers:
+    present = [value is not None for value in values]
+    validity = None if all(present) else _bitmap(present)
+    if field.kind == "bool":
+        return validity, _bitmap([bool(value) for value in values])
+    blank = 0 if field.kind in _TYPE_CODES else bytes(field.width)
+    convert = _TO_DATA.get(field.kind, lambda value: value)
+    data: list[Any] = [blank if value is None else convert(value) for value in values]
+    if field.kind in _TYPE_CODES:
+        numbers = array(_TYPE_CODES[field.kind], data)
+        if field.kind == "f32" and sum(map(math.isinf, numbers)) > sum(map(math.isinf, data)):
+            raise OverflowError
+        return validity, numbers.tobytes()
+    if field.width:
+        return validity, b"".join(data)
+    return validity, array("q", accumulate(map(len, data), initial=0)).tobytes(), b"".join(data)
+
+
+class KeyColumns:
+    """Reads the keys of `fields`, each after `prefix`. Anything else is a `DecodeError`."""
+
+    def __init__(self, fields: Sequence[Field], prefix: bytes = b"") -> None:
+        self._fields = tuple(fields)
+        self._unpacker = Unpacker(fields, prefix)
+
+    def read(self, keys: list[bytes]) -> list[Buffers]:
+        """A column for each field."""
+        rows = self._unpacker.unpack_many(keys)
+        return [
+            _buffers(field, [row[place] for row in rows])
+            for place, field in enumerate(self._fields)
+        ]
+
+
+class ValueColumns:
+    """Reads MessagePack maps for the entries that `fields` name, and skips their other entries.
+
+    `defaults` has, for each field, None or the message that stands in where a map lacks it.
+    Without `defaults`, there is one field and each message is a bare value of it.
+    """
+
+    def __init__(
+        self, fields: Sequence[Field], defaults: Sequence[bytes | None] | None = None
+    ) -> None:
+        self._fields = tuple(fields)
+        self._defaults = defaults
+        if defaults is None:
+            [field] = fields
+            self._decode = msgspec.msgpack.Decoder(field.annotation).decode
+            return
+        specifications: list[Any] = [
+            (f"field_{place}", field.annotation, msgspec.field(name=field.name, default=...))
+            for place, (field, _) in enumerate(zip(fields, defaults, strict=True))
+        ]
+        self._decode = msgspec.msgpack.Decoder(msgspec.defstruct("Row", specifications)).decode
+
+    def _columns(self, values: list[bytes]) -> list[list[Any]]:
+        rows = list(map(self._decode, values))
+        if self._defaults is None:
+            return [rows]
+        columns = []
+        for place, (field, default) in enumerate(zip(self._fields, self._defaults, strict=True)):
+            column = [getattr(row, f"field_{place}") for row in rows]
+            if any(value is ... for value in column):
+                filler = msgspec.msgpack.decode(default or b"", type=field.annotation)
+                column = [filler if value is ... else value for value in column]
+            columns.append(column)
+        return columns
+
+    def read(self, values: list[bytes]) -> list[Buffers] | None:
+        """A column for each field; None if a message is malformed or a value misfits its column."""
+        try:
+            return list(map(_buffers, self._fields, self._columns(values)))
+        except _UNFIT:
+            return None

@@ -1,0 +1,84 @@
+"""Which columns a keyspace or table has, and the `ColumnType` of each declared type."""
+
+from collections.abc import Callable
+from typing import Any
+
+from lexkey.arrow.column_type import ColumnType
+from lexkey.arrow.nested import List, Map, Struct
+from lexkey.arrow.numbers import Bool, DecimalText, Float, Integer
+from lexkey.arrow.opaque import Nothing, Packed
+from lexkey.arrow.strings import Binary, Text, Uuid
+from lexkey.arrow.times import Date, Duration, TimeOfDay, Timestamp
+from lexkey.catalog.inspection import value_name
+from lexkey.catalog.layouts import KeyspaceLayout, Layout
+from lexkey.keys.field import Field
+from lexkey.values.description import Description, describe
+
+_SCALARS: dict[str, Callable[[Description], ColumnType]] = {
+    "bool": lambda _: Bool(),
+    "int": lambda given: Integer(given.get("kind", "i64")),
+    "float": lambda given: Float(given.get("kind", "f64")),
+    "decimal": lambda _: DecimalText(),
+    "str": lambda _: Text(),
+    "bytes": lambda given: Binary(given["max_length"] if "kind" in given else 0),
+    "bytearray": lambda _: Binary(),
+    "memoryview": lambda _: Binary(),
+    "uuid": lambda _: Uuid(),
+    "datetime": lambda given: Timestamp(aware=given.get("tz", True)),
+    "date": lambda _: Date(),
+    "timedelta": lambda _: Duration(),
+    "time": lambda given: Packed(()) if given.get("tz") else TimeOfDay(),
+}
+
+
+def _alternatives(description: Description) -> list[Description]:
+    """The types that a value may have. An enum or a literal has those of its values."""
+    if description["type"] == "union":
+        return [each for member in description["of"] for each in _alternatives(member)]
+    if description["type"] == "literal":
+        names = ["none" if each is None else type(each).__name__ for each in description["values"]]
+        return [{"type": name} for name in dict.fromkeys(names)]
+    return [description]
+
+
+def _container(description: Description) -> ColumnType | None:
+    name = description["type"]
+    parts = [column_type(part) for part in description.get("of", ())]
+    if name in ("list", "vartuple", "set", "frozenset"):
+        return List(parts[0], is_set=name.endswith("set"))
+    if name == "dict":
+        key, value = parts
+        has_arrow_keys = not (key.nullable or key.arrow.num_fields)
+        return Map(key, value) if has_arrow_keys else None
+    # A null could not say whether a field is None or left out, and Parquet has no empty struct.
+    if not parts or "optional" in description:
+        return None
+    names = description.get("fields") or map(str, range(len(parts)))
+    members = dict(zip(names, parts, strict=True))
+    return Struct(members, as_tuple=name != "object", tag=description.get("tag"))
+
+
+def column_type(description: Description) -> ColumnType:
+    alternatives = _alternatives(description)
+    names = {each["type"] for each in alternatives}
+    present = [each for each in alternatives if each["type"] != "none"]
+    if not present:
+        return Nothing()
+    found = None
+    if len(present) == 1:
+        found = _SCALARS.get(present[0]["type"], _container)(present[0])
+    found = found or Packed(names)
+    found.nullable = bool(names & {"none", "any", "raw"})
+    return found
+
+
+def _key_type(field: Field) -> ColumnType:
+    return column_type(describe(field.annotation))
+
+
+def columns_of(layout: Layout, reader: Any) -> dict[str, ColumnType]:
+    """A keyspace's key fields and then its value, or the fields of the records of `reader`."""
+    if not isinstance(layout, KeyspaceLayout):
+        return {name: column_type(description) for name, description in reader.types.items()}
+    columns = {field.name: _key_type(field) for field in layout.entry.key}
+    return columns | {value_name(layout.entry.key): column_type(layout.entry.value)}

@@ -1,0 +1,1 @@
+"""What the adapters of the engines that live in a directory have in common."""

@@ -1,0 +1,67 @@
+"""Drains an engine's iterator into a chunk, compiled. `pure_chunks` states the contract."""
+
+from cpython.bytes cimport PyBytes_AS_STRING
+from libc.string cimport memcmp
+
+from lexkey.backends import contract
+
+cdef extern from "Python.h":
+    void PyObject_GC_UnTrack(void*)
+
+cdef Py_ssize_t CHUNK_BYTES = contract.CHUNK_BYTES
+
+
+cdef inline list list_for_bytes():
+    """Bytes cannot be part of a cycle, so spare the collector the visit."""
+    cdef list strings = []
+    PyObject_GC_UnTrack(<void*>strings)
+    return strings
+
+
+cdef inline bint is_past(bytes key, bytes bound, bint reverse) except -1:
+    if bound is None:
+        return False
+    cdef Py_ssize_t common = min(len(key), len(bound))
+    cdef int order = memcmp(PyBytes_AS_STRING(key), PyBytes_AS_STRING(bound), common)
+    return (order < 0 or (order == 0 and len(key) < len(bound))) == reverse
+
+
+def pump_iterator(rows, bytes bound, bint reverse, Py_ssize_t limit, bint with_values):
+    cdef list keys = list_for_bytes(), values = list_for_bytes()
+    cdef bytes key, value = None
+    cdef Py_ssize_t size = 0
+    for row in rows:
+        if with_values:
+            key, value = row
+        else:
+            key = row
+        if is_past(key, bound, reverse):
+            break
+        keys.append(key)
+        size += len(key)
+        if with_values:
+            values.append(value)
+            size += len(value)
+        if len(keys) >= limit or size >= CHUNK_BYTES:
+            return keys, values, True
+    return keys, values, False
+
+
+def pump_cursor(valid, key, value, step, bytes bound, bint reverse, Py_ssize_t limit):
+    cdef list keys = list_for_bytes(), values = list_for_bytes()
+    cdef bytes current, content
+    cdef Py_ssize_t size = 0
+    while valid is None or valid():
+        current = key()
+        if current is None or is_past(current, bound, reverse):
+            break
+        keys.append(current)
+        size += len(current)
+        if value is not None:
+            content = value()
+            values.append(content)
+            size += len(content)
+        if len(keys) >= limit or size >= CHUNK_BYTES:
+            return keys, values, True
+        step()
+    return keys, values, False

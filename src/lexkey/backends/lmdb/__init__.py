@@ -1,0 +1,1 @@
+"""LMDB, through the `lmdb` binding."""

@@ -1,0 +1,1 @@
+"""What a name means at one moment: its stored definition, its layout and its indexes."""

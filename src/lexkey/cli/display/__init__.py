@@ -1,0 +1,1 @@
+"""Shows results to a person or a pipe."""

@@ -1,0 +1,86 @@
+"""Messages, questions and progress, all on standard error."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich import progress
+from rich.console import Console
+from rich.table import Column
+
+from lexkey.cli.display.escaping import printable
+
+Advance = Callable[[int], None]
+"""Reports that so many more rows, or bytes, are done."""
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tell(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def can_ask() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def confirm(question: str) -> bool:
+    """Only "y" or "yes" agrees."""
+    try:
+        print(f"{printable(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+        answer = sys.stdin.readline()
+    except KeyboardInterrupt:
+        print(file=sys.stderr)
+        raise
+    if not answer.endswith("\n"):
+        print(file=sys.stderr)
+    return answer.strip().lower() in ("y", "yes")
+
+
+def _columns(unit: str | None, total: int | None) -> list[progress.ProgressColumn]:
+    title = Column(no_wrap=True, overflow="ellipsis", max_width=28)
+    columns: list[progress.ProgressColumn] = [
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}", markup=False, table_column=title),
+    ]
+    if total is not None:
+        columns += [progress.BarColumn(bar_width=None), progress.TaskProgressColumn()]
+    if unit == "bytes" and total is not None:
+        columns.append(progress.DownloadColumn())
+    elif unit == "bytes":
+        columns.append(progress.FileSizeColumn())
+    elif unit is not None:
+        columns.append(progress.TextColumn(f"{{task.completed:,.0f}} {unit}"))
+    clock = progress.TimeElapsedColumn if total is None else progress.TimeRemainingColumn
+    return [*columns, clock()]
+
+
+@contextmanager
+def working(
+    title: str,
+    unit: str | None = None,
+    total: Callable[[], int | None] = lambda: None,
+    *,
+    shown: bool = True,
+) -> Iterator[Advance]:
+    """Show a bar, or without a total a spinner, until the block ends; only on a terminal.
+
+    `total` is called only if there is someone to see it, since counting takes time too.
+    """
+    if not (shown and sys.stderr.isatty()):
+        yield lambda _: None
+        return
+    size, console = total(), Console(stderr=True)
+    # The terminal echoes Ctrl-C after the bar. If that wrapped, the wrong line would be erased.
+    console.width = max(console.width - len("^C"), 1)
+    with progress.Progress(
+        *_columns(unit, size),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    ) as display:
+        task = display.add_task(printable(title), total=size)
+        yield lambda amount: display.advance(task, amount)

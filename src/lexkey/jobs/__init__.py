@@ -1,0 +1,1 @@
+"""Work that spans several commits, or the whole store."""

@@ -1,0 +1,57 @@
+"""Runs a job that is too long for one transaction as a series of them."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from lexkey.structures.byte_range import ByteRange
+from lexkey.transactions.router import Session
+from lexkey.transactions.transaction import Transaction
+
+_State = TypeVar("_State")
+
+STEP_ROWS = 10_000
+
+# What a step's rows are divided by, and whether it is exclusive, as it meets more conflicts.
+_TACTICS = ((1, False), (4, False), (16, False), (4, True))
+
+
+def step_rows(session: Session) -> int:
+    """The most keys that one step should write."""
+    return min(STEP_ROWS, session.backend.max_commit_rows or STEP_ROWS)
+
+
+def run_steps(
+    session: Session, step: Callable[[Transaction, _State, int], _State | None], state: _State
+) -> None:
+    """Commit `step(transaction, state, rows)`, with the state that it returns, until that is None.
+
+    Busy writers cannot starve the job: a step that conflicts shrinks, and at last shuts them out.
+    """
+    largest = step_rows(session)
+    conflicts = 0
+    current: _State | None = state
+
+    def attempt(transaction: Transaction) -> _State | None:
+        nonlocal conflicts
+        assert current is not None
+        divisor, is_exclusive = _TACTICS[min(conflicts, len(_TACTICS) - 1)]
+        conflicts += 1
+        transaction.exclusive |= is_exclusive
+        return step(transaction, current, max(largest // divisor, 1))
+
+    while current is not None:
+        current = session.write(attempt)
+        conflicts = max(min(conflicts, len(_TACTICS)) - 2, 0)  # One milder than what worked.
+
+
+def clear_part(transaction: Transaction, keys: ByteRange, rows: int) -> ByteRange | None:
+    """Delete a range, or as much of it as one commit may. Returns what is left, if anything.
+
+    Go on from there: an engine may have to step over the deleted keys to read from the start.
+    """
+    if transaction.backend.max_commit_rows is None:
+        transaction.delete_range(*keys)
+        return None
+    found, _, more = transaction.read(*keys, False, rows, False)
+    transaction.delete_many(found)
+    return keys.after(found[-1]) if more else None

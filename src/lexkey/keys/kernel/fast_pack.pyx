@@ -1,0 +1,294 @@
+"""Tuples to keys, compiled.
+
+Only values of the exact built-in types that fit their field are written here. Every other value
+goes to the reference, so conversions and errors cannot differ from the pure twin's.
+"""
+
+cimport cython
+from cpython cimport datetime as dt
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+from cpython.exc cimport PyErr_Clear
+from cpython.float cimport PyFloat_AS_DOUBLE
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE
+from libc.float cimport FLT_MAX
+from libc.math cimport fabs
+from libc.stdint cimport INT64_MAX, int64_t, uint32_t, uint64_t
+from libc.string cimport memchr, memcpy
+
+from lexkey.keys.kernel.plan cimport (
+    BOOL, BYTES, DATE, DATETIME, FLOAT, SIGNED, TEXT, TIMEDELTA, UNSIGNED, UUID,
+    Slot, day_number, plan_slots,
+)
+
+import uuid
+from datetime import UTC
+
+from lexkey.keys.kernel import pure_pack
+from lexkey.keys.part_writer import write_part
+
+cdef extern from "Python.h":
+    const char* utf8_or_null "PyUnicode_AsUTF8AndSize"(object, Py_ssize_t*)
+
+cdef extern from "datetime.h":
+    void* borrowed_tzinfo "PyDateTime_DATE_GET_TZINFO"(object)
+
+dt.import_datetime()
+cdef object utc = UTC
+cdef object uuid_type = uuid.UUID
+
+cdef enum:
+    INLINE_CAPACITY = 512
+
+# It lives on the caller's stack, because the reference can run code that packs another key.
+cdef struct Buffer:
+    unsigned char* data
+    Py_ssize_t size
+    Py_ssize_t capacity
+    unsigned char inline_data[INLINE_CAPACITY]
+
+
+cdef int grow(Buffer* buffer, Py_ssize_t extra) except -1:
+    cdef Py_ssize_t capacity = buffer.size + extra + buffer.capacity
+    cdef unsigned char* data = <unsigned char*>PyMem_Malloc(capacity)
+    if data == NULL:
+        raise MemoryError
+    memcpy(data, buffer.data, buffer.size)
+    release(buffer)
+    buffer.data, buffer.capacity = data, capacity
+    return 0
+
+
+cdef inline void release(Buffer* buffer) noexcept:
+    if buffer.data != buffer.inline_data:
+        PyMem_Free(buffer.data)
+
+
+cdef inline unsigned char* extend(Buffer* buffer, Py_ssize_t extra) except NULL:
+    """Lengthen the buffer, and return where the new bytes go."""
+    if extra > buffer.capacity - buffer.size:
+        grow(buffer, extra)
+    buffer.size += extra
+    return buffer.data + buffer.size - extra
+
+
+cdef inline int append(Buffer* buffer, bytes data) except -1:
+    memcpy(extend(buffer, PyBytes_GET_SIZE(data)), PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data))
+    return 0
+
+
+# Each write_* returns whether it took the value; if not, the caller discards what was written.
+
+cdef inline bint write_bits(Buffer* buffer, const Slot* slot, uint64_t bits) except -1:
+    cdef unsigned char* out = extend(buffer, slot.width)
+    cdef Py_ssize_t i
+    if slot.width == 8:  # A constant count, so that the compiler emits one store.
+        for i in range(8):
+            out[i] = <unsigned char>(bits >> (56 - 8 * i))
+    else:
+        for i in range(slot.width):
+            out[i] = <unsigned char>(bits >> (8 * (slot.width - 1 - i)))
+    return True
+
+
+cdef inline bint write_integer(Buffer* buffer, const Slot* slot, int64_t number) except -1:
+    cdef uint64_t bits = <uint64_t>number
+    if slot.kind != UNSIGNED:
+        bits += <uint64_t>1 << (8 * slot.width - 1)
+    elif number < 0:
+        return False
+    if slot.width < 8 and bits >> (8 * slot.width):
+        return False
+    return write_bits(buffer, slot, bits)
+
+
+cdef inline bint write_float(Buffer* buffer, const Slot* slot, double number) except -1:
+    cdef uint64_t bits, sign = <uint64_t>1 << (8 * slot.width - 1)
+    cdef uint32_t narrow_bits
+    cdef float narrow
+    if number != number:
+        return False
+    if slot.width == 4:
+        if fabs(number) > FLT_MAX:
+            return False
+        narrow = <float>number
+        memcpy(&narrow_bits, &narrow, 4)
+        bits = narrow_bits
+    else:
+        memcpy(&bits, &number, 8)
+    if slot.one_zero and bits == sign:
+        bits = 0
+    return write_bits(buffer, slot, ~bits if bits & sign else bits ^ sign)
+
+
+cdef inline bint write_span(
+    Buffer* buffer, const Slot* slot, int64_t seconds, int64_t microseconds
+) except -1:
+    cdef int64_t limit = INT64_MAX // 1_000_000_000 - 2
+    if not -limit <= seconds <= limit:
+        return False
+    return write_integer(buffer, slot, seconds * 1_000_000_000 + microseconds * 1000)
+
+
+cdef inline int64_t whole_seconds(object span) noexcept:
+    return <int64_t>dt.timedelta_days(span) * 86400 + dt.timedelta_seconds(span)
+
+
+cdef inline bint write_datetime(Buffer* buffer, const Slot* slot, object moment) except -1:
+    cdef int64_t microseconds = dt.datetime_microsecond(moment)
+    cdef int64_t seconds = (
+        day_number(dt.datetime_year(moment), dt.datetime_month(moment), dt.datetime_day(moment))
+        * 86400
+        + dt.datetime_hour(moment) * 3600 + dt.datetime_minute(moment) * 60
+        + dt.datetime_second(moment)
+    )
+    if borrowed_tzinfo(moment) != <void*>utc:
+        offset = moment.utcoffset()
+        if not dt.PyDelta_CheckExact(offset):
+            return False
+        seconds -= whole_seconds(offset)
+        microseconds -= dt.timedelta_microseconds(offset)
+    return write_span(buffer, slot, seconds, microseconds)
+
+
+cdef inline bint write_content(
+    Buffer* buffer, const Slot* slot, const char* content, Py_ssize_t size
+) except -1:
+    cdef unsigned char* out
+    cdef unsigned char byte
+    cdef Py_ssize_t i
+    if not slot.escaped:
+        if slot.width and size != slot.width:
+            return False
+        if slot.kind == TEXT and memchr(content, 0, size) != NULL:
+            return False
+        memcpy(extend(buffer, size), content, size)
+        return True
+    out = extend(buffer, 2 * size + 1)
+    for i in range(size):
+        byte = content[i]
+        if byte < 2:
+            out[0] = 1
+            out += 1
+            byte += 1
+        out[0] = byte
+        out += 1
+    if slot.inversion:
+        out[0] = 0
+        out += 1
+    buffer.size = out - buffer.data
+    return True
+
+
+cdef inline bint write_body(Buffer* buffer, const Slot* slot, object value) except -1:
+    cdef const char* content
+    cdef Py_ssize_t size
+    cdef int64_t number
+    cdef int overflow
+    if slot.kind == TEXT:
+        if type(value) is not str:
+            return False
+        content = utf8_or_null(value, &size)
+        if content == NULL:
+            PyErr_Clear()
+            return False
+        return write_content(buffer, slot, content, size)
+    if slot.kind == SIGNED or slot.kind == UNSIGNED:
+        if type(value) is not int:
+            return False
+        number = PyLong_AsLongLongAndOverflow(value, &overflow)
+        if overflow > 0 and slot.kind == UNSIGNED and slot.width == 8 and not value >> 64:
+            return write_bits(buffer, slot, <uint64_t>value)
+        return not overflow and write_integer(buffer, slot, number)
+    if slot.kind == FLOAT:
+        return type(value) is float and write_float(buffer, slot, PyFloat_AS_DOUBLE(value))
+    if slot.kind == DATETIME:
+        return dt.PyDateTime_CheckExact(value) and write_datetime(buffer, slot, value)
+    if slot.kind == TIMEDELTA:
+        return dt.PyDelta_CheckExact(value) and write_span(
+            buffer, slot, whole_seconds(value), dt.timedelta_microseconds(value)
+        )
+    if slot.kind == DATE:
+        return dt.PyDate_CheckExact(value) and write_integer(
+            buffer, slot, day_number(dt.date_year(value), dt.date_month(value), dt.date_day(value))
+        )
+    if slot.kind == BOOL:
+        return (value is True or value is False) and write_bits(buffer, slot, value is True)
+    if slot.kind == UUID and type(value) is uuid_type:
+        value = value.int.to_bytes(16)
+    elif slot.kind != BYTES:
+        return False
+    return type(value) is bytes and write_content(
+        buffer, slot, PyBytes_AS_STRING(value), PyBytes_GET_SIZE(value)
+    )
+
+
+cdef inline bint write_own_part(Buffer* buffer, const Slot* slot, object value) except -1:
+    cdef Py_ssize_t i, start = buffer.size
+    if slot.nullable:
+        extend(buffer, 1)[0] = value is not None
+    if not (slot.nullable and value is None) and not write_body(buffer, slot, value):
+        buffer.size = start
+        return False
+    if slot.inversion:
+        for i in range(start, buffer.size):
+            buffer.data[i] ^= 0xFF
+    return True
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class Packer:
+    """Writes the keys of `fields`, each after `prefix`."""
+
+    cdef tuple fields
+    cdef bytes prefix
+    cdef Slot* slots
+    cdef Py_ssize_t count
+    cdef object reference
+
+    def __cinit__(self, fields, bytes prefix not None = b""):
+        self.fields = tuple(fields)
+        self.prefix = prefix
+        self.slots = plan_slots(self.fields)
+        self.count = len(self.fields)
+        self.reference = pure_pack.Packer(self.fields, prefix)
+
+    def __dealloc__(self):
+        PyMem_Free(self.slots)
+
+    cdef bytes write(self, object key):
+        cdef Buffer buffer
+        cdef Py_ssize_t i
+        cdef bint bare = not isinstance(key, tuple)
+        if self.count != (1 if bare else PyTuple_GET_SIZE(key)):
+            return self.reference.pack(key)
+        buffer.data, buffer.size, buffer.capacity = buffer.inline_data, 0, INLINE_CAPACITY
+        try:
+            append(&buffer, self.prefix)
+            for i in range(self.count):
+                if i:
+                    extend(&buffer, 1)[0] = 0
+                value = key if bare else <object>PyTuple_GET_ITEM(key, i)
+                if not write_own_part(&buffer, &self.slots[i], value):
+                    append(&buffer, write_part(self.fields[i], value))
+            return PyBytes_FromStringAndSize(<char*>buffer.data, buffer.size)
+        finally:
+            release(&buffer)
+
+    def pack(self, key):
+        return self.write(key)
+
+    def pack_many(self, keys):
+        return [self.write(key) for key in keys]
+
+    def pack_rows(self, items, encode, bint raw):
+        cdef list keys = [], values = []
+        for item in items:
+            if type(item) is not tuple or PyTuple_GET_SIZE(item) != 2:
+                item = pure_pack.split_item(item)
+            keys.append(self.write(<object>PyTuple_GET_ITEM(item, 0)))
+            value = <object>PyTuple_GET_ITEM(item, 1)
+            values.append(value if raw and type(value) is bytes else encode(value))
+        return keys, values

@@ -1,0 +1,1 @@
+"""Reading: ranges, chunks and pages."""

@@ -1,1 +1,0 @@
-"""Databases, keyspaces, tables and scans, on any backend."""

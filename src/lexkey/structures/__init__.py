@@ -1,0 +1,1 @@
+"""Ordered containers in memory. They know no engine and no schema."""

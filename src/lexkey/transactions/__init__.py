@@ -1,0 +1,1 @@
+"""Safe calls to an engine, buffered writes, and who is in which block. It knows only bytes."""

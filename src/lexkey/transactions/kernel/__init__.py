@@ -1,0 +1,12 @@
+"""The path to an engine. Each `fast_*` Cython module has a `pure_*` twin."""
+
+from typing import TYPE_CHECKING
+
+from lexkey.compiled import COMPILED
+
+if TYPE_CHECKING or not COMPILED:
+    from lexkey.transactions.kernel.pure_guard import Guard
+else:
+    from lexkey.transactions.kernel.fast_guard import Guard
+
+__all__ = ["Guard"]

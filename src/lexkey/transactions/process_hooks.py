@@ -1,0 +1,58 @@
+"""Closes the open handles when the process exits, and disowns them in a forked child."""
+
+import atexit
+import contextlib
+import os
+import threading
+from typing import TYPE_CHECKING
+
+from lexkey.structures.weak_group import WeakGroup
+
+if TYPE_CHECKING:
+    from lexkey.transactions.engine import Handle
+
+open_handles: WeakGroup["Handle"] = WeakGroup()
+_forking = threading.RLock()
+_shut_for_fork: list["Handle"] = []
+
+
+@atexit.register
+def _close_all() -> None:
+    # Daemon threads still run now. They must get errors before the engines are unloaded.
+    with contextlib.ExitStack() as stack:
+        for handle in open_handles.members():
+            stack.callback(handle.close)
+
+
+def _reopen_gates() -> None:
+    while _shut_for_fork:
+        _shut_for_fork.pop().gate.reopen()
+
+
+def _before_fork() -> None:
+    """Wait until no other thread is inside an engine, so that the child inherits a sound one."""
+    _forking.acquire()
+    while True:
+        _shut_for_fork[:] = open_handles.members()
+        if all(handle.gate.shut(wait=0.5) for handle in _shut_for_fork):
+            return
+        _reopen_gates()  # The thread that we wait for may itself wait at a gate that we hold.
+
+
+def _after_fork_in_parent() -> None:
+    _reopen_gates()
+    _forking.release()
+
+
+def _after_fork_in_child() -> None:
+    _after_fork_in_parent()
+    for handle in open_handles.members():
+        handle.abandon()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=_after_fork_in_parent,
+        after_in_child=_after_fork_in_child,
+    )

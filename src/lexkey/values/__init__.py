@@ -1,0 +1,1 @@
+"""Value types: their stored description, and their MessagePack codecs."""

@@ -1,0 +1,157 @@
+"""Values to bytes and back. Nothing is written that would not read back as it was given."""
+
+import dataclasses
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import msgspec
+
+from lexkey.encoding import encode_bytes
+from lexkey.errors import DecodeError, EncodeError, brief, described
+from lexkey.keys.foreign_scalars import to_builtin
+from lexkey.values.description import MAX_NESTING, Description, parts_of, type_text
+from lexkey.values.equality import attribute_names, has_only_plain_classes, is_same
+from lexkey.values.kernel import RoundTrips
+
+RAW_BYTES: Description = {"type": "bytes"}
+
+# msgspec lets these built-in errors through for some malformed or misfitting input.
+CODEC_ERRORS = (msgspec.MsgspecError, TypeError, ValueError, OverflowError, RecursionError)
+
+
+def _convert(value: Any) -> Any:
+    converted = to_builtin(value)
+    if converted is value:
+        raise TypeError(f"there is no exact encoding for {described(value)}")
+    return converted
+
+
+pack_message: Callable[[Any], bytes] = msgspec.msgpack.Encoder(enc_hook=_convert).encode
+
+
+def _containers(value: Any) -> Iterator[Any]:
+    """The containers and objects in a value. Raises `RecursionError` if they nest too deeply."""
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        inner: list[Any] = []
+        has_container = False
+        for item in level:
+            if type(item) in (int, str, float):
+                continue
+            if isinstance(item, dict):
+                inner += [*item, *item.values()]
+            elif isinstance(item, list | tuple | set | frozenset):
+                inner += item
+            elif (names := attribute_names(item)) is not None:
+                inner += [getattr(item, name, None) for name in names]
+            else:
+                continue
+            has_container = True
+            yield item
+        if not has_container:
+            return
+        level = inner
+    raise RecursionError
+
+
+def _pack_with_class_defaults(copy: Any) -> bytes:
+    """msgspec leaves out a field whose value is only on the class, as `init=False` makes it."""
+    for item in _containers(copy):
+        if dataclasses.is_dataclass(item):
+            for field in dataclasses.fields(item):
+                if hasattr(item, field.name):
+                    object.__setattr__(item, field.name, getattr(item, field.name))
+    return pack_message(copy)
+
+
+class Reader:
+    """Decodes stored values, and names `owner` when one is malformed."""
+
+    def __init__(self, owner: str, unchecked: Callable[[bytes], Any]) -> None:
+        self.owner = owner
+        self.unchecked = unchecked
+        """The decoder itself, which raises `CODEC_ERRORS`."""
+
+    def malformed(self, error: Exception) -> DecodeError:
+        return DecodeError(f"{self.owner}: cannot decode a stored value: {error}")
+
+    def decode(self, data: bytes) -> Any:
+        try:
+            return self.unchecked(data)
+        except CODEC_ERRORS as error:
+            raise self.malformed(error) from error
+
+    def decode_many(self, stored: list[bytes]) -> list[Any]:
+        if self.unchecked is bytes:
+            return stored
+        try:
+            return list(map(self.unchecked, stored))
+        except CODEC_ERRORS as error:
+            raise self.malformed(error) from error
+
+
+class MessageCodec(Reader):
+    """Values of one type, as MessagePack."""
+
+    def __init__(self, owner: str, annotation: Any, description: Description) -> None:
+        super().__init__(owner, msgspec.msgpack.Decoder(annotation).decode)
+        self._description = description
+        self._may_nest = any(part["type"] in ("any", "recursion") for part in parts_of(description))
+        self._is_plain = has_only_plain_classes(annotation)
+        self.encode = self.round_trips(self.round_trip).encode
+
+    def round_trips(
+        self,
+        checked: Callable[[Any], tuple[bytes, Any]],
+        exact: type | None = None,
+        header: bytes = b"",
+    ) -> RoundTrips:
+        """A faster `checked`, which adds to `round_trip` at most a check of class and header."""
+        longest = (MAX_NESTING if self._may_nest else sys.maxsize) if self._is_plain else 0
+        return RoundTrips(checked, pack_message, self.unchecked, longest, exact, header)
+
+    def round_trip(self, value: Any) -> tuple[bytes, Any]:
+        """The encoding of `value`, and the copy that it reads back as."""
+        try:
+            data = pack_message(value)
+            copy = self.unchecked(data)
+            if self._may_nest and len(data) > MAX_NESTING:
+                # Whether a deep value can be read depends on the reader's stack.
+                deque(_containers(copy), 0)
+            try:
+                if self._is_plain and copy == value:
+                    return data, copy
+            except ArithmeticError:
+                pass  # A signalling NaN refuses to be compared.
+            if is_same(value, copy):
+                return data if self._is_plain else _pack_with_class_defaults(copy), copy
+            problem = f"it would read back as {brief(copy)}"
+        except RecursionError:
+            problem = f"it is nested more than {MAX_NESTING} deep"
+        except CODEC_ERRORS as error:
+            problem = str(error)
+        expected = "" if "fields" in self._description else f" as {type_text(self._description)}"
+        raise EncodeError(f"{self.owner}: cannot store {described(value)}{expected}: {problem}")
+
+
+class RawCodec(Reader):
+    """`bytes` values, stored as they are."""
+
+    def __init__(self, owner: str) -> None:
+        super().__init__(owner, bytes)
+
+    def encode(self, value: Any) -> bytes:
+        try:
+            return encode_bytes(value)
+        except EncodeError as error:
+            raise EncodeError(
+                f"{self.owner}: values are bytes unless value= declares another type: {error}"
+            ) from None
+
+
+def value_codec(owner: str, annotation: Any, description: Description) -> RawCodec | MessageCodec:
+    if description == RAW_BYTES:
+        return RawCodec(owner)
+    return MessageCodec(owner, annotation, description)

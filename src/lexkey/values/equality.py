@@ -1,0 +1,81 @@
+"""Whether a value survived encoding, in the cases where `==` cannot tell."""
+
+import dataclasses
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Any, get_origin
+
+import msgspec
+from msgspec import inspect
+
+from lexkey.keys.foreign_scalars import to_builtin
+
+
+def attribute_names(value: Any) -> tuple[str, ...] | None:
+    """The fields of a Struct, dataclass or attrs instance; None for anything else."""
+    if isinstance(value, msgspec.Struct):
+        return value.__struct_fields__
+    if dataclasses.is_dataclass(value):
+        return tuple(field.name for field in dataclasses.fields(value))
+    if hasattr(value, "__attrs_attrs__"):
+        return tuple(field.name for field in value.__attrs_attrs__)
+    return None
+
+
+def _is_plain(cls: Any) -> bool:
+    if issubclass(cls, msgspec.Struct):
+        return cls.__eq__ is msgspec.Struct.__eq__
+    return (
+        dataclasses.is_dataclass(cls)
+        and all(field.compare and field.init for field in dataclasses.fields(cls))
+        and "__eq__" in vars(cls)
+        # A generated method has no source file.
+        and getattr(getattr(cls.__eq__, "__code__", None), "co_filename", "") == "<string>"
+    )
+
+
+def has_only_plain_classes(annotation: Any) -> bool:
+    """Whether each class in a type sets every field, and compares every field in its `==`."""
+    waiting: list[Any] = [inspect.type_info(annotation)]
+    seen = set()
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, tuple):
+            waiting += part
+        elif isinstance(part, inspect.Type | inspect.Field) and id(part) not in seen:
+            seen.add(id(part))
+            if isinstance(part, inspect.StructType | inspect.DataclassType) and not _is_plain(
+                get_origin(part.cls) or part.cls
+            ):
+                return False
+            waiting += msgspec.structs.astuple(part)
+    return True
+
+
+def is_same(given: Any, read: Any) -> bool:
+    """Like `==`, but NaN equals NaN, times are compared as instants, and objects by field."""
+    given = to_builtin(given)
+    if isinstance(given, Decimal) and isinstance(read, Decimal):
+        return given.compare_total(read) == 0
+    if isinstance(given, float) and isinstance(read, float):
+        return given == read or (given != given and read != read)
+    if isinstance(given, datetime) and isinstance(read, datetime):
+        # In the hour that a clock change repeats, a time equals nothing in another zone.
+        same_kind = (given.utcoffset() is None) == (read.utcoffset() is None)
+        return same_kind and given - read == timedelta(0)
+    if (names := attribute_names(given)) is not None:
+        return type(given) is type(read) and all(
+            is_same(getattr(given, name, None), getattr(read, name, None)) for name in names
+        )
+    for sequence in (list, tuple):
+        if isinstance(given, sequence) and isinstance(read, sequence):
+            return len(given) == len(read) and all(map(is_same, given, read))
+    if isinstance(given, Mapping) and isinstance(read, dict):
+        return is_same(list(given.items()), list(read.items()))
+    if isinstance(given, set | frozenset) and isinstance(read, set | frozenset):
+        unmatched = read - given
+        return len(given) == len(read) and all(
+            any(is_same(item, other) for other in unmatched) for item in given - read
+        )
+    return bool(given == read)

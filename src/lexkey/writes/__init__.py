@@ -1,0 +1,1 @@
+"""Changes rows together with their index entries, inside one transaction."""
