@@ -69,6 +69,8 @@ from lexkey.keys.annotations import (
     Desc,
     Escaped,
     Fixed,
+    NaiveDatetime,
+    UnixNanos,
 )
 from lexkey.keys.key_layout import Inclusive
 from lexkey.keys.key_schema import KeySchema
@@ -109,6 +111,7 @@ __all__ = [
     "LexKey",
     "LexKeyError",
     "LockedError",
+    "NaiveDatetime",
     "Page",
     "ReadOnlyError",
     "Scan",
@@ -118,6 +121,7 @@ __all__ = [
     "TableIndex",
     "TransactionError",
     "UniqueViolationError",
+    "UnixNanos",
     "UnknownNameError",
     "desc",
     "encode_bool",

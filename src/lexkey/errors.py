@@ -10,6 +10,15 @@ class LexKeyError(Exception):
 class EncodeError(LexKeyError, ValueError):
     """A key, value, bound or argument does not fit what it was given for."""
 
+    field: str | None = None
+    """The field that was refused, where that is known."""
+    row: int | None = None
+    """The position of the refused row in its batch, where that is known."""
+
+    def __init__(self, *args: object, field: str | None = None, row: int | None = None) -> None:
+        super().__init__(*args)
+        self.field, self.row = field, row
+
 
 class DecodeError(LexKeyError, ValueError):
     """Stored bytes, or a page token, are not what their declared type writes."""
@@ -28,6 +37,13 @@ class UnknownNameError(SchemaError, KeyError):
 
 class UniqueViolationError(LexKeyError, ValueError):
     """A primary key or a unique index value is already taken."""
+
+    index: str | None = None
+    """The name of the unique index, or None for the primary key."""
+
+    def __init__(self, *args: object, index: str | None = None) -> None:
+        super().__init__(*args)
+        self.index = index
 
 
 class ConflictError(LexKeyError, RuntimeError):

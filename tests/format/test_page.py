@@ -20,10 +20,10 @@ def test_its_example_holds_the_bytes_that_it_says(tmp_path, monkeypatch):
 def test_it_names_every_member_kind_and_type_of_the_catalog():
     parts = (
         Field,
-        definitions.KeyspaceEntry,
-        definitions.TableEntry,
+        definitions.StoredKeyspace,
+        definitions.StoredTable,
         definitions.RecordField,
-        definitions.IndexEntry,
+        definitions.StoredIndex,
     )
     members = {field.encode_name for part in parts for field in msgspec.structs.fields(part)}
     words = {*members, *KINDS, *description.SCALARS, *description.CONSTRAINTS}

@@ -10,17 +10,17 @@ from fuzz.twins import GAP
 from support import format1
 
 import lexkey
-from lexkey.catalog.definitions import ENTRY_PREFIX, MARKER_KEY
+from lexkey.catalog.definitions import DEFINITION_PREFIX, MARKER_KEY
 from lexkey.keys.field import KINDS
 from lexkey.values.description import CONSTRAINTS, SCALARS
 
 STORED = format1.stored_rows()
-ENTRIES = {key: value for key, value in STORED.items() if key.startswith(ENTRY_PREFIX)}
+ENTRIES = {key: value for key, value in STORED.items() if key.startswith(DEFINITION_PREFIX)}
 
 
 def seeds():
     for entry_key, entry in ENTRIES.items():
-        prefix = entry_key.removeprefix(ENTRY_PREFIX) + b"\0"
+        prefix = entry_key.removeprefix(DEFINITION_PREFIX) + b"\0"
         for key, value in STORED.items():
             if key.startswith(prefix):
                 yield GAP.join([entry, key.removeprefix(prefix), value])
@@ -75,7 +75,7 @@ def mutate(data, random):
 def check(data):
     entry, key, value, *_ = *data.split(GAP), b"", b""
     key = b"t\0" + key
-    rows = {MARKER_KEY: STORED[MARKER_KEY], ENTRY_PREFIX + b"t": entry, key: value}
+    rows = {MARKER_KEY: STORED[MARKER_KEY], DEFINITION_PREFIX + b"t": entry, key: value}
     with lexkey.Database(format1.holding(rows)) as db:
         problems = db.check()
         try:

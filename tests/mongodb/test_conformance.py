@@ -9,7 +9,7 @@ from lexkey.backends import Batch
 from lexkey.backends.opening import open_backend
 from lexkey.backends.settings import Settings
 from lexkey.testing import BackendConformance
-from lexkey.transactions.engine import Handle
+from lexkey.transactions.engine import Engine
 
 pytestmark = pytest.mark.xdist_group("mongodb")
 
@@ -36,7 +36,7 @@ class TestOnAReplicaSet(BackendConformance):
 def handles(store):
     """Two clients of one store."""
     with opened(store.location) as one, opened(store.location) as two:
-        yield Handle(one, 30), Handle(two, 30)
+        yield Engine(one, 30), Engine(two, 30)
 
 
 def commit(handle, batch):

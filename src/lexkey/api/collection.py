@@ -6,7 +6,7 @@ from typing import Any, TypeVar, overload
 
 from lexkey.api.selectable import Selectable
 from lexkey.catalog.layouts import Layout
-from lexkey.catalog.resolver import Binding
+from lexkey.catalog.resolver import Resolver
 from lexkey.errors import EncodeError, described
 from lexkey.keys.key_layout import Inclusive, as_tuple
 from lexkey.query.kernel import Lookup
@@ -30,11 +30,11 @@ _UNSET: Any = _Unset()
 class Collection(Selectable[_Item, _Value], ABC):
     """A key is a tuple of all the key's fields, or for a one-field key the bare value."""
 
-    def __init__(self, binding: Binding[Any, Any]) -> None:
-        super().__init__(RowSource(binding, binding.keys))
-        self._binding = binding
-        self._pack = binding.keys.packer.pack
-        self._lookup = Lookup(binding)
+    def __init__(self, resolver: Resolver[Any, Any]) -> None:
+        super().__init__(RowSource(resolver, resolver.keys))
+        self._resolver = resolver
+        self._pack = resolver.keys.packer.pack
+        self._lookup = Lookup(resolver)
         # Shadow the method below, since a Python call costs half as much as the engine's read.
         vars(self).update(get=self._lookup.get)
 
@@ -60,23 +60,23 @@ class Collection(Selectable[_Item, _Value], ABC):
         return value
 
     def __contains__(self, key: Any) -> bool:
-        self._binding.for_read()
-        return self._session.get(self._pack(key)) is not None
+        self._resolver.for_read()
+        return self._router.get(self._pack(key)) is not None
 
     def get_many(self, keys: Iterable[Any]) -> list[_Value | None]:
         """`get` of each key, in order, at one moment."""
         if isinstance(keys, str | bytes):
             raise EncodeError(f"get_many takes a list of keys, got {described(keys)}")
-        packed = self._binding.keys.packer.pack_many(keys)
-        _, reader = self._binding.for_read()
-        stored = self._session.read(lambda view: view.get_many(packed))
+        packed = self._resolver.keys.packer.pack_many(keys)
+        _, reader = self._resolver.for_read()
+        stored = self._router.read(lambda view: view.get_many(packed))
         values = iter(reader.decode_many([data for data in stored if data is not None]))
         return [None if data is None else next(values) for data in stored]
 
     def delete(self, key: Any) -> None:
         """Delete a row, if there is one."""
         packed = self._pack(key)
-        self._session.write(lambda transaction: self._delete(transaction, packed))
+        self._router.write(lambda transaction: self._delete(transaction, packed))
 
     def __delitem__(self, key: Any) -> None:
         packed = self._pack(key)
@@ -86,7 +86,7 @@ class Collection(Selectable[_Item, _Value], ABC):
             self._delete(transaction, packed)
             return existed
 
-        if not self._session.write(delete_existing):
+        if not self._router.write(delete_existing):
             raise KeyError(key)
 
     def delete_range(
@@ -110,7 +110,7 @@ class Collection(Selectable[_Item, _Value], ABC):
                     "or pass (None,) for the null value"
                 )
             bounds.append(None if bound is _UNSET else bound)
-        rows = self._binding.keys.select(partition, bounds[0], bounds[1], inclusive, starts_with)
+        rows = self._resolver.keys.select(partition, bounds[0], bounds[1], inclusive, starts_with)
         is_whole = lower is _UNSET and upper is _UNSET and starts_with is None
 
         def delete(transaction: Transaction) -> None:
@@ -120,7 +120,7 @@ class Collection(Selectable[_Item, _Value], ABC):
             else:
                 Deletion(layout, rows).run(transaction)
 
-        self._session.write(delete)
+        self._router.write(delete)
 
     def put_arrow(self, data: Any, *, batch_size: int | None = None) -> None:
         """`put_many` from any Arrow stream, such as a dataframe, matching columns by name.
@@ -130,10 +130,12 @@ class Collection(Selectable[_Item, _Value], ABC):
         """
         from lexkey.arrow import read_items
 
-        self.put_many(read_items(self._binding.for_read(), data, batch_size), batch_size=batch_size)
+        self.put_many(
+            read_items(self._resolver.for_read(), data, batch_size), batch_size=batch_size
+        )
 
     @abstractmethod
     def put_many(self, items: Any, /, *, batch_size: int | None = None) -> None: ...
 
     def __repr__(self) -> str:
-        return f"<lexkey {self._binding.current[0].owner}>"
+        return f"<lexkey {self._resolver.current[0].owner}>"

@@ -17,7 +17,7 @@ from lexkey.catalog.indexes import Index
 from lexkey.catalog.inspection import Definition, KeyInfo, definition_of, explain
 from lexkey.catalog.layouts import KeyspaceLayout, Layout, TableLayout, find_layout, unknown_name
 from lexkey.catalog.records import ClassRecords, DictRecords
-from lexkey.catalog.resolver import Binding
+from lexkey.catalog.resolver import Resolver
 from lexkey.errors import (
     ReadOnlyError,
     SchemaError,
@@ -32,8 +32,8 @@ from lexkey.jobs.drop import drop
 from lexkey.jobs.purge import purge
 from lexkey.keys.field import parse_key
 from lexkey.transactions.blocks import Block
-from lexkey.transactions.engine import Handle
-from lexkey.transactions.router import Session
+from lexkey.transactions.engine import Engine
+from lexkey.transactions.router import Router
 from lexkey.values.codec import value_codec
 from lexkey.values.description import describe
 
@@ -61,9 +61,9 @@ class Database:
             raise StoreError(
                 f"Database takes a backend, got {described(backend)}; lexkey.open takes a path"
             )
-        self._session = Session(Handle(backend, check_timeout(timeout)))
+        self._router = Router(Engine(backend, check_timeout(timeout)))
         try:
-            definitions.check_format(self._session.get(definitions.MARKER_KEY))
+            definitions.check_format(self._router.get(definitions.MARKER_KEY))
         except BaseException:
             self.close()
             raise
@@ -71,12 +71,12 @@ class Database:
     @property
     def engine(self) -> str:
         """The engine's name."""
-        return self._session.backend.engine
+        return self._router.backend.engine
 
     @property
     def max_key_size(self) -> int:
         """The most bytes in a stored key or index entry, its name included."""
-        return self._session.backend.max_key_size
+        return self._router.backend.max_key_size
 
     @overload
     def keyspace(
@@ -94,13 +94,13 @@ class Database:
         `bytes` values are stored raw, and any other type that msgspec supports as MessagePack.
         A name of None uses no prefix and no catalog, for a store of another LexKey library.
         """
-        declared = definitions.KeyspaceEntry(parse_key(key), describe(value))
+        declared = definitions.StoredKeyspace(parse_key(key), describe(value))
         if name is None:
             layout = KeyspaceLayout(None, None, declared)
         else:
-            layout = define_keyspace(self._session, definitions.check_name(name), declared)
+            layout = define_keyspace(self._router, definitions.check_name(name), declared)
         codec = value_codec(layout.owner, value, declared.value)
-        return Keyspace(Binding(self._session, layout, lambda _: codec))
+        return Keyspace(Resolver(self._router, layout, lambda _: codec))
 
     def table(
         self,
@@ -117,10 +117,10 @@ class Database:
         """
         declaration = TableDeclaration(name, record, key, indexes)
         records = partial(ClassRecords, record_class=declaration.record_class)
-        return Table(Binding(self._session, declaration.define(self._session), records))
+        return Table(Resolver(self._router, declaration.define(self._router), records))
 
     def _layout(self, name: str) -> Layout:
-        layout = self._session.read(partial(find_layout, name=_existing_name(name)))
+        layout = self._router.read(partial(find_layout, name=_existing_name(name)))
         if layout is None:
             raise unknown_name(name)
         return layout
@@ -129,8 +129,8 @@ class Database:
         """A `Keyspace` or `Table` from the catalog alone; records are dicts. Else `KeyError`."""
         layout = self._layout(name)
         if isinstance(layout, TableLayout):
-            return Table(Binding(self._session, layout, DictRecords))
-        return Keyspace(Binding(self._session, layout, lambda known: known.values))
+            return Table(Resolver(self._router, layout, DictRecords))
+        return Keyspace(Resolver(self._router, layout, lambda known: known.values))
 
     def __contains__(self, name: object) -> bool:
         return name in self.names()
@@ -139,7 +139,7 @@ class Database:
 
     def names(self) -> list[str]:
         """The keyspaces and tables in the catalog, sorted."""
-        return list(self._session.read(definitions.stored_entries))
+        return list(self._router.read(definitions.stored_definitions))
 
     def describe(self, name: str) -> Definition:
         """The fields, types and indexes of a keyspace or table. `KeyError` if there is none."""
@@ -150,11 +150,11 @@ class Database:
 
         The key need not be in the store. Raises `DecodeError` if nothing in the catalog writes it.
         """
-        return self._session.read(partial(explain, key=key))
+        return self._router.read(partial(explain, key=key))
 
     def drop(self, name: str) -> None:
         """Remove a keyspace or table, with its rows and indexes. `KeyError` if there is none."""
-        drop(self._session, _existing_name(name))
+        drop(self._router, _existing_name(name))
 
     def transaction(self) -> AbstractContextManager[None, None]:
         """A block whose reads and writes, by this thread or task, commit together or not at all.
@@ -162,7 +162,7 @@ class Database:
         Reads see its own writes. An inner block joins the outer; if the inner fails, the outer
         rolls back and raises `TransactionError`. Writes are held in memory until the block ends.
         """
-        return Block(self._session, writes=True)
+        return Block(self._router, writes=True)
 
     def transact(self, fn: Callable[[], _T]) -> _T:
         """Run `fn()` in a transaction, and again on `ConflictError` until the timeout.
@@ -181,14 +181,14 @@ class Database:
                     )
                 return result
 
-        return attempt() if self._session.scope() else self._session.retrying(attempt)
+        return attempt() if self._router.scope() else self._router.retrying(attempt)
 
     def snapshot(self) -> AbstractContextManager[None, None]:
         """A block whose reads all see one moment. A write in it raises `TransactionError`.
 
         Inside a transaction it changes nothing.
         """
-        return Block(self._session, writes=False)
+        return Block(self._router, writes=False)
 
     def purge(self, fields: Mapping[str, Any], *, dry_run: bool = False) -> list[str]:
         """Delete every row whose key, or table record, has all these field values.
@@ -197,28 +197,28 @@ class Database:
         sorted names. It is atomic, except on an engine that limits commits. Fields that nothing has
         raise `SchemaError`, and a value that misfits one `EncodeError`; then nothing is deleted.
         """
-        return purge(self._session, fields, dry_run=dry_run)
+        return purge(self._router, fields, dry_run=dry_run)
 
     def check(self) -> list[str]:
         """What is wrong: empty if every key and value decodes, and indexes match their rows."""
-        return self._session.read(check)
+        return self._router.read(check)
 
     def copy_to(self, other: "Database") -> None:
         """Stream one moment of every key and value into an empty database of any engine."""
         if not isinstance(other, Database):
             raise StoreError(f"copy_to takes an open Database, got {described(other)}")
-        self._session.read(partial(copy, target=other._session))
+        self._router.read(partial(copy, target=other._router))
 
     def compact(self) -> None:
         """Give the space of deleted rows back to the system, where the engine can."""
-        backend = self._session.backend
+        backend = self._router.backend
         if backend.read_only:
             raise ReadOnlyError("the database was opened with read_only=True")
-        self._session.handle.call(backend.compact)
+        self._router.engine.call(backend.compact)
 
     def close(self) -> None:
         """Wait for calls in flight, roll back open transactions, and free the store."""
-        self._session.handle.close()
+        self._router.engine.close()
 
     def __enter__(self) -> Self:
         return self
@@ -227,7 +227,7 @@ class Database:
         self.close()
 
     def __repr__(self) -> str:
-        state = "" if self._session.handle.closed_because is None else ", closed"
+        state = "" if self._router.engine.closed_because is None else ", closed"
         return f"<lexkey.Database on {self.engine}{state}>"
 
 
@@ -246,7 +246,7 @@ def open(
     An existing directory tells its own engine, and naming another is a `StoreError`; a new one is
     LMDB unless `engine` is `"rocksdb"` or `"leveldb"`. With `sync`, a write is on disk when it
     returns; without, it survives a killed process. A writer that waits `timeout` seconds for
-    another raises `LockedError`. `options` goes to the engine's binding.
+    another raises `LockedError`. `options` goes to the engine's resolver.
     """
     settings = Settings(bool(sync), bool(read_only), bool(create), check_timeout(timeout), options)
     return Database(open_backend(location, engine, settings), timeout=timeout)

@@ -15,7 +15,7 @@ _Value = TypeVar("_Value")
 class Selectable(Generic[_Item, _Value]):
     def __init__(self, source: RowSource) -> None:
         self._source = source
-        self._session = source.binding.session
+        self._router = source.resolver.router
 
     def scan(
         self,
@@ -57,7 +57,7 @@ class Selectable(Generic[_Item, _Value]):
                 rest = rest.after(found[0]).within(keys.beyond((*leading, values[-1])))
             return values
 
-        return self._session.read(list_values)
+        return self._router.read(list_values)
 
     def __iter__(self) -> NoReturn:
         raise TypeError(

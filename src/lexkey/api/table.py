@@ -8,7 +8,7 @@ from lexkey.api.table_index import TableIndex
 from lexkey.arguments import in_batches
 from lexkey.catalog.layouts import TableLayout
 from lexkey.catalog.records import Records
-from lexkey.catalog.resolver import Binding
+from lexkey.catalog.resolver import Resolver
 from lexkey.errors import SchemaError, UnknownNameError, brief
 from lexkey.jobs import indexes as table_jobs
 from lexkey.transactions.transaction import Transaction
@@ -24,10 +24,10 @@ class Table(Collection[_Record, _Record]):
     A row and its index entries change in one commit, and a refused write changes nothing.
     """
 
-    _binding: Binding[TableLayout, Records]
+    _resolver: Resolver[TableLayout, Records]
 
     def _layout_for_write(self, transaction: Transaction) -> TableLayout:
-        layout, codec = self._binding.for_write(transaction)
+        layout, codec = self._resolver.for_write(transaction)
         codec.check_writable()
         return layout
 
@@ -38,7 +38,7 @@ class Table(Collection[_Record, _Record]):
         transaction.delete_many([key])
 
     def _put(self, records: Iterable[Any], *, overwrite: bool) -> None:
-        known, codec = self._binding.for_read()
+        known, codec = self._resolver.for_read()
         encoded = EncodedRows(known, codec, records)
 
         def put(transaction: Transaction) -> None:
@@ -47,7 +47,7 @@ class Table(Collection[_Record, _Record]):
                 raise SchemaError(f"the fields of {layout.owner} have changed; write again")
             put_rows(transaction, layout, encoded, overwrite=overwrite)
 
-        self._session.write(put)
+        self._router.write(put)
 
     def put(self, record: _Record) -> None:
         """Store a record, in place of any with its key.
@@ -71,27 +71,27 @@ class Table(Collection[_Record, _Record]):
 
     def index(self, name: str) -> TableIndex[_Record]:
         """Any finished index in the catalog, whether or not this program declared it."""
-        layout, _ = self._binding.for_read()
-        if name not in layout.indexes or layout.indexes[name].entry.building:
-            layout, _ = self._binding.refresh()  # Another process may have made it since.
+        layout, _ = self._resolver.for_read()
+        if name not in layout.indexes or layout.indexes[name].definition.building:
+            layout, _ = self._resolver.refresh()  # Another process may have made it since.
         if name not in layout.indexes:
             raise UnknownNameError(f"{layout.owner} has no index called {brief(name)}")
         index = layout.indexes[name]
-        if index.entry.building:
+        if index.definition.building:
             raise SchemaError(
                 f"{index.owner} is not finished; opening the table with it declared finishes it"
             )
-        return TableIndex(self._binding, index)
+        return TableIndex(self._resolver, index)
 
     def drop_index(self, name: str) -> None:
         """Remove an index and its entries. Opening the table with it declared builds it again."""
-        table_jobs.drop_index(self._session, self._binding.refresh()[0].name, name)
+        table_jobs.drop_index(self._router, self._resolver.refresh()[0].name, name)
 
     def drop_field(self, name: str) -> None:
         """Remove a field from the catalog and from every row, for good.
 
         Call it through a class that lacks the field. If it is interrupted, call it again.
         """
-        layout, codec = self._binding.refresh()
+        layout, codec = self._resolver.refresh()
         codec.check_droppable(name)
-        table_jobs.drop_field(self._session, layout.name, name)
+        table_jobs.drop_field(self._router, layout.name, name)

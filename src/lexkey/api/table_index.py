@@ -5,7 +5,7 @@ from typing import Any, TypeVar, overload
 
 from lexkey.api.selectable import Selectable
 from lexkey.catalog.layouts import IndexLayout, TableLayout
-from lexkey.catalog.resolver import Binding
+from lexkey.catalog.resolver import Resolver
 from lexkey.errors import SchemaError
 from lexkey.query.sources import IndexSource
 
@@ -18,8 +18,8 @@ class TableIndex(Selectable[_Record, _Record]):
 
     _source: IndexSource
 
-    def __init__(self, binding: Binding[TableLayout, Any], layout: IndexLayout) -> None:
-        super().__init__(IndexSource(binding, layout))
+    def __init__(self, resolver: Resolver[TableLayout, Any], layout: IndexLayout) -> None:
+        super().__init__(IndexSource(resolver, layout))
         self._layout = layout
 
     @overload
@@ -32,13 +32,13 @@ class TableIndex(Selectable[_Record, _Record]):
         As in SQL, None matches nothing, since many rows may have it; `scan` finds those.
         """
         layout = self._layout
-        if not layout.entry.unique:
+        if not layout.definition.unique:
             raise SchemaError(f"{layout.owner} is not unique, so it has no get(); use scan()")
         entry_key = layout.keys.packer.pack(key)
         if key is None or (isinstance(key, tuple) and any(value is None for value in key)):
             return default
-        session, find = self._session, partial(self._source.unique_row, entry_key)
-        reader, stored = session.read(find) if session.scopes else session.handle.glance(find)
+        router, find = self._router, partial(self._source.unique_row, entry_key)
+        reader, stored = router.read(find) if router.scopes else router.engine.glance(find)
         return default if stored is None else reader.decode(stored)
 
     def __repr__(self) -> str:

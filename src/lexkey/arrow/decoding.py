@@ -100,7 +100,9 @@ def row_decoder(layout: Layout, columns: dict[str, ColumnType]) -> Decode:
 
     *key_names, value_name = columns
     key_kernel = KeyColumns(layout.keys.fields, layout.keys.prefix)
-    read_values = _value_decoder(layout.owner, value_name, columns[value_name], layout.entry.value)
+    read_values = _value_decoder(
+        layout.owner, value_name, columns[value_name], layout.definition.value
+    )
 
     def decode(keys: list[bytes], values: list[bytes]) -> list[Array]:
         parts = zip(key_names, key_kernel.read(keys), strict=True)

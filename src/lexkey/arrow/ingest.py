@@ -96,7 +96,7 @@ class _Converter:
         if not isinstance(self._layout, KeyspaceLayout):
             return self._declared(first_row, list(map(self._record, *columns)))
         *keys, values = columns
-        if self._layout.entry.value != RAW_BYTES:
+        if self._layout.definition.value != RAW_BYTES:
             values = self._declared(first_row, values)
         return zip(zip(*keys, strict=True), values, strict=True)
 

@@ -80,5 +80,5 @@ def columns_of(layout: Layout, reader: Any) -> dict[str, ColumnType]:
     """A keyspace's key fields and then its value, or the fields of the records of `reader`."""
     if not isinstance(layout, KeyspaceLayout):
         return {name: column_type(description) for name, description in reader.types.items()}
-    columns = {field.name: _key_type(field) for field in layout.entry.key}
-    return columns | {value_name(layout.entry.key): column_type(layout.entry.value)}
+    columns = {field.name: _key_type(field) for field in layout.definition.key}
+    return columns | {value_name(layout.definition.key): column_type(layout.definition.value)}

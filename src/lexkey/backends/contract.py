@@ -48,6 +48,17 @@ class View(ABC):
         """`get` of each key, in order."""
         return [self.get(key) for key in keys]
 
+    def get_some(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        """`get` of the first of the keys, and of those after it until `CHUNK_BYTES` are held."""
+        values: list[bytes | None] = []
+        size = 0
+        for key in keys:
+            values.append(value := self.get(key))
+            size += len(value or b"")
+            if size >= CHUNK_BYTES:
+                break
+        return values
+
     @abstractmethod
     def read(
         self, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool
@@ -57,6 +68,23 @@ class View(ABC):
         A `stop` of None is the end of the store. Without `with_values` the list of values is empty.
         Damage must raise, and never end the range early.
         """
+
+    def read_many(
+        self,
+        ranges: Sequence[tuple[bytes, bytes | None]],
+        reverse: bool,
+        limit: int,
+        with_values: bool,
+    ) -> list[Chunk]:
+        """`read` of the first range, and of those after it until `CHUNK_BYTES` are held."""
+        chunks: list[Chunk] = []
+        size = 0
+        for start, stop in ranges:
+            chunks.append(chunk := self.read(start, stop, reverse, limit, with_values))
+            size += sum(map(len, chunk[0])) + sum(map(len, chunk[1]))
+            if size >= CHUNK_BYTES:
+                break
+        return chunks
 
     def count(self, start: bytes, stop: bytes | None) -> int:
         """The number of keys in `[start, stop)`."""
@@ -102,6 +130,14 @@ class Backend(ABC):
         finally:
             view.close()
 
+    def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        """The latest values of a few keys, all at one moment. Threads may call this at once."""
+        view = self.snapshot()
+        try:
+            return view.get_many(keys)
+        finally:
+            view.close()
+
     @abstractmethod
     def begin(self) -> Writer:
         """A view of this moment that can commit."""
@@ -115,6 +151,13 @@ class Backend(ABC):
 
     def compact(self) -> None:  # noqa: B027
         """Give the space of deleted rows back to the system, if the engine can."""
+
+    def vacuum(self) -> None:
+        """Rewrite the files so that none holds a deleted byte. The caller holds the `lock`.
+
+        Open views keep their moment, and other threads go on reading.
+        """
+        raise StoreError(f"vacuum rewrites a store's files, which {self.engine} cannot do")
 
     @abstractmethod
     def close(self) -> None:

@@ -18,7 +18,7 @@ FORMAT = 1
 MAX_NAME_SIZE = 128
 
 MARKER_KEY = encode_composite([b"", b"lexkey", b"format"])
-ENTRY_PREFIX = encode_composite([b"", b"lexkey", b"name", b""])
+DEFINITION_PREFIX = encode_composite([b"", b"lexkey", b"name", b""])
 PROGRESS_PREFIX = encode_composite([b"", b"lexkey", b"progress", b""])
 
 
@@ -26,7 +26,7 @@ class _Stored(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
     pass
 
 
-class KeyspaceEntry(_Stored, frozen=True, tag_field="is", tag="keyspace"):
+class StoredKeyspace(_Stored, frozen=True, tag_field="is", tag="keyspace"):
     key: tuple[Field, ...]
     value: Description
 
@@ -38,22 +38,22 @@ class RecordField(_Stored, frozen=True):
     """For a field that was added later, the MessagePack of its value in rows that lack it."""
 
 
-class IndexEntry(_Stored, frozen=True):
+class StoredIndex(_Stored, frozen=True):
     fields: tuple[Field, ...]
     unique: bool = False
     building: bool = False
 
 
-class TableEntry(_Stored, frozen=True, tag_field="is", tag="table"):
+class StoredTable(_Stored, frozen=True, tag_field="is", tag="table"):
     key: tuple[Field, ...]
     fields: tuple[RecordField, ...]
-    indexes: dict[str, IndexEntry] = {}
+    indexes: dict[str, StoredIndex] = {}
     dropping: tuple[str, ...] = ()
     """Fields that are gone from the definition, but not yet from every row."""
 
 
-Entry = KeyspaceEntry | TableEntry
-_entry_decoder: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
+StoredDefinition = StoredKeyspace | StoredTable
+_entry_decoder: msgspec.json.Decoder[StoredDefinition] = msgspec.json.Decoder(StoredDefinition)
 
 
 class _Marker(msgspec.Struct):
@@ -75,8 +75,8 @@ def check_name(name: Any, what: str = "a name") -> str:
     return name
 
 
-def entry_key(name: str) -> bytes:
-    return ENTRY_PREFIX + name.encode()
+def definition_key(name: str) -> bytes:
+    return DEFINITION_PREFIX + name.encode()
 
 
 def progress_prefix(table: str) -> bytes:
@@ -101,42 +101,42 @@ def check_format(marker: bytes | None) -> None:
         raise CorruptionError(f"the store's format marker is damaged: no format {found} exists")
 
 
-def damaged_entry(name: str, error: Exception) -> CorruptionError:
+def damaged_definition(name: str, error: Exception) -> CorruptionError:
     return CorruptionError(f"the catalog's entry for {brief(name)} is damaged: {error}")
 
 
-def decode_entry(name: str, stored: bytes) -> Entry:
+def decode_definition(name: str, stored: bytes) -> StoredDefinition:
     try:
         return _entry_decoder.decode(stored)
     except CODEC_ERRORS as error:
-        raise damaged_entry(name, error) from error
+        raise damaged_definition(name, error) from error
 
 
-def stored_entries(view: View) -> dict[str, bytes]:
+def stored_definitions(view: View) -> dict[str, bytes]:
     """Each name with its undecoded entry, in order. A store without the marker has none."""
     if view.get(MARKER_KEY) is None:
         return {}
     entries = {}
-    for keys, values in walk(view, *prefix_scan_bounds(ENTRY_PREFIX)):
+    for keys, values in walk(view, *prefix_scan_bounds(DEFINITION_PREFIX)):
         for key, value in zip(keys, values, strict=True):
-            name = key[len(ENTRY_PREFIX) :].decode(errors="surrogateescape")
+            name = key[len(DEFINITION_PREFIX) :].decode(errors="surrogateescape")
             try:
                 entries[check_name(name)] = value
             except SchemaError as error:
-                raise damaged_entry(name, error) from error
+                raise damaged_definition(name, error) from error
     return entries
 
 
-def save_entry(transaction: Transaction, name: str, entry: Entry) -> bytes:
+def save_definition(transaction: Transaction, name: str, entry: StoredDefinition) -> bytes:
     """Write a definition, and the marker too if this is the store's first. Returns it as stored."""
     # Each class is within the limit, but a table has the fields of every class that it has had.
-    if isinstance(entry, TableEntry) and len(entry.fields) > MAX_RECORD_FIELDS:
+    if isinstance(entry, StoredTable) and len(entry.fields) > MAX_RECORD_FIELDS:
         raise SchemaError(
             f"a record has at most {MAX_RECORD_FIELDS} fields, and table {name!r} would have "
             f"{len(entry.fields)}; drop_field those that are no longer used"
         )
-    rows = {entry_key(name): msgspec.json.encode(entry)}
-    stored = rows[entry_key(name)]
+    rows = {definition_key(name): msgspec.json.encode(entry)}
+    stored = rows[definition_key(name)]
     if transaction.get_often(MARKER_KEY) is None:
         if transaction.read(b"", None, False, 1, False)[0]:
             raise SchemaError(

@@ -88,14 +88,18 @@ def value_name(key: tuple[Field, ...]) -> str:
 
 
 def definition_of(name: str, layout: Layout) -> Definition:
-    key = _key_fields(layout.entry.key)
+    key = _key_fields(layout.definition.key)
     if isinstance(layout, KeyspaceLayout):
-        value = _value_field(value_name(layout.entry.key), layout.value_type, layout.entry.value)
+        value = _value_field(
+            value_name(layout.definition.key), layout.value_type, layout.definition.value
+        )
         return Definition(name=name, kind="keyspace", key=key, fields=(*key, value), indexes=())
-    fields = tuple(_value_field(f.name, layout.types[f.name], f.type) for f in layout.entry.fields)
+    fields = tuple(
+        _value_field(f.name, layout.types[f.name], f.type) for f in layout.definition.fields
+    )
     indexes = tuple(
         IndexInfo(name=n, fields=_key_fields(i.fields), unique=i.unique, ready=not i.building)
-        for n, i in sorted(layout.entry.indexes.items())
+        for n, i in sorted(layout.definition.indexes.items())
     )
     return Definition(name=name, kind="table", key=key, fields=fields, indexes=indexes)
 
@@ -108,7 +112,7 @@ def _explain_entry(table: TableLayout, name: str, key: bytes) -> KeyInfo:
     index = table.indexes[name]
     head = index.keys.without_tail(key)
     indexed = _pairs(index.keys, head)
-    if index.entry.unique and all(value is not None for _, value in indexed):
+    if index.definition.unique and all(value is not None for _, value in indexed):
         return KeyInfo(name=table.name, index=name, indexed=_pairs(index.keys, key), key=())
     if head == key:
         raise DecodeError(f"the key ends before the primary key that {index.owner} puts last")
@@ -121,7 +125,7 @@ def explain(view: View, key: bytes) -> KeyInfo:
         raise DecodeError(f"expected the bytes of a stored key, got {described(key)}")
     key = bytes(key)
     if key == definitions.MARKER_KEY or key.startswith(
-        (definitions.ENTRY_PREFIX, definitions.PROGRESS_PREFIX)
+        (definitions.DEFINITION_PREFIX, definitions.PROGRESS_PREFIX)
     ):
         raise DecodeError("the key is one of the catalog's own, and has no fields")
     for name, layout in all_layouts(view).items():

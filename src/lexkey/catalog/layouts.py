@@ -12,7 +12,7 @@ import msgspec
 
 from lexkey.backends.contract import View
 from lexkey.catalog import definitions
-from lexkey.catalog.definitions import IndexEntry, KeyspaceEntry, TableEntry
+from lexkey.catalog.definitions import StoredIndex, StoredKeyspace, StoredTable
 from lexkey.errors import EncodeError, UnknownNameError, brief
 from lexkey.keys.field import Field, check_key
 from lexkey.keys.kernel import Packer
@@ -28,12 +28,12 @@ def values_getter(fields: Iterable[Field]) -> Callable[[Any], Any]:
 
 
 class KeyspaceLayout:
-    def __init__(self, name: str | None, stored: bytes | None, entry: KeyspaceEntry) -> None:
+    def __init__(self, name: str | None, stored: bytes | None, entry: StoredKeyspace) -> None:
         check_key(entry.key)
         type_text(entry.value)  # So that a damaged entry fails now, and not in a later message.
         self.name = name
         self.stored = stored
-        self.entry = entry
+        self.definition = entry
         self.owner = "the unnamed keyspace" if name is None else f"keyspace {name!r}"
         self.keys = KeyLayout(name, entry.key)
         self.value_type = restore(entry.value)
@@ -41,17 +41,17 @@ class KeyspaceLayout:
 
 
 class IndexLayout:
-    def __init__(self, table: "TableLayout", name: str, entry: IndexEntry) -> None:
+    def __init__(self, table: "TableLayout", name: str, entry: StoredIndex) -> None:
         check_key(entry.fields)
         self.name = definitions.check_name(name)
-        self.entry = entry
+        self.definition = entry
         self.owner = f"index {name!r} of {table.owner}"
         self.keys = KeyLayout(
             f"{table.name}/{name}", entry.fields, "after_none" if entry.unique else "always"
         )
         self._without_row_prefix = itemgetter(slice(len(table.keys.prefix), None))
         self.indexed_values = values_getter(entry.fields)
-        with_primary_key = (*entry.fields, *table.entry.key)
+        with_primary_key = (*entry.fields, *table.definition.key)
         self._full_values = values_getter(with_primary_key)
         self._full_packer = Packer(with_primary_key, self.keys.prefix)
         self._is_nullable = any(field.nullable for field in entry.fields)
@@ -61,7 +61,7 @@ class IndexLayout:
     ) -> tuple[list[bytes], list[bytes]]:
         """The keys and the values of these rows' entries, one for each row."""
         try:
-            if not self.entry.unique:
+            if not self.definition.unique:
                 keys = self._full_packer.pack_many(map(self._full_values, records))
                 return keys, [b""] * len(keys)
             values = list(map(self.indexed_values, records))
@@ -82,11 +82,11 @@ class IndexLayout:
 
 
 class TableLayout:
-    def __init__(self, name: str, stored: bytes, entry: TableEntry) -> None:
+    def __init__(self, name: str, stored: bytes, entry: StoredTable) -> None:
         check_key(entry.key)
         self.name = name
         self.stored = stored
-        self.entry = entry
+        self.definition = entry
         self.owner = f"table {name!r}"
         self.keys = KeyLayout(name, entry.key)
         self.key_values = values_getter(entry.key)
@@ -129,18 +129,18 @@ Layout = KeyspaceLayout | TableLayout
 @lru_cache(maxsize=1024)
 def layout_of(name: str, stored: bytes) -> Layout:
     """Raises `CorruptionError` unless `stored` is a usable definition."""
-    entry = definitions.decode_entry(name, stored)
+    entry = definitions.decode_definition(name, stored)
     try:
-        if isinstance(entry, KeyspaceEntry):
+        if isinstance(entry, StoredKeyspace):
             return KeyspaceLayout(name, stored, entry)
         return TableLayout(name, stored, entry)
     except Exception as error:  # Type descriptions are free-form JSON, and can fail in any way.
-        raise definitions.damaged_entry(name, error) from error
+        raise definitions.damaged_definition(name, error) from error
 
 
 def find_layout(view: View, name: str) -> Layout | None:
     """What `name`, which must be valid, is now."""
-    marker, stored = view.get_many([definitions.MARKER_KEY, definitions.entry_key(name)])
+    marker, stored = view.get_many([definitions.MARKER_KEY, definitions.definition_key(name)])
     return None if marker is None or stored is None else layout_of(name, stored)
 
 
@@ -150,5 +150,6 @@ def unknown_name(name: object) -> UnknownNameError:
 
 def all_layouts(view: View) -> dict[str, Layout]:
     return {
-        name: layout_of(name, stored) for name, stored in definitions.stored_entries(view).items()
+        name: layout_of(name, stored)
+        for name, stored in definitions.stored_definitions(view).items()
     }

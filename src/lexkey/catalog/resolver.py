@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 from lexkey.catalog import definitions
 from lexkey.catalog.layouts import KeyspaceLayout, TableLayout, layout_of
 from lexkey.errors import SchemaError
-from lexkey.transactions.router import Session
+from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 from lexkey.values.codec import Reader
 
@@ -14,18 +14,20 @@ _Layout = TypeVar("_Layout", KeyspaceLayout, TableLayout)
 _Codec = TypeVar("_Codec", bound=Reader)
 
 
-class Binding(Generic[_Layout, _Codec]):
+class Resolver(Generic[_Layout, _Codec]):
     """Each write checks the entry. A read does so only if this process has changed the catalog."""
 
     def __init__(
-        self, session: Session, layout: _Layout, make_codec: Callable[[_Layout], _Codec]
+        self, router: Router, layout: _Layout, make_codec: Callable[[_Layout], _Codec]
     ) -> None:
-        self.session = session
+        self.router = router
         self.keys = layout.keys
         self.is_table = isinstance(layout, TableLayout)
         # An unnamed keyspace has no entry. What it relies on is that there is no catalog at all.
         name = layout.name
-        self.entry_key = definitions.MARKER_KEY if name is None else definitions.entry_key(name)
+        self.definition_key = (
+            definitions.MARKER_KEY if name is None else definitions.definition_key(name)
+        )
         self.current: tuple[_Layout, _Codec] = layout, make_codec(layout)
         self.epoch: object = None
         self._make_codec: Callable[[_Layout], _Codec] = make_codec
@@ -47,7 +49,7 @@ class Binding(Generic[_Layout, _Codec]):
         if not (
             isinstance(known, TableLayout)
             and isinstance(layout, TableLayout)
-            and layout.entry.key == known.entry.key
+            and layout.definition.key == known.definition.key
         ):
             raise SchemaError(f"{known.owner} has been dropped, and defined again differently")
         self.current = current = layout, self._make_codec(layout)
@@ -55,19 +57,19 @@ class Binding(Generic[_Layout, _Codec]):
         return current
 
     def for_write(self, transaction: Transaction) -> tuple[_Layout, _Codec]:
-        return self.rebind(transaction.get_often(self.entry_key))
+        return self.rebind(transaction.get_often(self.definition_key))
 
     def refresh(self) -> tuple[_Layout, _Codec]:
         """Look at the entry again."""
-        session = self.session
-        epoch, scope = session.epoch, session.scope()
+        router = self.router
+        epoch, scope = router.epoch, router.scope()
         if scope is not None and scope.transaction is not None:
             current = self.for_write(scope.transaction)
         else:
-            current = self.rebind(session.get(self.entry_key))
+            current = self.rebind(router.get(self.definition_key))
         # What a block sees says nothing about the store outside it.
         self.epoch = epoch if scope is None else None
         return current
 
     def for_read(self) -> tuple[_Layout, _Codec]:
-        return self.current if self.epoch is self.session.epoch else self.refresh()
+        return self.current if self.epoch is self.router.epoch else self.refresh()

@@ -48,7 +48,7 @@ def _check_records(view: View, table: TableLayout, records: dict[bytes, Any]) ->
             del records[key]
             yield f"{table.owner}: row {_row_text(table, key)} holds a record with another key"
     for index in table.indexes.values():
-        if index.entry.building:
+        if index.definition.building:
             continue
         expected = {key: _entry_of(index, key, record) for key, record in records.items()}
         stored = view.get_many([entry_key for entry_key, _ in expected.values()])
@@ -105,15 +105,15 @@ def _check_strays(view: View, known: list[ByteRange]) -> Iterator[str]:
 
 def _problems(view: View) -> Iterator[str]:
     if view.get(definitions.MARKER_KEY) is None:
-        if view.read(*prefix_scan_bounds(definitions.ENTRY_PREFIX), False, 1, False)[0]:
+        if view.read(*prefix_scan_bounds(definitions.DEFINITION_PREFIX), False, 1, False)[0]:
             yield "the store has definitions but no format marker: it is an unfinished copy"
         # Nothing says what the keys mean, but reading them still brings out damaged files.
         for _ in walk(view, *EVERYTHING):
             pass
         return
     known = [ByteRange(definitions.MARKER_KEY, encode_range_lower(definitions.MARKER_KEY))]
-    prefixes = [definitions.ENTRY_PREFIX]
-    for name, stored in definitions.stored_entries(view).items():
+    prefixes = [definitions.DEFINITION_PREFIX]
+    for name, stored in definitions.stored_definitions(view).items():
         prefixes += [encode_range_lower(name.encode()), definitions.progress_prefix(name)]
         try:
             layout = layout_of(name, stored)

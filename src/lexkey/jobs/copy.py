@@ -8,11 +8,11 @@ from lexkey.catalog.definitions import MARKER_KEY
 from lexkey.errors import LexKeyError, StoreError
 from lexkey.jobs.steps import clear_part, run_steps, step_rows
 from lexkey.structures.byte_range import EVERYTHING, ByteRange
-from lexkey.transactions.router import Session
+from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 
 
-def copy(source: View, target: Session) -> None:
+def copy(source: View, target: Router) -> None:
     """The marker goes last, so that a copy that is cut short cannot pass for a whole store."""
     written: ByteRange | None = None
 

@@ -7,14 +7,20 @@ from typing import Any
 from msgspec.structs import replace
 
 from lexkey.catalog import definitions
-from lexkey.catalog.definitions import Entry, IndexEntry, KeyspaceEntry, RecordField, TableEntry
+from lexkey.catalog.definitions import (
+    RecordField,
+    StoredDefinition,
+    StoredIndex,
+    StoredKeyspace,
+    StoredTable,
+)
 from lexkey.catalog.indexes import Descending, Index
 from lexkey.catalog.layouts import KeyspaceLayout, Layout, TableLayout, find_layout, layout_of
 from lexkey.catalog.records import check_types
 from lexkey.errors import LexKeyError, SchemaError, described
 from lexkey.jobs.indexes import build_index, finish_dropping_fields
 from lexkey.keys.field import Field, check_key, fields_text
-from lexkey.transactions.router import Session
+from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 from lexkey.values.description import type_text
 from lexkey.values.record_class import RecordClass
@@ -27,46 +33,48 @@ _FIELDS_REMAIN = (
 )
 
 
-def _settle(session: Session, name: str, revise: Callable[[Layout | None], Entry]) -> Layout:
+def _settle(
+    router: Router, name: str, revise: Callable[[Layout | None], StoredDefinition]
+) -> Layout:
     """Store the revised definition. If nothing changes, this only reads."""
-    layout = session.read(lambda view: find_layout(view, name))
-    if layout is not None and revise(layout) == layout.entry:
+    layout = router.read(lambda view: find_layout(view, name))
+    if layout is not None and revise(layout) == layout.definition:
         return layout
 
     def save(transaction: Transaction) -> Layout:
         entry = revise(find_layout(transaction, name))
-        return layout_of(name, definitions.save_entry(transaction, name, entry))
+        return layout_of(name, definitions.save_definition(transaction, name, entry))
 
-    return session.write(save)
+    return router.write(save)
 
 
 def _check_same_key(layout: Layout, declared: Sequence[Field]) -> None:
-    if layout.entry.key != declared:
+    if layout.definition.key != declared:
         raise SchemaError(
-            f"{layout.owner} has the key {fields_text(layout.entry.key)}, "
+            f"{layout.owner} has the key {fields_text(layout.definition.key)}, "
             f"not {fields_text(declared)}"
         )
 
 
-def define_keyspace(session: Session, name: str, declared: KeyspaceEntry) -> KeyspaceLayout:
-    def revise(layout: Layout | None) -> Entry:
+def define_keyspace(router: Router, name: str, declared: StoredKeyspace) -> KeyspaceLayout:
+    def revise(layout: Layout | None) -> StoredDefinition:
         if isinstance(layout, TableLayout):
             raise SchemaError(f"{name!r} is a table, not a keyspace")
         if layout is not None:
             _check_same_key(layout, declared.key)
-            if layout.entry.value != declared.value:
+            if layout.definition.value != declared.value:
                 raise SchemaError(
-                    f"{layout.owner} holds values of type {type_text(layout.entry.value)}, "
+                    f"{layout.owner} holds values of type {type_text(layout.definition.value)}, "
                     f"not {type_text(declared.value)}"
                 )
         return declared
 
-    layout = _settle(session, name, revise)
+    layout = _settle(router, name, revise)
     assert isinstance(layout, KeyspaceLayout)
     return layout
 
 
-def _index_entry(record_class: RecordClass, name: str, index: Index) -> IndexEntry:
+def _index_entry(record_class: RecordClass, name: str, index: Index) -> StoredIndex:
     definitions.check_name(name, "an index's name")
     if not isinstance(index, Index):
         raise SchemaError(f"index {name!r}: expected an Index, got {described(index)}")
@@ -77,10 +85,10 @@ def _index_entry(record_class: RecordClass, name: str, index: Index) -> IndexEnt
         for field in index.fields
     )
     check_key(fields)
-    return IndexEntry(fields, index.unique)
+    return StoredIndex(fields, index.unique)
 
 
-def _index_text(index: IndexEntry) -> str:
+def _index_text(index: StoredIndex) -> str:
     return "unique " * index.unique + fields_text(index.fields)
 
 
@@ -106,7 +114,7 @@ class TableDeclaration:
         _check_same_key(table, self.key)
         check_types(table, self.record_class)
         for name, index in self.indexes.items():
-            stored = replace(table.entry.indexes.get(name, index), building=False)
+            stored = replace(table.definition.indexes.get(name, index), building=False)
             if stored != index:
                 raise SchemaError(
                     f"index {name!r} of {table.owner} is {_index_text(stored)}, not "
@@ -124,14 +132,14 @@ class TableDeclaration:
                 added.append(RecordField(name, description, default))
         return added
 
-    def _revise(self, table: Layout | None, *, add_fields: bool) -> TableEntry:
+    def _revise(self, table: Layout | None, *, add_fields: bool) -> StoredTable:
         if isinstance(table, KeyspaceLayout):
             raise SchemaError(f"{self.name!r} is a keyspace, not a table")
         if table is None:
             fields = tuple(RecordField(*field) for field in self.record_class.types.items())
-            entry = TableEntry(self.key, fields, self.indexes)
+            entry = StoredTable(self.key, fields, self.indexes)
         else:
-            added, entry = self._added_fields(table), table.entry
+            added, entry = self._added_fields(table), table.definition
             if add_fields and not any(field.name in entry.dropping for field in added):
                 entry = replace(entry, fields=(*entry.fields, *added))
             known = {field.name for field in entry.fields}
@@ -148,27 +156,27 @@ class TableDeclaration:
             raise SchemaError(f"a table has at most {MAX_INDEXES} indexes")
         return entry
 
-    def _unfinished(self, entry: TableEntry) -> list[str]:
+    def _unfinished(self, entry: StoredTable) -> list[str]:
         return [n for n, index in entry.indexes.items() if index.building and n in self.indexes]
 
-    def define(self, session: Session) -> TableLayout:
+    def define(self, router: Router) -> TableLayout:
         """Create the table, or add the fields and build the indexes that it lacks."""
         # Fields come after the indexes that do not need them: a build can fail, and a new field
         # would already have stopped programs with the older class from writing.
         add_fields = False
         while True:
-            table = _settle(session, self.name, partial(self._revise, add_fields=add_fields))
+            table = _settle(router, self.name, partial(self._revise, add_fields=add_fields))
             assert isinstance(table, TableLayout)
-            if unfinished := self._unfinished(table.entry):
+            if unfinished := self._unfinished(table.definition):
                 try:
-                    build_index(session, self.name, unfinished[0], self.indexes[unfinished[0]])
+                    build_index(router, self.name, unfinished[0], self.indexes[unfinished[0]])
                 except LexKeyError as error:
                     if add_fields:
                         error.add_note(_FIELDS_REMAIN)
                     raise
             elif not self._added_fields(table):
                 return table
-            elif table.entry.dropping:
-                finish_dropping_fields(session, self.name)
+            elif table.definition.dropping:
+                finish_dropping_fields(router, self.name)
             else:
                 add_fields = True

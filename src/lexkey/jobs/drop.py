@@ -8,7 +8,7 @@ from lexkey.encoding import prefix_scan_bounds
 from lexkey.errors import CorruptionError, DecodeError
 from lexkey.jobs.steps import clear_part, run_steps
 from lexkey.structures.byte_range import EVERYTHING, ByteRange
-from lexkey.transactions.router import Session
+from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 from lexkey.writes.delete import Deletion
 
@@ -25,7 +25,7 @@ def _delete_rows(
     return clear_part(transaction, rows, budget)
 
 
-def drop(session: Session, name: str) -> None:
+def drop(router: Router, name: str) -> None:
     # By prefix and not by definition, so that a name with a damaged entry can be dropped.
     rows, entries, progress = (
         ByteRange(*prefix_scan_bounds(prefix))
@@ -37,7 +37,9 @@ def drop(session: Session, name: str) -> None:
     )
 
     def step(transaction: Transaction, rest: ByteRange, budget: int) -> ByteRange | None:
-        marker, stored = transaction.get_many([definitions.MARKER_KEY, definitions.entry_key(name)])
+        marker, stored = transaction.get_many(
+            [definitions.MARKER_KEY, definitions.definition_key(name)]
+        )
         if marker is None or stored is None:
             if rest is EVERYTHING:
                 raise unknown_name(name)
@@ -48,8 +50,8 @@ def drop(session: Session, name: str) -> None:
         if rest.start > rows.start or clear_part(transaction, entries, budget):
             return rows
         transaction.delete_range(*progress)
-        transaction.delete_many([definitions.entry_key(name)])
+        transaction.delete_many([definitions.definition_key(name)])
         transaction.exclusive = True
         return None
 
-    run_steps(session, step, EVERYTHING)
+    run_steps(router, step, EVERYTHING)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from lexkey.backends.contract import walk
 from lexkey.catalog import definitions
-from lexkey.catalog.definitions import IndexEntry
+from lexkey.catalog.definitions import StoredIndex
 from lexkey.catalog.layouts import IndexLayout, TableLayout, layout_of
 from lexkey.catalog.records import split_fields
 from lexkey.encoding import prefix_scan_bounds
@@ -22,14 +22,14 @@ from lexkey.errors import (
 )
 from lexkey.jobs.steps import clear_part, run_steps
 from lexkey.structures.byte_range import EVERYTHING, ByteRange
-from lexkey.transactions.router import Session
+from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 from lexkey.values.codec import Reader, pack_message
 from lexkey.writes.put import index_rows
 
 
 def current_table(transaction: Transaction, name: str) -> TableLayout:
-    stored = transaction.get_often(definitions.entry_key(name))
+    stored = transaction.get_often(definitions.definition_key(name))
     layout = stored and layout_of(name, stored)
     if not isinstance(layout, TableLayout):
         raise SchemaError(f"table {name!r} has been dropped")
@@ -62,7 +62,9 @@ def _next_rows(
 
 def rewind_past_deleted_rows(transaction: Transaction, table: TableLayout) -> None:
     """A job's progress is a row's key, which must not outlive a purge of that row."""
-    if not table.entry.dropping and not any(i.building for i in table.entry.indexes.values()):
+    if not table.definition.dropping and not any(
+        i.building for i in table.definition.indexes.values()
+    ):
         return
     for keys, lasts in walk(
         transaction, *prefix_scan_bounds(definitions.progress_prefix(table.name))
@@ -77,22 +79,22 @@ def rewind_past_deleted_rows(transaction: Transaction, table: TableLayout) -> No
 
 
 def _set_index(
-    transaction: Transaction, table: TableLayout, name: str, index: IndexEntry | None
+    transaction: Transaction, table: TableLayout, name: str, index: StoredIndex | None
 ) -> None:
-    indexes = {**table.entry.indexes, name: index}
+    indexes = {**table.definition.indexes, name: index}
     kept = {name: index for name, index in indexes.items() if index is not None}
-    definitions.save_entry(transaction, table.name, replace(table.entry, indexes=kept))
+    definitions.save_definition(transaction, table.name, replace(table.definition, indexes=kept))
 
 
-def build_index(session: Session, table_name: str, name: str, definition: IndexEntry) -> None:
+def build_index(router: Router, table_name: str, name: str, definition: StoredIndex) -> None:
     """Finish an index that the catalog lists as building. If a row does not fit, remove it."""
 
     def step(transaction: Transaction, _: bool, count: int) -> bool | None:
         table = current_table(transaction, table_name)
         index = table.indexes.get(name)
-        if index is None or replace(index.entry, building=False) != definition:
+        if index is None or replace(index.definition, building=False) != definition:
             raise SchemaError(f"index {name!r} of {table.owner} was dropped while it was built")
-        if not index.entry.building:
+        if not index.definition.building:
             return None
         keys, values, more = _next_rows(
             transaction, table, _index_progress(table_name, name), count
@@ -104,13 +106,13 @@ def build_index(session: Session, table_name: str, name: str, definition: IndexE
         return None
 
     try:
-        run_steps(session, step, True)
+        run_steps(router, step, True)
     except (UniqueViolationError, EncodeError, DecodeError):
-        drop_index(session, table_name, name, missing_ok=True)
+        drop_index(router, table_name, name, missing_ok=True)
         raise
 
 
-def drop_index(session: Session, table_name: str, name: str, *, missing_ok: bool = False) -> None:
+def drop_index(router: Router, table_name: str, name: str, *, missing_ok: bool = False) -> None:
     def step(transaction: Transaction, rest: ByteRange, count: int) -> ByteRange | None:
         table = current_table(transaction, table_name)
         index = table.indexes.get(name) if isinstance(name, str) else None
@@ -127,17 +129,17 @@ def drop_index(session: Session, table_name: str, name: str, *, missing_ok: bool
         # An index with entries missing is one whose build has yet to start. Writing that down
         # also conflicts with a step of such a build.
         transaction.put_many({progress: b""}, table.owner)
-        if not index.entry.building:
-            _set_index(transaction, table, name, replace(index.entry, building=True))
+        if not index.definition.building:
+            _set_index(transaction, table, name, replace(index.definition, building=True))
         return left or entries  # Writers add entries behind each pass, until one is a single step.
 
-    run_steps(session, step, EVERYTHING)
+    run_steps(router, step, EVERYTHING)
 
 
-def drop_field(session: Session, table_name: str, name: str) -> None:
+def drop_field(router: Router, table_name: str, name: str) -> None:
     def start(transaction: Transaction) -> None:
         table = current_table(transaction, table_name)
-        entry = table.entry
+        entry = table.definition
         if name in entry.dropping:
             return
         if not isinstance(name, str) or name not in table.fields:
@@ -148,17 +150,17 @@ def drop_field(session: Session, table_name: str, name: str) -> None:
                 raise SchemaError(f"cannot drop the field {name!r}: it is a key of {user.owner}")
         fields = tuple(field for field in entry.fields if field.name != name)
         entry = replace(entry, fields=fields, dropping=(*entry.dropping, name))
-        definitions.save_entry(transaction, table_name, entry)
+        definitions.save_definition(transaction, table_name, entry)
         transaction.delete_many([_field_progress(table_name)])
 
-    session.write(start)
-    finish_dropping_fields(session, table_name)
+    router.write(start)
+    finish_dropping_fields(router, table_name)
 
 
-def finish_dropping_fields(session: Session, table_name: str) -> None:
+def finish_dropping_fields(router: Router, table_name: str) -> None:
     def step(transaction: Transaction, _: bool, count: int) -> bool | None:
         table = current_table(transaction, table_name)
-        dropping = set(table.entry.dropping)
+        dropping = set(table.definition.dropping)
         if not dropping:
             return None
         keys, values, more = _next_rows(transaction, table, _field_progress(table_name), count)
@@ -171,7 +173,7 @@ def finish_dropping_fields(session: Session, table_name: str) -> None:
         transaction.put_many(stripped, table.owner)
         if more:
             return True
-        definitions.save_entry(transaction, table_name, replace(table.entry, dropping=()))
+        definitions.save_definition(transaction, table_name, replace(table.definition, dropping=()))
         return None
 
-    run_steps(session, step, True)
+    run_steps(router, step, True)

@@ -11,7 +11,7 @@ from lexkey.errors import EncodeError, SchemaError, brief, described
 from lexkey.jobs.indexes import rewind_past_deleted_rows
 from lexkey.jobs.steps import run_steps
 from lexkey.keys.part_writer import write_part
-from lexkey.transactions.router import Session
+from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 from lexkey.values.codec import MessageCodec
 from lexkey.values.equality import is_same
@@ -79,12 +79,12 @@ def _tidy(transaction: Transaction, deletion: Deletion) -> None:
         rewind_past_deleted_rows(transaction, deletion.layout)
 
 
-def purge(session: Session, fields: Mapping[str, Any], *, dry_run: bool) -> list[str]:
+def purge(router: Router, fields: Mapping[str, Any], *, dry_run: bool) -> list[str]:
     if not isinstance(fields, Mapping) or not fields:
         raise SchemaError(f"purge takes a mapping of at least one field, got {described(fields)}")
     wanted = dict(fields)
     if dry_run:
-        return list(session.read(lambda view: _plan(view, wanted)))
+        return list(router.read(lambda view: _plan(view, wanted)))
     covered: list[str] = []
 
     def at_once(transaction: Transaction) -> None:
@@ -112,9 +112,9 @@ def purge(session: Session, fields: Mapping[str, Any], *, dry_run: bool) -> list
                 return name, last
         return None
 
-    if session.backend.max_commit_rows is None:
-        session.write(at_once)
+    if router.backend.max_commit_rows is None:
+        router.write(at_once)
     else:
         start: tuple[str, bytes | None] = "", None
-        run_steps(session, one_chunk, start)
+        run_steps(router, one_chunk, start)
     return covered

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from lexkey.structures.byte_range import ByteRange
-from lexkey.transactions.router import Session
+from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 
 _State = TypeVar("_State")
@@ -15,19 +15,19 @@ STEP_ROWS = 10_000
 _TACTICS = ((1, False), (4, False), (16, False), (4, True))
 
 
-def step_rows(session: Session) -> int:
+def step_rows(router: Router) -> int:
     """The most keys that one step should write."""
-    return min(STEP_ROWS, session.backend.max_commit_rows or STEP_ROWS)
+    return min(STEP_ROWS, router.backend.max_commit_rows or STEP_ROWS)
 
 
 def run_steps(
-    session: Session, step: Callable[[Transaction, _State, int], _State | None], state: _State
+    router: Router, step: Callable[[Transaction, _State, int], _State | None], state: _State
 ) -> None:
     """Commit `step(transaction, state, rows)`, with the state that it returns, until that is None.
 
     Busy writers cannot starve the job: a step that conflicts shrinks, and at last shuts them out.
     """
-    largest = step_rows(session)
+    largest = step_rows(router)
     conflicts = 0
     current: _State | None = state
 
@@ -40,7 +40,7 @@ def run_steps(
         return step(transaction, current, max(largest // divisor, 1))
 
     while current is not None:
-        current = session.write(attempt)
+        current = router.write(attempt)
         conflicts = max(min(conflicts, len(_TACTICS)) - 2, 0)  # One milder than what worked.
 
 

@@ -3,6 +3,7 @@
 Widths are msgspec constraints, so a record class enforces them in fields outside the key too.
 """
 
+from datetime import datetime
 from enum import Enum
 from typing import TYPE_CHECKING, Annotated, TypeAlias, TypeVar
 
@@ -26,6 +27,8 @@ I32: TypeAlias = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1, extra={KIND: "i3
 I64: TypeAlias = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1, extra={KIND: "i64"})]
 F32: TypeAlias = Annotated[float, Meta(extra={KIND: "f32"})]
 F64: TypeAlias = float
+NaiveDatetime: TypeAlias = Annotated[datetime, Meta(tz=False, extra={KIND: "naive"})]
+UnixNanos: TypeAlias = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1, extra={KIND: "nanos"})]
 
 
 class Flag(Enum):

@@ -80,6 +80,15 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
         return self.length or KINDS[self.kind].width
 
     @property
+    def feature(self) -> str | None:
+        """What a definition with this field requires, if format 1 cannot express it."""
+        return None
+
+    def widened(self, declared: "Field") -> "Field | None":
+        """The field that holds the values of both, or None if their bytes differ."""
+        return self if declared == self else None
+
+    @property
     def is_float(self) -> bool:
         return self.kind in ("f32", "f64")
 

@@ -1,6 +1,6 @@
 """`KeyLayout`: the keys stored under one name, and the exact byte range of each selection."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from lexkey.encoding import encode_range_lower, encode_range_upper, prefix_scan_bounds
@@ -42,6 +42,10 @@ class KeyLayout:
         self.everything = ByteRange(*prefix_scan_bounds(self.prefix))
         self._tail = tail
         self._leading_packers = {len(self.fields): self.packer}
+
+    def declared_as(self, annotations: Mapping[str, Any]) -> "KeyLayout":
+        """The same keys, read and checked as a program declares these fields: with its enums."""
+        return self
 
     def _encode(self, values: tuple[Any, ...]) -> bytes:
         count = len(values)

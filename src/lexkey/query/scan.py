@@ -37,14 +37,14 @@ class _Pass:
     __slots__ = ("_is_shared", "reader", "scope", "view")
 
     def __init__(self, source: RowSource, scope: Scope | None, stop: bytes | None) -> None:
-        session = source.binding.session
-        self.scope = scope = scope or session.scope()
+        router = source.resolver.router
+        self.scope = scope = scope or router.scope()
         self._is_shared = scope is not None and scope.transaction is None
         self.view: View
         if scope is None:
-            self.view = session.handle.snapshot(stop if source.reads_only_its_range else None)
+            self.view = router.engine.snapshot(stop if source.reads_only_its_range else None)
         else:
-            session.handle.check_open()
+            router.engine.check_open()
             scope.check_open()
             self.view = scope.view if scope.transaction is None else scope.transaction.frozen()
         try:
@@ -76,9 +76,9 @@ class Scan(Generic[_Item, _Value]):
     ) -> None:
         """Scans come from the `scan` methods; this signature is not public."""
         self._source = source
-        self._session = session = source.binding.session
-        session.handle.check_open()
-        self._scope = session.scope()
+        self._router = router = source.resolver.router
+        router.engine.check_open()
+        self._scope = router.scope()
         self._partition = partition
         self._selected = selected
         self._reverse = bool(reverse)
@@ -90,7 +90,7 @@ class Scan(Generic[_Item, _Value]):
     def _walk(
         self, view: View, selected: ByteRange, limit: int | None, with_values: bool
     ) -> Iterator[tuple[list[bytes], list[bytes]]]:
-        first, largest = self._session.backend.chunk_rows
+        first, largest = self._router.backend.chunk_rows
         if self._source.reads_only_its_range:
             largest = max(largest, _BOUNDED_CHUNK_ROWS)
         return walk(
@@ -104,7 +104,7 @@ class Scan(Generic[_Item, _Value]):
 
     def _iterate(self, decode: Decode, with_values: bool = True) -> Iteration:
         moment = self._begin()
-        scope, handle = moment.scope, self._session.handle
+        scope, handle = moment.scope, self._router.engine
 
         current: list[list[Any]] = [[]]
 
@@ -133,7 +133,7 @@ class Scan(Generic[_Item, _Value]):
 
     def _keys(self, moment: _Pass, keys: list[bytes], values: list[bytes]) -> list[Any]:
         source = self._source
-        return source.binding.keys.unpacker.unpack_many(source.row_keys(keys, values))
+        return source.resolver.keys.unpacker.unpack_many(source.row_keys(keys, values))
 
     def _values(self, moment: _Pass, keys: list[bytes], values: list[bytes]) -> list[Any]:
         source = self._source
@@ -141,7 +141,7 @@ class Scan(Generic[_Item, _Value]):
         return moment.reader.decode_many(stored)
 
     def _items(self, moment: _Pass, keys: list[bytes], values: list[bytes]) -> list[Any]:
-        if self._source.binding.is_table:
+        if self._source.resolver.is_table:
             return self._values(moment, keys, values)
         return pair_up(self._keys(moment, keys, values), self._values(moment, keys, values))
 
@@ -204,7 +204,7 @@ class Scan(Generic[_Item, _Value]):
         identity += bytes([self._reverse])
         selected, done = self._selected, 0
         if after is not None:
-            last, done = read_token(identity, after, self._session.backend.max_key_size)
+            last, done = read_token(identity, after, self._router.backend.max_key_size)
             selected = selected.after(last, self._reverse)
         left = size + 1 if self._limit is None else max(self._limit - done, 0)
         items, last_key = self._take(selected, min(size, left), peek=size < left)
@@ -216,13 +216,13 @@ class Scan(Generic[_Item, _Value]):
         """The rows as a `pyarrow.Table`: the key fields and `value`, or the record's fields."""
         from lexkey.arrow import scan_to_table
 
-        return scan_to_table(self._source.binding.for_read(), self._stored_chunks())
+        return scan_to_table(self._source.resolver.for_read(), self._stored_chunks())
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """Stream the columns of `to_arrow` in bounded memory, as polars and DuckDB ask for."""
         from lexkey.arrow import scan_to_stream
 
-        bound = self._source.binding.for_read()
+        bound = self._source.resolver.for_read()
         return scan_to_stream(bound, self._stored_chunks(), requested_schema)
 
     def __bool__(self) -> NoReturn:

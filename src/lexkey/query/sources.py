@@ -4,7 +4,7 @@ from typing import Any
 
 from lexkey.backends.contract import View
 from lexkey.catalog.layouts import IndexLayout, TableLayout
-from lexkey.catalog.resolver import Binding
+from lexkey.catalog.resolver import Resolver
 from lexkey.errors import CorruptionError, SchemaError
 from lexkey.keys.key_layout import KeyLayout
 from lexkey.values.codec import Reader
@@ -16,13 +16,13 @@ class RowSource:
     reads_only_its_range = True
     keys_need_values = False
 
-    def __init__(self, binding: Binding[Any, Any], walked: KeyLayout) -> None:
-        self.binding = binding
+    def __init__(self, resolver: Resolver[Any, Any], walked: KeyLayout) -> None:
+        self.resolver = resolver
         self.walked = walked
 
     def verify(self, view: View) -> Reader:
         """What decodes the rows. `SchemaError` if the keys to be walked now mean something else."""
-        reader: Reader = self.binding.for_read()[1]
+        reader: Reader = self.resolver.for_read()[1]
         return reader
 
     def row_keys(self, keys: list[bytes], values: list[bytes]) -> list[bytes]:
@@ -39,17 +39,21 @@ class IndexSource(RowSource):
 
     reads_only_its_range = False
 
-    def __init__(self, binding: Binding[TableLayout, Any], index: IndexLayout) -> None:
-        super().__init__(binding, index.keys)
+    def __init__(self, resolver: Resolver[TableLayout, Any], index: IndexLayout) -> None:
+        super().__init__(resolver, index.keys)
         self._index = index
-        self.keys_need_values = index.entry.unique
+        self.keys_need_values = index.definition.unique
 
     def verify(self, view: View) -> Reader:
         # An index that another process has dropped would otherwise just look empty.
-        current: tuple[TableLayout, Reader] = self.binding.rebind(view.get(self.binding.entry_key))
+        current: tuple[TableLayout, Reader] = self.resolver.rebind(
+            view.get(self.resolver.definition_key)
+        )
         table, reader = current
         index = table.indexes.get(self._index.name)
-        if index is not self._index and (index is None or index.entry != self._index.entry):
+        if index is not self._index and (
+            index is None or index.definition != self._index.definition
+        ):
             raise SchemaError(f"{self._index.owner} has been dropped")
         return reader
 
@@ -59,10 +63,10 @@ class IndexSource(RowSource):
         primary_key = view.get(entry_key)
         if primary_key is None:
             return reader, None
-        return reader, self.row_values(view, [self.binding.keys.prefix + primary_key], [])[0]
+        return reader, self.row_values(view, [self.resolver.keys.prefix + primary_key], [])[0]
 
     def row_keys(self, keys: list[bytes], values: list[bytes]) -> list[bytes]:
-        prefix = self.binding.keys.prefix
+        prefix = self.resolver.keys.prefix
         return self.walked.unpacker.follow(keys, values or [b""] * len(keys), prefix)
 
     def row_values(self, view: View, row_keys: list[bytes], values: list[bytes]) -> list[bytes]:

@@ -2,7 +2,7 @@
 
 from lexkey.backends.contract import Backend, Batch
 from lexkey.errors import ConflictError
-from lexkey.transactions.engine import Handle
+from lexkey.transactions.engine import Engine
 from lexkey.transactions.writer_lock import WriterLock
 
 
@@ -20,16 +20,16 @@ def _commit_if(backend: Backend, batch: Batch, key: bytes, expected: bytes | Non
 
 
 def write_if(
-    handle: Handle, lock: WriterLock, batch: Batch, key: bytes, expected: bytes | None
+    engine: Engine, lock: WriterLock, batch: Batch, key: bytes, expected: bytes | None
 ) -> bool:
     """Commit the batch if `key` has the `expected` value. False leaves it to a transaction."""
-    backend = handle.backend
+    backend = engine.backend
     if backend.read_only or not backend.single_writer:
         return False
     holder: list[bool] = []
     try:
         lock.acquire(holder)
-        is_done: bool = handle.call(_commit_if, backend, batch, key, expected)
+        is_done: bool = engine.call(_commit_if, backend, batch, key, expected)
         lock.release(holder)
         return is_done
     except BaseException:  # Not `finally`, so that Ctrl-C inside release() runs it again.

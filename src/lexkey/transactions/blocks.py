@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from lexkey.errors import TransactionError
-from lexkey.transactions.router import Owner, Scope, Session, current_owner
+from lexkey.transactions.router import Owner, Router, Scope, current_owner
 
 
 class _WatchedExit:
@@ -33,8 +33,8 @@ def _abandon(block: "Block", _: object) -> None:
 class Block:
     """One use of a transaction block if it `writes`, or else of a snapshot block."""
 
-    def __init__(self, session: Session, *, writes: bool) -> None:
-        self._session = session
+    def __init__(self, router: Router, *, writes: bool) -> None:
+        self._router = router
         self._writes = writes
         self._scope: Scope | None = None
         self._is_outermost = False
@@ -44,20 +44,20 @@ class Block:
     def __enter__(self) -> None:
         if self.owner is not None:
             raise TransactionError("a block can be entered once; call the method again")
-        session = self._session
-        session.handle.check_open()
+        router = self._router
+        router.engine.check_open()
         if self._writes:
-            session.joinable()
+            router.joinable()
         self.owner = current_owner()
-        self._scope = session.scope()
+        self._scope = router.scope()
         if self._scope is not None:
             return
         try:
-            view = session.new_transaction() if self._writes else session.handle.snapshot()
+            view = router.new_transaction() if self._writes else router.engine.snapshot()
             self._scope, self._is_outermost = Scope(view), True
             if self._scope.transaction is not None:
                 self._scope.transaction.begin()
-            session.scopes[self.owner] = self._scope
+            router.scopes[self.owner] = self._scope
         except BaseException:
             self.end(failed=True)
             raise
@@ -84,15 +84,15 @@ class Block:
 
     def end(self, *, failed: bool) -> None:
         """Free what the block holds, without committing. Safe to repeat, from any thread."""
-        scope, session = self._scope, self._session
+        scope, router = self._scope, self._router
         if scope is not None and self._is_outermost:
             scope.ended = True
-            if self.owner is not None and session.scopes.get(self.owner) is scope:
-                del session.scopes[self.owner]
+            if self.owner is not None and router.scopes.get(self.owner) is scope:
+                del router.scopes[self.owner]
             for iteration in scope.iterations.members():
                 iteration.revoke()
             if scope.transaction is not None:
-                session.finish(scope.transaction)
+                router.finish(scope.transaction)
             else:
                 scope.view.close()
         elif scope is not None and failed and self._writes:

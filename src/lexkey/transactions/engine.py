@@ -12,7 +12,7 @@ from lexkey.structures.weak_group import WeakGroup
 from lexkey.transactions.gate import Gate
 from lexkey.transactions.guarded_view import GuardedView
 from lexkey.transactions.kernel import Guard
-from lexkey.transactions.process_hooks import open_handles
+from lexkey.transactions.process_hooks import open_engines
 
 _T = TypeVar("_T")
 
@@ -22,7 +22,7 @@ class Revocable(Protocol):
         """Drop whatever was read ahead, so that the next use finds the source gone."""
 
 
-class Handle(Guard):
+class Engine(Guard):
     """The only way to a backend. Every method is thread-safe and raises only lexkey's errors."""
 
     _released = True  # Until `__init__` has finished.
@@ -38,7 +38,7 @@ class Handle(Guard):
         that frees one while another thread closes the store can crash."""
         self._closing = threading.RLock()
         self._released = False
-        open_handles.add(self)
+        open_engines.add(self)
 
     def translated(self, error: Exception) -> Exception:
         if isinstance(error, LexKeyError | MemoryError):
@@ -54,7 +54,7 @@ class Handle(Guard):
         return GuardedView(self, open_view(*arguments))
 
     def free_view(self, owner: weakref.ref[GuardedView]) -> None:
-        """Close the view of an owner that was closed or dropped. A closing handle does it later."""
+        """Close the view of an owner that was closed or dropped. A closing engine does it later."""
         with self.gate.lane.lock:
             if self.closed_because is None and (view := self.views.pop(owner, None)) is not None:
                 try:

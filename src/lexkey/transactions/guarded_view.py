@@ -10,29 +10,29 @@ from lexkey.errors import ClosedError, TransactionError
 from lexkey.structures.byte_range import is_empty
 
 if TYPE_CHECKING:
-    from lexkey.transactions.engine import Handle
+    from lexkey.transactions.engine import Engine
 
 
 class GuardedView(Writer):
     """It is safe to share between threads and to use after it is closed."""
 
-    def __init__(self, handle: "Handle", view: View) -> None:
-        self._handle = handle
+    def __init__(self, engine: "Engine", view: View) -> None:
+        self._engine = engine
         self._view: View | None = view
         self._lock = threading.RLock()
-        handle.views[weakref.ref(self, handle.free_view)] = view
+        engine.views[weakref.ref(self, engine.free_view)] = view
 
     def _call(self, method: str, *arguments: Any) -> Any:
-        handle = self._handle
-        with handle.gate.lane.lock, self._lock:
-            if handle.closed_because is not None:
-                raise ClosedError(handle.closed_because)
+        engine = self._engine
+        with engine.gate.lane.lock, self._lock:
+            if engine.closed_because is not None:
+                raise ClosedError(engine.closed_because)
             if self._view is None:
                 raise TransactionError("the transaction or snapshot has ended")
             try:
                 return getattr(self._view, method)(*arguments)
             except Exception as error:
-                raise handle.translated(error)  # noqa: B904
+                raise engine.translated(error)  # noqa: B904
 
     def get(self, key: bytes) -> bytes | None:
         value: bytes | None = self._call("get", key)
@@ -58,7 +58,7 @@ class GuardedView(Writer):
     def close(self) -> None:
         if self._view is None:
             return
-        handle = self._handle
-        with handle.gate.lane.lock, self._lock:
+        engine = self._engine
+        with engine.gate.lane.lock, self._lock:
             self._view = None
-            handle.free_view(weakref.ref(self))
+            engine.free_view(weakref.ref(self))

@@ -1,4 +1,4 @@
-"""Closes the open handles when the process exits, and disowns them in a forked child."""
+"""Closes the open engines when the process exits, and disowns them in a forked child."""
 
 import atexit
 import contextlib
@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING
 from lexkey.structures.weak_group import WeakGroup
 
 if TYPE_CHECKING:
-    from lexkey.transactions.engine import Handle
+    from lexkey.transactions.engine import Engine
 
-open_handles: WeakGroup["Handle"] = WeakGroup()
+open_engines: WeakGroup["Engine"] = WeakGroup()
 _forking = threading.RLock()
-_shut_for_fork: list["Handle"] = []
+_shut_for_fork: list["Engine"] = []
 
 
 @atexit.register
 def _close_all() -> None:
     # Daemon threads still run now. They must get errors before the engines are unloaded.
     with contextlib.ExitStack() as stack:
-        for handle in open_handles.members():
-            stack.callback(handle.close)
+        for engine in open_engines.members():
+            stack.callback(engine.close)
 
 
 def _reopen_gates() -> None:
@@ -33,8 +33,8 @@ def _before_fork() -> None:
     """Wait until no other thread is inside an engine, so that the child inherits a sound one."""
     _forking.acquire()
     while True:
-        _shut_for_fork[:] = open_handles.members()
-        if all(handle.gate.shut(wait=0.5) for handle in _shut_for_fork):
+        _shut_for_fork[:] = open_engines.members()
+        if all(engine.gate.shut(wait=0.5) for engine in _shut_for_fork):
             return
         _reopen_gates()  # The thread that we wait for may itself wait at a gate that we hold.
 
@@ -46,8 +46,8 @@ def _after_fork_in_parent() -> None:
 
 def _after_fork_in_child() -> None:
     _after_fork_in_parent()
-    for handle in open_handles.members():
-        handle.abandon()
+    for engine in open_engines.members():
+        engine.abandon()
 
 
 if hasattr(os, "register_at_fork"):

@@ -11,7 +11,7 @@ from lexkey.backends.contract import Batch, View
 from lexkey.errors import ConflictError, TransactionError
 from lexkey.structures.weak_group import WeakGroup
 from lexkey.transactions.blind_write import write_if
-from lexkey.transactions.engine import Handle, Revocable
+from lexkey.transactions.engine import Engine, Revocable
 from lexkey.transactions.transaction import Transaction
 from lexkey.transactions.writer_lock import WriterLock
 
@@ -49,16 +49,16 @@ class Scope:
             )
 
 
-class Session:
+class Router:
     """What all the keyspaces and tables of one `Database` share."""
 
-    def __init__(self, handle: Handle) -> None:
-        self.handle = handle
-        self.backend = handle.backend
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.backend = engine.backend
         self.scopes: dict[Owner, Scope] = {}
         self.epoch = object()
         """Replaced whenever this process may have changed the catalog."""
-        self._writer_lock = WriterLock(handle)
+        self._writer_lock = WriterLock(engine)
 
     def scope(self) -> Scope | None:
         return self.scopes.get(current_owner()) if self.scopes else None
@@ -66,16 +66,16 @@ class Session:
     def get(self, key: bytes) -> bytes | None:
         scope = self.scope()
         if scope is None:
-            return self.handle.get(key)
-        self.handle.check_open()
+            return self.engine.get(key)
+        self.engine.check_open()
         return scope.view.get(key)
 
     def read(self, work: Callable[[View], _T]) -> _T:
         """Run `work` on one moment of the store."""
         if scope := self.scope():
-            self.handle.check_open()
+            self.engine.check_open()
             return work(scope.view)
-        view = self.handle.snapshot()
+        view = self.engine.snapshot()
         try:
             return work(view)
         finally:
@@ -85,7 +85,7 @@ class Session:
         """The transaction that a write here must join, or None if it may start its own."""
         if not self.scopes:
             return None
-        self.handle.check_open()
+        self.engine.check_open()
         owner = current_owner()
         if scope := self.scopes.get(owner):
             if scope.transaction is None:
@@ -100,7 +100,7 @@ class Session:
         return None
 
     def new_transaction(self) -> Transaction:
-        return Transaction(self.handle, self._writer_lock)
+        return Transaction(self.engine, self._writer_lock)
 
     def finish(self, transaction: Transaction) -> None:
         if transaction.exclusive:
@@ -124,7 +124,7 @@ class Session:
 
     def write_blind(self, batch: Batch, key: bytes, expected: bytes | None) -> bool:
         """Outside any block, commit a batch if `key` has that value. If False, use `write`."""
-        return write_if(self.handle, self._writer_lock, batch, key, expected)
+        return write_if(self.engine, self._writer_lock, batch, key, expected)
 
     def _commit(self, work: Callable[[Transaction], _T]) -> _T:
         transaction = self.new_transaction()
@@ -146,7 +146,7 @@ class Session:
             try:
                 return attempt(*arguments)
             except ConflictError:
-                deadline = deadline or time.monotonic() + self.handle.timeout
+                deadline = deadline or time.monotonic() + self.engine.timeout
                 if time.monotonic() >= deadline:
                     raise
             time.sleep(_jitter.uniform(0, pause))

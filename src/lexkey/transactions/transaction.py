@@ -10,7 +10,7 @@ from lexkey.structures.kernel import longest
 from lexkey.structures.range_set import RangeSet
 from lexkey.structures.sorted_map import ABSENT, SortedMap
 from lexkey.structures.weak_group import WeakGroup
-from lexkey.transactions.engine import Handle
+from lexkey.transactions.engine import Engine
 from lexkey.transactions.guarded_view import GuardedView
 from lexkey.transactions.overlay import Overlay
 from lexkey.transactions.writer_lock import WriterLock
@@ -39,11 +39,11 @@ class Transaction(Overlay):
     _stored: GuardedView
     _writes: SortedMap[bytes | None]
 
-    def __init__(self, handle: Handle, lock: WriterLock) -> None:
-        self.backend = handle.backend
+    def __init__(self, engine: Engine, lock: WriterLock) -> None:
+        self.backend = engine.backend
         self.exclusive = False
         """Whether the commit must conflict with every writer that overlaps it."""
-        self._handle = handle
+        self._engine = engine
         self._lock = lock
         self._holder: list[bool] = []
         self._writes = SortedMap()
@@ -55,11 +55,11 @@ class Transaction(Overlay):
 
     def begin(self) -> None:
         if self.backend.read_only:
-            self._handle.check_open()
+            self._engine.check_open()
             raise ReadOnlyError("the database was opened with read_only=True")
         if self.backend.single_writer:
             self._lock.acquire(self._holder)
-        self._stored = self._handle.begin()
+        self._stored = self._engine.begin()
 
     def get_often(self, key: bytes) -> bytes | None:
         """`get` for a key that each write checks: the engine is asked only once."""
@@ -68,7 +68,7 @@ class Transaction(Overlay):
             return value
         if key not in self._remembered:
             self._remembered[key] = self._stored.get(key)
-        self._handle.check_open()
+        self._engine.check_open()
         return self._remembered[key]
 
     def put_many(self, rows: Mapping[bytes, bytes], owner: str) -> None:
@@ -121,7 +121,7 @@ class Transaction(Overlay):
             before.close()
 
     def commit(self) -> None:
-        self._handle.check_open()
+        self._engine.check_open()
         writes = self._writes.contents()
         if not writes and not self._deleted.ends:
             return

@@ -31,7 +31,7 @@ class Deletion:
         """The range that holds the entries of these rows and no others, if there is one."""
         if self.partition is None:
             return None
-        leading = index.entry.fields[: len(self.partition)]
+        leading = index.definition.fields[: len(self.partition)]
         # A key tells -0.0 from 0.0, and an index does not.
         if {field.name for field in leading if not field.is_float} != self.partition.keys():
             return None

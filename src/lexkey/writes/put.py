@@ -28,7 +28,7 @@ def _owned_entries(
     transaction: Transaction, index: IndexLayout, keys: Iterable[bytes], records: Sequence[Any]
 ) -> dict[bytes, bytes]:
     """The entries that these stored rows have."""
-    if not index.entry.building:
+    if not index.definition.building:
         return dict(zip(*index.entries(keys, records), strict=True))
     # The build has yet to find out whether the rows fit the index, and whether they are unique.
     wanted: list[tuple[bytes, bytes]] = []
@@ -43,7 +43,7 @@ def _owned_entries(
 
 def _refuse_duplicate(index: IndexLayout, entry_key: bytes) -> NoReturn:
     values = index.keys.unpacker.unpack(entry_key)
-    pairs = zip(index.entry.fields, values, strict=True)
+    pairs = zip(index.definition.fields, values, strict=True)
     text = ", ".join(f"{field.name}={brief(value)}" for field, value in pairs)
     raise UniqueViolationError(f"{index.owner} is unique, and another row has {text}")
 
@@ -64,7 +64,7 @@ def _refuse_taken(
     replaced: dict[bytes, bytes],
 ) -> None:
     """Raise if a stored row has one of these unique values, and is not being `replaced`."""
-    if index.entry.unique:
+    if index.definition.unique:
         for key, holder in _existing(transaction, entries).items():
             if holder != entries[key] and key not in replaced:
                 _refuse_duplicate(index, key)

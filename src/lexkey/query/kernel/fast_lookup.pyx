@@ -6,28 +6,28 @@ cimport cython
 @cython.final
 @cython.auto_pickle(False)
 cdef class Lookup:
-    cdef object binding, session, pack, read_latest
+    cdef object resolver, router, pack, read_latest
     cdef dict scopes
     cdef bint is_raw
 
-    def __cinit__(self, binding):
-        self.binding, self.session = binding, binding.session
-        self.pack = binding.keys.packer.pack
-        self.scopes, self.read_latest = self.session.scopes, self.session.handle.get
-        self.is_raw = binding.current[1].unchecked is bytes  # Only a table's codec can change.
+    def __cinit__(self, resolver):
+        self.resolver, self.router = resolver, resolver.router
+        self.pack = resolver.keys.packer.pack
+        self.scopes, self.read_latest = self.router.scopes, self.router.engine.get
+        self.is_raw = resolver.current[1].unchecked is bytes  # Only a table's codec can change.
 
     def get(self, key, default=None):
         """The value or record of a key, or `default`."""
-        binding = self.binding
-        if binding.epoch is not self.session.epoch:
-            binding.refresh()
+        resolver = self.resolver
+        if resolver.epoch is not self.router.epoch:
+            resolver.refresh()
         packed = self.pack(key)
-        stored = self.session.get(packed) if self.scopes else self.read_latest(packed)
+        stored = self.router.get(packed) if self.scopes else self.read_latest(packed)
         if stored is None:
             return default
         if self.is_raw:
             return stored
-        reader = binding.current[1]
+        reader = resolver.current[1]
         try:
             return reader.unchecked(stored)
         except Exception:

@@ -8,12 +8,12 @@ import pytest
 
 from lexkey.backends.opening import open_backend
 from lexkey.backends.settings import Settings
-from lexkey.transactions.engine import Handle
+from lexkey.transactions.engine import Engine
 
 
 @pytest.fixture
 def handle(disk_store):
-    handle = Handle(open_backend(disk_store.location, disk_store.engine, Settings(sync=False)), 30)
+    handle = Engine(open_backend(disk_store.location, disk_store.engine, Settings(sync=False)), 30)
     yield handle
     handle.close()
 
