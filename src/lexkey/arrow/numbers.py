@@ -10,6 +10,9 @@ import pyarrow as pa
 from lexkey.arrow.column_type import Array, ColumnType, Misfit, is_text
 from lexkey.errors import brief
 
+DECIMAL_LABEL = {b"lexkey": b"decimal"}
+"""The field metadata that tells a column of `Decimal` from one of `str`."""
+
 _WHOLE_FLOATS = {16: 2**11, 32: 2**24, 64: 2**53}
 """By a float's width, the size from which it may be a neighbouring integer, rounded."""
 
@@ -120,6 +123,9 @@ class DecimalText(ColumnType):
     """Arrow's decimals have one scale for a column, and a `Decimal` declares none."""
 
     arrow, decoded, expected = pa.large_string(), Decimal, "decimals, integers or their text"
+
+    def arrow_field(self, name: str) -> Any:
+        return super().arrow_field(name).with_metadata(DECIMAL_LABEL)
 
     def build(self, values: list[Any]) -> Array:
         return super().build([None if value is None else str(value) for value in values])
