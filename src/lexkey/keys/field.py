@@ -1,52 +1,42 @@
 """`Field`: what an annotation says about one part of a key."""
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from datetime import date, datetime, timedelta
-from types import NoneType, UnionType
-from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
-from uuid import UUID
+from itertools import pairwise
+from types import NoneType
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from lexkey.errors import SchemaError, brief, described
-from lexkey.keys import annotations
 from lexkey.keys.annotations import KIND, MAX_FIXED_LENGTH, Fixed, Flag
+from lexkey.keys.enumeration import KIND_OF_MEMBERS, Enumeration, Enumerations, literal_text
+from lexkey.keys.kinds import KINDS as KINDS
+from lexkey.keys.kinds import Framing, Kind
+from lexkey.keys.unwrapping import enumeration_in, unwrap
 
 MAX_KEY_FIELDS = 64
 
+_ENUM_FEATURE = "enum-keys"
+FEATURES = frozenset({_ENUM_FEATURE, *(kind.feature for kind in KINDS.values() if kind.feature)})
+"""Every name that `Field.feature` can give."""
 
-class Kind(NamedTuple):
-    label: str
-    annotation: Any
-    width: int
-    """Bytes in the part; 0 where the value or the field decides."""
-
-
-KINDS = {
-    "u8": Kind("U8", annotations.U8, 1),
-    "u16": Kind("U16", annotations.U16, 2),
-    "u32": Kind("U32", annotations.U32, 4),
-    "u64": Kind("U64", annotations.U64, 8),
-    "i8": Kind("I8", annotations.I8, 1),
-    "i16": Kind("I16", annotations.I16, 2),
-    "i32": Kind("I32", annotations.I32, 4),
-    "i64": Kind("int", annotations.I64, 8),
-    "f32": Kind("F32", annotations.F32, 4),
-    "f64": Kind("float", float, 8),
-    "bool": Kind("bool", bool, 1),
-    "uuid": Kind("UUID", UUID, 16),
-    "datetime": Kind("datetime", datetime, 8),
-    "timedelta": Kind("timedelta", timedelta, 8),
-    "date": Kind("date", date, 4),
-    "str": Kind("str", str, 0),
-    "bytes": Kind("bytes", bytes, 0),
-    "fixed": Kind("bytes", bytes, 0),
-}
 _PLAIN_TYPES = {int: "i64"} | {
     kind.annotation: name
     for name, kind in KINDS.items()
     if isinstance(kind.annotation, type) and name != "fixed"
 }
+_literal: Any = Literal
+
+
+def _can_store(member: Any, kind: str) -> bool:
+    if KIND_OF_MEMBERS.get(type(member)) != kind:
+        return False
+    try:
+        KINDS[kind].write(member)
+    except ValueError:
+        return False
+    return True
 
 
 class Field(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -61,18 +51,28 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     escaped: bool = False
     one_zero: bool = False
     """Whether -0.0 is written as 0.0, as it is in an index."""
+    members: tuple[str | int, ...] = ()
+    """The values of an Enum or a Literal, sorted. Without any, every value of the kind fits."""
 
     def __post_init__(self) -> None:
         # Fields also come from a stored catalog, and the compiled kernel trusts them.
+        kind = KINDS.get(self.kind)
         if (
-            self.kind not in KINDS
+            kind is None
             or not 0 <= self.length <= MAX_FIXED_LENGTH
             or (self.length > 0) != (self.kind == "fixed")
-            or (self.escaped and self.width > 0)
-            or (self.descending and self.width == 0 and not self.escaped)
+            or (self.escaped and not kind.can_escape)
+            or (self.descending and kind.can_escape and not self.escaped)
             or (self.one_zero and not self.is_float)
+            or not all(_can_store(member, self.kind) for member in self.members)
+            or any(left >= right for left, right in pairwise(self.members))  # type: ignore[operator]
         ):
             raise SchemaError(f"field {brief(self.name)} has an impossible definition")
+
+    @property
+    def traits(self) -> Kind:
+        """The record of this field's kind."""
+        return KINDS[self.kind]
 
     @property
     def width(self) -> int:
@@ -80,13 +80,45 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
         return self.length or KINDS[self.kind].width
 
     @property
+    def takes_the_rest(self) -> bool:
+        """Whether the part runs to the end of the key, so that no other can follow it."""
+        return KINDS[self.kind].framing is Framing.RAW and not self.escaped
+
+    @property
     def feature(self) -> str | None:
         """What a definition with this field requires, if format 1 cannot express it."""
-        return None
+        return _ENUM_FEATURE if self.members else self.traits.feature
+
+    @property
+    def plain(self) -> "Field":
+        """The field with the same bytes that holds every value of its kind, not only members."""
+        return msgspec.structs.replace(self, members=()) if self.members else self
 
     def widened(self, declared: "Field") -> "Field | None":
-        """The field that holds the values of both, or None if their bytes differ."""
-        return self if declared == self else None
+        """The field that holds the values of both, or None if they are different types.
+
+        Enums that share no value are different types, as are `int` and `UnixNanos`.
+        """
+        if self.plain != declared.plain:
+            return None
+        if not (self.members and declared.members):
+            return self.plain
+        union = {*self.members, *declared.members}
+        if len(union) == len(self.members) + len(declared.members):
+            return None
+        return msgspec.structs.replace(self, members=tuple(sorted(union)))
+
+    def lists(self, value: Any) -> bool:
+        """Whether a value of this field's kind is one of its members."""
+        place = bisect_left(self.members, value)
+        return self.members[place : place + 1] == (value,)
+
+    def member_table(self, declared: Enumeration | None) -> dict[Any, Any] | None:
+        """What each listed value unpacks to, or None if the field is not limited to a list."""
+        if declared is None:
+            return {value: value for value in self.members} or None
+        values = self.members or declared.by_value
+        return {value: member for value in values if (member := declared.find(value)) is not None}
 
     @property
     def is_float(self) -> bool:
@@ -95,7 +127,7 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     @property
     def annotation(self) -> Any:
         """An annotation that parses back to this field."""
-        result = KINDS[self.kind].annotation
+        result = _literal[self.members] if self.members else self.traits.annotation
         if self.length:
             result = Annotated[bytes, Fixed(self.length)]
         if self.nullable:
@@ -107,7 +139,7 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     @property
     def type_text(self) -> str:
         """The type as a user would write it, such as `Desc[U32 | None]`."""
-        text = KINDS[self.kind].label
+        text = literal_text(self.members) if self.members else self.traits.label
         if self.length:
             text = f"Annotated[bytes, Fixed({self.length})]"
         if self.escaped and not self.descending:
@@ -121,7 +153,7 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
         return msgspec.structs.replace(
             self,
             descending=self.descending or descending,
-            escaped=self.width == 0,
+            escaped=self.traits.can_escape,
             one_zero=self.is_float,
         )
 
@@ -130,50 +162,65 @@ def fields_text(fields: Sequence[Field]) -> str:
     return "(" + ", ".join(f"{field.name}: {field.type_text}" for field in fields) + ")"
 
 
-def _unwrap(annotation: Any) -> tuple[set[Any], list[Any]]:
-    """The plain types in an annotation, and all its `Annotated` metadata."""
-    origin, arguments = get_origin(annotation), get_args(annotation)
-    if origin is Annotated:
-        types, metadata = _unwrap(arguments[0])
-        return types, metadata + list(arguments[1:])
-    if origin in (Union, UnionType):
-        members = [_unwrap(argument) for argument in arguments]
-        types = {plain for member, _ in members for plain in member}
-        # Two members of one plain type, as in U8 | U16, are no field type either.
-        if sum(len(member - {NoneType}) for member, _ in members) > 1:
-            types.add(Union)
-        return types, [item for _, metadata in members for item in metadata]
-    for alias_target in ("__supertype__", "__value__"):  # NewType, and the `type` statement
-        if not isinstance(annotation, type) and hasattr(annotation, alias_target):
-            return _unwrap(getattr(annotation, alias_target))
-    return {annotation if isinstance(annotation, type) else object}, []
+def _enumerated(name: str, declared: Enumeration) -> tuple[str, tuple[Any, ...]]:
+    """The kind and the members of a field that is an Enum or a Literal."""
+    kind = declared.kind
+    if kind is None or not all(_can_store(value, kind) for value in declared.by_value):
+        raise SchemaError(
+            f"field {name!r}: a key cannot hold {declared.label}; "
+            "it needs values that are all valid text, or all signed 64-bit integers"
+        )
+    return kind, () if declared.is_flag else tuple(sorted(declared.by_value))
 
 
 def parse_field(name: str, annotation: Any) -> Field:
     """The field that an annotation declares, or `SchemaError` if a key cannot hold it."""
-    types, metadata = _unwrap(annotation)
+    types, metadata = unwrap(annotation)
     plain = types - {NoneType}
     kind = _PLAIN_TYPES.get(plain.pop()) if len(plain) == 1 else None
+    members: tuple[Any, ...] = ()
+    if declared := enumeration_in(annotation):
+        kind, members = _enumerated(name, declared)
     if kind is None:
         raise SchemaError(
             f"field {name!r}: a key cannot hold {brief(annotation)}; use int, float, bool, str, "
-            "bytes, UUID, datetime, timedelta, date or a width such as U32"
+            "bytes, UUID, Decimal, datetime, NaiveDatetime, UnixNanos, timedelta, date, an Enum, "
+            "a Literal or a width such as U32"
         )
-    sized = [
+    marked = [
         (meta.extra[KIND], meta.max_length or 0)
         for meta in metadata
         if isinstance(meta, msgspec.Meta) and meta.extra and KIND in meta.extra
     ]
     length = 0
-    if sized:
-        if len(set(sized)) > 1 or (sized[0][0] == "fixed") != (kind == "bytes"):
+    if marked:
+        if len(set(marked)) > 1 or (marked[0][0] == "fixed") != (kind == "bytes"):
             raise SchemaError(f"field {name!r}: Fixed(n) goes on bytes, and with one length")
-        kind, length = sized[0]
+        kind, length = marked[0]
     flags = {item for item in metadata if isinstance(item, Flag)}
-    varies = kind in ("str", "bytes")
-    if Flag.ESCAPED in flags and not varies:
+    can_escape = kind in KINDS and KINDS[kind].can_escape
+    if Flag.ESCAPED in flags and not can_escape:
         raise SchemaError(f"field {name!r}: Escaped goes on str or variable-width bytes only")
-    return Field(name, kind, length, NoneType in types, Flag.DESC in flags, varies and bool(flags))
+    nullable, descending = NoneType in types, Flag.DESC in flags
+    return Field(
+        name, kind, length, nullable, descending, can_escape and bool(flags), members=members
+    )
+
+
+def enumerations_of(fields: Sequence[Field], annotations: Mapping[str, Any]) -> Enumerations:
+    """The Enums and Literals among `annotations` that say more than these fields do."""
+    found = {}
+    for field in fields:
+        declared = enumeration_in(annotations.get(field.name))
+        if declared is None:
+            continue
+        if declared.kind != field.kind:
+            raise SchemaError(f"field {field.name!r} is {field.type_text}, not {declared.label}")
+        table = field.member_table(declared) or {}
+        is_plain = all(type(member) in KIND_OF_MEMBERS for member in table.values())
+        if not (field.members and is_plain and len(table) == len(field.members)):
+            found[field.name] = declared
+    return found
 
 
 def _check_count(count: int) -> None:
@@ -187,7 +234,7 @@ def check_key(fields: Sequence[Field]) -> None:
     if len({field.name for field in fields}) < len(fields):
         raise SchemaError(f"a field appears twice in {fields_text(fields)}")
     for field in fields[:-1]:
-        if field.kind == "bytes" and not field.escaped:
+        if field.takes_the_rest:
             raise SchemaError(
                 f"field {field.name!r}: raw bytes can only be the last field of a key; "
                 "declare Escaped[bytes] or Annotated[bytes, Fixed(n)]"

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from lexkey.encoding import encode_range_lower, encode_range_upper, prefix_scan_bounds
+from lexkey.encoding import encode_range_lower, prefix_scan_bounds
 from lexkey.errors import EncodeError, brief, described
-from lexkey.keys.field import Field, fields_text
+from lexkey.keys.enumeration import Enumerations, value_of
+from lexkey.keys.field import Field, enumerations_of, fields_text
 from lexkey.keys.kernel import Packer, Unpacker
-from lexkey.keys.part_writer import write_part, write_part_prefix
+from lexkey.keys.part_writer import write_part_prefix
 from lexkey.structures.byte_range import NOTHING, ByteRange
 
 Inclusive = Literal["both", "left", "right", "neither"]
@@ -17,6 +18,8 @@ _INCLUDED_ENDS = {
     "right": (False, True),
     "neither": (False, False),
 }
+# `_new(ByteRange, pair)` takes half the time of `ByteRange(*pair)`, which is a Python function.
+_new = tuple.__new__
 
 
 def as_tuple(values: Any) -> tuple[Any, ...]:
@@ -34,33 +37,40 @@ class KeyLayout:
         name: str | None,
         fields: Sequence[Field],
         tail: Literal["never", "always", "after_none"] = "never",
+        enumerations: Enumerations | None = None,
     ) -> None:
         self.fields = tuple(fields)
         self.prefix = b"" if name is None else encode_range_lower(name.encode())
-        self.packer = Packer(self.fields, self.prefix)
-        self.unpacker = Unpacker(self.fields, self.prefix)
+        self.packer = Packer(self.fields, self.prefix, enumerations)
+        self.unpacker = Unpacker(self.fields, self.prefix, enumerations)
         self.everything = ByteRange(*prefix_scan_bounds(self.prefix))
+        self._name = name
         self._tail = tail
-        self._leading_packers = {len(self.fields): self.packer}
+        self._count = len(self.fields)
+        self._enumerations = enumerations or {}
+        self._is_fixed = [field.width > 0 for field in self.fields]
+        self._listed = {
+            position
+            for position, field in enumerate(self.fields)
+            if field.members or field.name in self._enumerations
+        }
+        # A bound may lie between the members of an enum.
+        plain = [field.plain for field in self.fields]
+        self._bound_packer = Packer(plain, self.prefix) if self._listed else self.packer
+        self._leading_unpackers: dict[int, Unpacker] = {}
 
     def declared_as(self, annotations: Mapping[str, Any]) -> "KeyLayout":
-        """The same keys, read and checked as a program declares these fields: with its enums."""
-        return self
+        """The same keys, read and checked as a program declares these fields: with its enums.
 
-    def _encode(self, values: tuple[Any, ...]) -> bytes:
-        count = len(values)
-        packer = self._leading_packers.get(count)
-        if packer is None:
-            if count > len(self.fields):
-                raise EncodeError(
-                    f"the selection gives {count} values, {brief(values)}, "
-                    f"for the {len(self.fields)} fields {fields_text(self.fields)}"
-                )
-            packer = self._leading_packers[count] = Packer(self.fields[:count], self.prefix)
-        return packer.pack(values)
+        Packing refuses a value that the program's type lacks, and unpacking one is a `DecodeError`.
+        """
+        enumerations = enumerations_of(self.fields, annotations)
+        if not enumerations and not self._enumerations:
+            return self
+        return KeyLayout(self._name, self.fields, self._tail, enumerations)
 
     def _is_whole_key(self, values: tuple[Any, ...]) -> bool:
-        if len(values) < len(self.fields) or self._tail == "always":
+        if len(values) < self._count or self._tail == "always":
             return False
         return self._tail == "never" or all(value is not None for value in values)
 
@@ -68,11 +78,19 @@ class KeyLayout:
         """The rows that begin with exactly these values."""
         if not values:
             return self.everything
-        key = self._encode(values)
-        start = encode_range_lower(key)
-        if self._is_whole_key(values):
-            return ByteRange(key, start)
-        return ByteRange(start, key + b"\1")  # The prefix_successor of `start`.
+        key = self.packer.pack_leading(values)
+        if len(values) == self._count and self._is_whole_key(values):
+            return _new(ByteRange, (key, key + b"\0"))
+        return _new(ByteRange, (key + b"\0", key + b"\1"))
+
+    def block_around(self, key: bytes, count: int) -> ByteRange:
+        """The rows whose first `count` fields are those of a stored key. Nothing is decoded."""
+        if not count:
+            return self.everything
+        head = key[: self.unpacker.end_of(key, count)]
+        if len(head) == len(key):
+            return _new(ByteRange, (key, key + b"\0"))
+        return _new(ByteRange, (head + b"\0", head + b"\1"))
 
     def beyond(self, values: tuple[Any, ...]) -> ByteRange:
         """The keys stored after the block of these values."""
@@ -81,31 +99,33 @@ class KeyLayout:
 
     def value_at(self, key: bytes, position: int) -> Any:
         """One field's value in a stored key."""
-        return self.unpacker.unpack(self.without_tail(key))[position]
+        if not self._enumerations:
+            return self.unpacker.unpack(self.without_tail(key))[position]
+        # A later field may hold a member that this program lacks, which is no reason to fail.
+        count = position + 1
+        if count not in self._leading_unpackers:
+            leading = Unpacker(self.fields[:count], self.prefix, self._enumerations)
+            self._leading_unpackers[count] = leading
+        return self._leading_unpackers[count].unpack(key[: self.unpacker.end_of(key, count)])[-1]
 
     def without_tail(self, key: bytes) -> bytes:
         """A stored key, up to the end of these fields."""
-        if self._tail == "never":
-            return key
-        # With no primary key in it, this gives the stand-in value, which is longer than any tail.
-        [tail] = self.unpacker.follow([key], [key], b"")
-        return key if len(tail) == len(key) else key[: -len(tail) - 1]
+        return key if self._tail == "never" else key[: self.unpacker.end_of(key, self._count)]
 
-    def _through(self, values: tuple[Any, ...]) -> ByteRange:
-        """The keys stored up to the end of the block of these values."""
-        last = self.fields[len(values) - 1]
-        if not last.width or self._is_whole_key(values) or (len(values) == 1 and not self.prefix):
-            return ByteRange(b"", self.block(values).stop)
-        # Only a separator can follow a fixed-width part, so the format's own bound is exact.
-        partition = self._encode(values[:-1]) if len(values) > 1 else self.prefix[:-1]
-        return ByteRange(b"", encode_range_upper(partition, write_part(last, values[-1])))
-
-    def _side(self, values: tuple[Any, ...], *, first: bool, inclusive: bool) -> ByteRange:
-        """The keys that one bound admits. `first` says that it is the earlier one in the store."""
-        start = self.block(values).start
-        if first:
-            return ByteRange(start, None) if inclusive else self.beyond(values)
-        return self._through(values) if inclusive else ByteRange(b"", start)
+    def _edge(self, values: tuple[Any, ...], *, after: bool, is_stop: bool) -> bytes:
+        """The boundary just before the rows that begin with these values, or just after them."""
+        if self._listed:
+            values = tuple(value_of(v) if i in self._listed else v for i, v in enumerate(values))
+        key = self._bound_packer.pack_leading(values)
+        if len(values) == self._count and self._is_whole_key(values):
+            return key + b"\0" if after else key
+        if not after:
+            return key + b"\0"
+        # Only a separator can follow a fixed-width part, so there the wire format's own upper
+        # bound is exact. It has none for a first part that has no partition before it.
+        if is_stop and self._is_fixed[len(values) - 1] and (self.prefix or len(values) > 1):
+            return key + b"\xff"
+        return key + b"\1"
 
     def select(
         self,
@@ -120,37 +140,50 @@ class KeyLayout:
             raise EncodeError(
                 f"inclusive is 'both', 'left', 'right' or 'neither', got {described(inclusive)}"
             )
-        partition = as_tuple(partition)
+        if not isinstance(partition, tuple):
+            partition = (partition,)
         selected = self.block(partition)
         if lower is None and upper is None and starts_with is None:
             return selected
-        following = self.fields[len(partition) :]
-        if not following:
+        if len(partition) == self._count:
             raise EncodeError(
                 f"the partition {brief(partition)} gives every field, so none is left to bound"
             )
-        if starts_with is not None:
-            if lower is not None or upper is not None:
-                raise EncodeError("starts_with takes the place of lower and upper: give only one")
-            prefix = selected.start + write_part_prefix(following[0], starts_with)
-            return ByteRange(*prefix_scan_bounds(prefix))
+        if starts_with is None:
+            low = () if lower is None else as_tuple(lower)
+            high = () if upper is None else as_tuple(upper)
+            return self._between(selected, partition, low, high, inclusive)
+        if lower is not None or upper is not None:
+            raise EncodeError("starts_with takes the place of lower and upper: give only one")
+        prefix = selected.start + write_part_prefix(self.fields[len(partition)], starts_with)
+        return _new(ByteRange, prefix_scan_bounds(prefix))
 
-        low, high = (() if bound is None else as_tuple(bound) for bound in (lower, upper))
-        bounded = following[: max(len(low), len(high))]
-        if len({field.descending for field in bounded}) > 1:
-            raise EncodeError(
-                f"bounds cannot span ascending and descending fields {fields_text(bounded)}: "
-                "put the leading values in the partition"
-            )
+    def _between(
+        self,
+        block: ByteRange,
+        partition: tuple[Any, ...],
+        low: tuple[Any, ...],
+        high: tuple[Any, ...],
+        inclusive: str,
+    ) -> ByteRange:
+        """The rows of the partition's `block` whose next fields are within the bounds."""
+        field = self.fields[len(partition)]
+        if len(low) > 1 or len(high) > 1:
+            bounded = self.fields[len(partition) :][: max(len(low), len(high))]
+            if any(each.descending != field.descending for each in bounded):
+                raise EncodeError(
+                    f"bounds cannot span ascending and descending fields {fields_text(bounded)}: "
+                    "put the leading values in the partition"
+                )
         takes_low, takes_high = _INCLUDED_ENDS[inclusive]
-        names_none = (low and low[0] is None) or (high and high[0] is None)
-        if high and not low and following[0].nullable and not names_none:
+        # None sorts lowest, but is not below a bound unless the bound names it.
+        if field.nullable and not low and high and high[0] is not None:
             low, takes_low = (None,), False
-        descending = following[0].descending
+        if field.descending:
+            low, takes_low, high, takes_high = high, takes_high, low, takes_low
+        start, stop = block
         if low:
-            side = self._side(partition + low, first=not descending, inclusive=takes_low)
-            selected = selected.within(side)
+            start = self._edge(partition + low, after=not takes_low, is_stop=False)
         if high:
-            side = self._side(partition + high, first=descending, inclusive=takes_high)
-            selected = selected.within(side)
-        return selected
+            stop = self._edge(partition + high, after=takes_high, is_stop=True)
+        return _new(ByteRange, (start, stop))

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, final
 
-from lexkey.keys.field import fields_text, parse_key
+import msgspec
+
+from lexkey.keys.field import Field, enumerations_of, fields_text, parse_key
 from lexkey.keys.kernel import Packer, Unpacker
 
 if TYPE_CHECKING:
@@ -17,10 +19,17 @@ class KeySchema:
     A key is `encode_composite` of its parts. A type that no key can hold raises `SchemaError`.
     """
 
+    __module__ = "lexkey"  # So that a pickle names no private module.
+
     def __init__(self, fields: Mapping[str, "TypeForm[Any]"]) -> None:
-        self._fields = parse_key(fields)
-        self._packer = Packer(self._fields)
-        self._unpacker = Unpacker(self._fields)
+        self._compile(parse_key(fields), fields)
+
+    def _compile(self, fields: tuple[Field, ...], annotations: Mapping[str, Any]) -> None:
+        enumerations = enumerations_of(fields, annotations)
+        self._fields = fields
+        self._enums = {name: each.annotation for name, each in enumerations.items()}
+        self._packer = Packer(fields, b"", enumerations)
+        self._unpacker = Unpacker(fields, b"", enumerations)
         # Shadow the methods below, since a Python call costs more than the compiled work.
         vars(self).update(pack=self._packer.pack, unpack=self._unpacker.unpack)
 
@@ -36,7 +45,7 @@ class KeySchema:
         return self._unpacker.unpack(key)
 
     def pack_many(self, keys: Iterable[Any]) -> list[bytes]:
-        """`pack` of each tuple, in order."""
+        """`pack` of each tuple, in order. An `EncodeError` gives the position as its `row`."""
         return self._packer.pack_many(keys)
 
     def unpack_many(self, keys: Iterable[bytes]) -> list[tuple[Any, ...]]:
@@ -44,13 +53,18 @@ class KeySchema:
         return self._unpacker.unpack_many(keys)
 
     def __eq__(self, other: object) -> bool:
-        return self._fields == other._fields if isinstance(other, KeySchema) else NotImplemented
+        if not isinstance(other, KeySchema):
+            return NotImplemented
+        return self._fields == other._fields and self._enums == other._enums
 
     def __hash__(self) -> int:
         return hash(self._fields)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return KeySchema, ({field.name: field.annotation for field in self._fields},)
+    def __getstate__(self) -> tuple[bytes, dict[str, Any]]:
+        return msgspec.json.encode(self._fields), self._enums
+
+    def __setstate__(self, state: tuple[bytes, dict[str, Any]]) -> None:
+        self._compile(msgspec.json.decode(state[0], type=tuple[Field, ...]), state[1])
 
     def __repr__(self) -> str:
         return f"KeySchema{fields_text(self._fields)}"

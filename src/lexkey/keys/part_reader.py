@@ -1,60 +1,12 @@
 """One part of a key to one value. This is the reference that the compiled unpacker follows."""
 
-import struct
-from collections.abc import Callable
-from datetime import date, timedelta
 from typing import Any
-from uuid import UUID
 
 from lexkey.encoding.scalars import INVERTED
+from lexkey.errors import brief
+from lexkey.keys.enumeration import Enumeration
 from lexkey.keys.field import Field
-from lexkey.keys.part_writer import EPOCH, EPOCH_DAY
-
-
-def _signed(body: bytes) -> int:
-    return int.from_bytes(body) - (1 << (8 * len(body) - 1))
-
-
-def _float(body: bytes) -> float:
-    bits = bytes([body[0] ^ 0x80]) + body[1:] if body[0] & 0x80 else body.translate(INVERTED)
-    value: float = struct.unpack(">f" if len(body) == 4 else ">d", bits)[0]
-    if value != value:
-        raise ValueError("it is NaN")
-    return value
-
-
-def _bool(body: bytes) -> bool:
-    if body[0] > 1:
-        raise ValueError("it is neither 00 nor 01")
-    return body[0] == 1
-
-
-def _timedelta(body: bytes) -> timedelta:
-    microseconds, rest = divmod(_signed(body), 1000)
-    if rest:
-        raise ValueError("it is finer than a microsecond; declare int to read it")
-    return timedelta(microseconds=microseconds)
-
-
-def _date(body: bytes) -> date:
-    ordinal = _signed(body) + EPOCH_DAY
-    if not 1 <= ordinal <= date.max.toordinal():
-        raise ValueError("it is outside the years 1 to 9999")
-    return date.fromordinal(ordinal)
-
-
-_READERS: dict[str, Callable[[bytes], Any]] = {
-    **dict.fromkeys(("u8", "u16", "u32", "u64"), int.from_bytes),
-    **dict.fromkeys(("i8", "i16", "i32", "i64"), _signed),
-    **dict.fromkeys(("f32", "f64"), _float),
-    **dict.fromkeys(("bytes", "fixed"), bytes),
-    "bool": _bool,
-    "uuid": lambda body: UUID(bytes=body),
-    "datetime": lambda body: EPOCH + _timedelta(body),
-    "timedelta": _timedelta,
-    "date": _date,
-    "str": bytes.decode,
-}
+from lexkey.keys.kinds import KINDS
 
 
 def _unescape(body: bytes) -> bytes:
@@ -84,7 +36,7 @@ def find_part(field: Field, key: bytes, start: int) -> tuple[slice | None, int]:
         if end > len(key):
             raise ValueError("it is cut short")
         return slice(start, end), end
-    end = -1 if field.kind == "bytes" and not field.escaped else key.find(inversion, start)
+    end = -1 if field.takes_the_rest else key.find(inversion, start)
     if field.descending:
         if end < 0:
             raise ValueError("it is cut short")
@@ -93,8 +45,16 @@ def find_part(field: Field, key: bytes, start: int) -> tuple[slice | None, int]:
     return slice(start, end), end
 
 
-def read_body(field: Field, body: bytes) -> Any:
+def read_body(field: Field, body: bytes, declared: Enumeration | None = None) -> Any:
     """The value of a body that `find_part` located, or `ValueError` with the reason."""
     if field.descending:
         body = body.translate(INVERTED)
-    return _READERS[field.kind](_unescape(body) if field.escaped else body)
+    value = KINDS[field.kind].read(_unescape(body) if field.escaped else body)
+    if field.members and not field.lists(value):
+        raise ValueError(f"it is {brief(value)}")
+    if declared is None:
+        return value
+    member = declared.find(value)
+    if member is None:
+        raise ValueError(f"it is {brief(value)}, which this program's {declared.label} lacks")
+    return member

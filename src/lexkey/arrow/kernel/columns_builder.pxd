@@ -49,7 +49,7 @@ cdef inline int start_column(Column* column, const Slot* slot, Py_ssize_t rows) 
     """`column` must be all zeros, and be freed even if this fails."""
     column.slot = slot
     column.rows = rows
-    if slot.kind == BOOL:
+    if slot.opcode == BOOL:
         column.size = column.capacity = (rows + 7) // 8
     else:
         # Numbers get all their room now. Strings of any width get theirs from `reserve`.
@@ -103,11 +103,18 @@ cdef inline int put_bytes(Column* column, const unsigned char* content, Py_ssize
     return 0
 
 
+cdef inline bint put_cell(Column* column, bytes cell) except -1:
+    """Take data that Python made, unless it is None or not as wide as the column."""
+    if cell is None or (column.slot.width and len(cell) != column.slot.width):
+        return False
+    return put_bytes(column, <const unsigned char*><const char*>cell, len(cell)) == 0
+
+
 cdef inline int put_null(Column* column) except -1:
     if column.nulls == NULL:
         column.nulls = <unsigned char*>zeroed(column.rows // 8, 1)
     column.nulls[column.filled >> 3] |= 1 << (column.filled & 7)
-    if column.slot.kind == BOOL:
+    if column.slot.opcode == BOOL:
         put_bool(column, False)
     else:
         memset(reserve(column, column.slot.width), 0, column.slot.width)

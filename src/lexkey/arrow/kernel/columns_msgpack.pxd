@@ -11,8 +11,8 @@ from lexkey.arrow.kernel.columns_builder cimport (
 )
 from lexkey.keys.kernel.parts cimport Bytes
 from lexkey.keys.kernel.plan cimport (
-    BOOL, BYTES, DATE, DATETIME, FIRST_DAY, FLOAT, LAST_DAY, SIGNED, TEXT, UNSIGNED, UUID,
-    Kind, calendar_date, day_number,
+    BOOL, BYTES, DATE, DATETIME, FIRST_DAY, FLOAT, LAST_DAY, NAIVE, NANOS, SIGNED, TEXT, UNSIGNED,
+    UUID, Opcode, calendar_date, day_number,
 )
 
 cdef enum Family:
@@ -118,9 +118,9 @@ cdef inline Bytes skip_item(Bytes at, Bytes end, int depth) noexcept:
 
 
 cdef inline bint take_integer(Column* column, const Item* item) noexcept:
-    cdef int bits = 8 * column.slot.width - (column.slot.kind == SIGNED)
+    cdef int bits = 8 * column.slot.width - (column.slot.opcode != UNSIGNED)
     cdef uint64_t magnitude = item.number
-    if item.family == NEGATIVE and column.slot.kind == SIGNED:
+    if item.family == NEGATIVE and column.slot.opcode != UNSIGNED:
         magnitude = ~magnitude
     elif item.family != NATURAL:
         return False
@@ -168,25 +168,49 @@ cdef inline bint take_timestamp(Column* column, const Item* item) noexcept:
     return True
 
 
+cdef inline int read_digits(Bytes at, int count) noexcept:
+    """The number that these decimal digits spell, or -1."""
+    cdef int i, number = 0
+    for i in range(count):
+        if not c'0' <= at[i] <= c'9':
+            return -1
+        number = 10 * number + at[i] - c'0'
+    return number
+
+
+cdef inline bint read_day(Bytes at, int64_t* days) noexcept:
+    """Read the ten characters of YYYY-MM-DD, as days since 1970."""
+    cdef int year = read_digits(at, 4), month = read_digits(at + 5, 2), day = read_digits(at + 8, 2)
+    if at[4] != c'-' or at[7] != c'-' or year < 1 or not 1 <= month <= 12 or day < 1:
+        return False
+    days[0] = day_number(year, month, day)
+    return calendar_date(days[0])[2] == day  # Not so for the 30th of February.
+
+
 cdef inline bint take_date(Column* column, const Item* item) noexcept:
-    cdef int i, digits = 0, year, month, day
-    if item.family != STRING or item.number != 10:
-        return False
-    for i in range(10):
-        if i == 4 or i == 7:
-            if item.body[i] != c'-':
-                return False
-        elif c'0' <= item.body[i] <= c'9':
-            digits = 10 * digits + item.body[i] - c'0'
-        else:
-            return False
-    year, month, day = digits // 10_000, digits // 100 % 100, digits % 100
-    if year == 0 or not 1 <= month <= 12:
-        return False
-    cdef int64_t days = day_number(year, month, day)
-    if calendar_date(days)[2] != day:  # Such as the 30th of February.
+    cdef int64_t days
+    if item.family != STRING or item.number != 10 or not read_day(item.body, &days):
         return False
     put_number(column, <uint64_t>days)
+    return True
+
+
+cdef inline bint take_naive(Column* column, const Item* item) noexcept:
+    """The text is YYYY-MM-DDTHH:MM:SS, and then .ffffff unless that is zero."""
+    cdef int64_t days
+    if item.family != STRING or (item.number != 19 and item.number != 26):
+        return False
+    cdef Bytes at = item.body
+    if not read_day(at, &days) or at[10] != c'T' or at[13] != c':' or at[16] != c':':
+        return False
+    cdef int hour = read_digits(at + 11, 2), minute = read_digits(at + 14, 2)
+    cdef int second = read_digits(at + 17, 2), microsecond = 0
+    if item.number == 26:
+        microsecond = read_digits(at + 20, 6) if at[19] == c'.' else -1
+    if not (0 <= hour < 24 and 0 <= minute < 60 and 0 <= second < 60 and microsecond >= 0):
+        return False
+    cdef int64_t seconds = days * 86_400 + hour * 3600 + minute * 60 + second
+    put_number(column, <uint64_t>(seconds * 1_000_000 + microsecond))
     return True
 
 
@@ -213,25 +237,27 @@ cdef inline bint take_uuid(Column* column, const Item* item) except -1:
 
 cdef inline bint take(Column* column, const Item* item) except -1:
     """Put the item in the column, if it is a usual encoding of a value that fits."""
-    cdef Kind kind = column.slot.kind
+    cdef Opcode opcode = column.slot.opcode
     if item.family == NIL:
         return column.slot.nullable and put_null(column) == 0
-    if kind == FLOAT:
+    if opcode == FLOAT:
         return take_float(column, item)
-    if kind == SIGNED or kind == UNSIGNED:
+    if opcode == SIGNED or opcode == UNSIGNED or opcode == NANOS:
         return take_integer(column, item)
-    if kind == DATETIME:
+    if opcode == DATETIME:
         return take_timestamp(column, item)
-    if kind == DATE:
+    if opcode == NAIVE:
+        return take_naive(column, item)
+    if opcode == DATE:
         return take_date(column, item)
-    if kind == UUID:
+    if opcode == UUID:
         return take_uuid(column, item)
-    if kind == BOOL and item.family == TRUTH:
+    if opcode == BOOL and item.family == TRUTH:
         put_bool(column, item.number == 1)
         return True
-    if kind == TEXT and item.family == STRING and is_utf8(item.body, item.number):
+    if opcode == TEXT and item.family == STRING and is_utf8(item.body, item.number):
         return put_bytes(column, item.body, item.number) == 0
-    if kind == BYTES and item.family == BINARY:
+    if opcode == BYTES and item.family == BINARY:
         if column.slot.width == 0 or <uint64_t>column.slot.width == item.number:
             return put_bytes(column, item.body, item.number) == 0
     return False

@@ -11,18 +11,18 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcmp
 
 from lexkey.arrow.kernel.columns_builder cimport (
-    Column, finish_column, free_column, is_utf8, put_bool, put_bytes, put_float, put_null,
-    put_number, put_reserved, reserve, start_column, zeroed,
+    Column, finish_column, free_column, is_utf8, put_bool, put_bytes, put_cell, put_float,
+    put_null, put_number, put_reserved, reserve, start_column, zeroed,
 )
 from lexkey.arrow.kernel.columns_msgpack cimport (
-    MAP, STRING, Item, big_endian, read_item, skip_item, take,
+    ARRAY, MAP, NIL, STRING, Item, big_endian, read_item, skip_item, take,
 )
 from lexkey.keys.kernel.parts cimport (
     Bytes, Part, find_part, read_content, read_float, read_signed, read_unsigned, skip_prefix,
 )
 from lexkey.keys.kernel.plan cimport (
-    BOOL, BYTES, DATE, DATETIME, FIRST_DAY, FLOAT, LAST_DAY, TEXT, TIMEDELTA, UNSIGNED, UUID,
-    Slot, plan_slots,
+    BOOL, BYTES, DATE, DATETIME, FIRST_DAY, FLOAT, LAST_DAY, NAIVE, NANOS, PYTHON, SIGNED, TEXT,
+    TIMEDELTA, UNSIGNED, UUID, Slot, is_in_calendar, plan_slots,
 )
 
 from lexkey.arrow.kernel import pure_columns
@@ -36,6 +36,11 @@ def total_size(list strings not None):
     return size
 
 
+cdef bint take_part_in_python(Column* column, Part part) except -1:
+    body = (<const char*>part.body)[:part.size]
+    return put_cell(column, pure_columns.key_cell(<object>column.slot.field, body))
+
+
 cdef inline bint take_part(Column* column, Part part) except -1:
     """Put a key's part in the column, if it is well formed."""
     cdef const Slot* slot = column.slot
@@ -45,37 +50,47 @@ cdef inline bint take_part(Column* column, Part part) except -1:
     cdef double real
     if part.body == NULL:
         put_null(column)
-    elif slot.kind == TEXT or slot.kind == BYTES or slot.kind == UUID:
+    elif slot.opcode == TEXT or slot.opcode == BYTES or slot.opcode == UUID:
         if not (slot.escaped or slot.inversion):
-            if slot.kind == TEXT and not is_utf8(part.body, part.size):
+            if slot.opcode == TEXT and not is_utf8(part.body, part.size):
                 return False
             return put_bytes(column, part.body, part.size) == 0
         content = reserve(column, part.size)
         size = read_content(slot, part, content)
-        if size < 0 or (slot.kind == TEXT and not is_utf8(content, size)):
+        if size < 0 or (slot.opcode == TEXT and not is_utf8(content, size)):
             return False
         put_reserved(column, size)
-    elif slot.kind == FLOAT:
+    elif slot.opcode == FLOAT:
         real = read_float(slot, part.body)
         if real != real:
             return False
         put_float(column, real)
-    elif slot.kind == UNSIGNED:
+    elif slot.opcode == UNSIGNED:
         put_number(column, read_unsigned(slot, part.body))
-    elif slot.kind == BOOL:
+    elif slot.opcode == BOOL:
         number = <int64_t>read_unsigned(slot, part.body)
         if number > 1:
             return False
         put_bool(column, number == 1)
-    else:
+    elif slot.opcode == SIGNED or slot.opcode == NANOS:
+        put_number(column, <uint64_t>read_signed(slot, part.body))
+    elif slot.opcode == DATETIME or slot.opcode == TIMEDELTA:
         number = read_signed(slot, part.body)
-        if slot.kind == DATETIME or slot.kind == TIMEDELTA:
-            if number % 1000:
-                return False
-            number //= 1000
-        elif slot.kind == DATE and not FIRST_DAY <= number <= LAST_DAY:
+        if number % 1000:
+            return False
+        put_number(column, <uint64_t>(number // 1000))
+    elif slot.opcode == NAIVE:
+        number = read_signed(slot, part.body)
+        if not is_in_calendar(number):
             return False
         put_number(column, <uint64_t>number)
+    elif slot.opcode == DATE:
+        number = read_signed(slot, part.body)
+        if not FIRST_DAY <= number <= LAST_DAY:
+            return False
+        put_number(column, <uint64_t>number)
+    else:
+        return take_part_in_python(column, part)
     return True
 
 
@@ -83,12 +98,14 @@ cdef inline bint take_part(Column* column, Part part) except -1:
 cdef class _Columns:
     """Reads rows of bytes into a column for each field. A subclass says how to read one row."""
 
+    cdef tuple fields
     cdef Slot* slots
     cdef Py_ssize_t count
     cdef object reference
 
     cdef plan(self, tuple fields, reference):
-        self.slots = plan_slots(fields)
+        self.fields = fields
+        self.slots = plan_slots(fields, None)
         self.count = len(fields)
         self.reference = reference
 
@@ -149,13 +166,25 @@ cdef class KeyColumns(_Columns):
         return at == end
 
 
+cdef bint take_item_in_python(Column* column, Bytes at, Bytes stop) except -1:
+    message = (<const char*>at)[:stop - at]
+    return put_cell(column, pure_columns.value_cell(<object>column.slot.field, message))
+
+
+cdef inline bint take_item(Column* column, const Item* item, Bytes at, Bytes stop) except -1:
+    """Put the item that was read from `at` to `stop` in the column, if it is a scalar that fits."""
+    if column.slot.opcode != PYTHON or item.family == NIL:
+        return take(column, item)
+    return item.family != ARRAY and item.family != MAP and take_item_in_python(column, at, stop)
+
+
 cdef inline bint take_message(Column* column, Bytes at, Bytes end) except -1:
     cdef Item item
     # A float 64 for a column of them, as in most time series, only has its bytes reordered.
-    if end - at == 9 and at[0] == 0xCB and column.slot.kind == FLOAT and column.slot.width == 8:
+    if end - at == 9 and at[0] == 0xCB and column.slot.opcode == FLOAT and column.slot.width == 8:
         put_number(column, big_endian(at + 1, 8))
         return True
-    return read_item(at, end, &item) == end and take(column, &item)
+    return read_item(at, end, &item) == end and take_item(column, &item, at, end)
 
 
 @cython.final
@@ -188,6 +217,7 @@ cdef class ValueColumns(_Columns):
         cdef Item item
         cdef Py_ssize_t place, likely = 0
         cdef bytes default
+        cdef Bytes start
         at = read_item(at, end, &item)
         if at == NULL or item.family != MAP:
             return False
@@ -203,8 +233,11 @@ cdef class ValueColumns(_Columns):
                 if at == NULL:
                     return False
                 continue
-            at = read_item(at, end, &item)
-            if at == NULL or columns[place].filled != row or not take(&columns[place], &item):
+            start = at
+            at = read_item(start, end, &item)
+            if at == NULL or columns[place].filled != row:
+                return False
+            if not take_item(&columns[place], &item, start, at):
                 return False
             likely = place + 1
         if at != end:

@@ -2,8 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Callable, Sequence
-from datetime import timedelta
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -11,25 +10,14 @@ import msgspec
 
 from lexkey.keys.field import Field
 from lexkey.keys.kernel.pure_unpack import Unpacker
-from lexkey.keys.part_writer import EPOCH, EPOCH_DAY
+from lexkey.keys.part_reader import read_body
 
 Buffers = tuple[bytes | None, ...]
 """A column as Arrow lays it out: a validity bitmap if it has nulls, 64-bit offsets if its width
-varies, and the data. Times are in microseconds, and a null's data is zero."""
+varies, and the data, which is each value's `Kind.cell`. A null's data is zero.
 
-_MICROSECOND = timedelta(microseconds=1)
-_TYPE_CODES = {
-    **dict(zip(("u8", "u16", "u32", "u64"), "BHIQ", strict=True)),
-    **dict(zip(("i8", "i16", "i32", "i64"), "bhiq", strict=True)),
-    **dict(zip(("f32", "f64", "datetime", "timedelta", "date"), "fdqqi", strict=True)),
-}
-_TO_DATA: dict[str, Callable[[Any], Any]] = {
-    "datetime": lambda value: (value - EPOCH) // _MICROSECOND,
-    "timedelta": lambda value: value // _MICROSECOND,
-    "date": lambda value: value.toordinal() - EPOCH_DAY,
-    "uuid": lambda value: value.bytes,
-    "str": str.encode,
-}
+An enum's column is that of its values, whichever members the field lists."""
+
 # A naive datetime is the TypeError, and a number that its column cannot hold the OverflowError.
 _UNFIT = (msgspec.MsgspecError, TypeError, ValueError, OverflowError, RecursionError)
 
@@ -48,11 +36,11 @@ def _buffers(field: Field, values: Sequence[Any]) -> Buffers:
     validity = None if all(present) else _bitmap(present)
     if field.kind == "bool":
         return validity, _bitmap([bool(value) for value in values])
-    blank = 0 if field.kind in _TYPE_CODES else bytes(field.width)
-    convert = _TO_DATA.get(field.kind, lambda value: value)
-    data: list[Any] = [blank if value is None else convert(value) for value in values]
-    if field.kind in _TYPE_CODES:
-        numbers = array(_TYPE_CODES[field.kind], data)
+    kind = field.traits
+    blank = 0 if kind.cell_type else bytes(field.width)
+    data: list[Any] = [blank if value is None else kind.cell(value) for value in values]
+    if kind.cell_type:
+        numbers = array(kind.cell_type, data)
         if field.kind == "f32" and sum(map(math.isinf, numbers)) > sum(map(math.isinf, data)):
             raise OverflowError
         return validity, numbers.tobytes()
@@ -61,12 +49,34 @@ def _buffers(field: Field, values: Sequence[Any]) -> Buffers:
     return validity, array("q", accumulate(map(len, data), initial=0)).tobytes(), b"".join(data)
 
 
+def _cell_data(field: Field, value: Any) -> bytes:
+    kind = field.traits
+    cell = kind.cell(value)
+    return array(kind.cell_type, [cell]).tobytes() if kind.cell_type else bytes(cell)
+
+
+def key_cell(field: Field, body: bytes) -> bytes | None:
+    """For the compiled twin: the column data of a part's body, or None if it is malformed."""
+    try:
+        return _cell_data(field, read_body(field, body))
+    except ValueError:
+        return None
+
+
+def value_cell(field: Field, message: bytes) -> bytes | None:
+    """For the compiled twin: the column data of a message other than nil, or None if it misfits."""
+    try:
+        return _cell_data(field, msgspec.msgpack.decode(message, type=field.traits.annotation))
+    except _UNFIT:
+        return None
+
+
 class KeyColumns:
     """Reads the keys of `fields`, each after `prefix`. Anything else is a `DecodeError`."""
 
     def __init__(self, fields: Sequence[Field], prefix: bytes = b"") -> None:
-        self._fields = tuple(fields)
-        self._unpacker = Unpacker(fields, prefix)
+        self._fields = tuple(field.plain for field in fields)
+        self._unpacker = Unpacker(self._fields, prefix)
 
     def read(self, keys: list[bytes]) -> list[Buffers]:
         """A column for each field."""
@@ -87,7 +97,7 @@ class ValueColumns:
     def __init__(
         self, fields: Sequence[Field], defaults: Sequence[bytes | None] | None = None
     ) -> None:
-        self._fields = tuple(fields)
+        self._fields = fields = tuple(field.plain for field in fields)
         self._defaults = defaults
         if defaults is None:
             [field] = fields

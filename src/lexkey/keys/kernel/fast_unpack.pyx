@@ -6,6 +6,7 @@ Only well-formed keys are read here. Any other goes to the pure twin, which rais
 cimport cython
 from cpython cimport datetime as dt
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+from cpython.dict cimport PyDict_GetItemWithError
 from cpython.exc cimport PyErr_Clear
 from cpython.mem cimport PyMem_Free
 from cpython.object cimport PyObject, PyObject_GenericSetAttr
@@ -15,17 +16,19 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcmp, memcpy
 
 from lexkey.keys.kernel.parts cimport (
-    Bytes, Part, find_part, read_content, read_float, read_signed, read_unsigned, skip_prefix,
+    Bytes, Part, find_part, read_content, read_float, read_signed, read_unsigned, skip_parts,
+    skip_prefix,
 )
 from lexkey.keys.kernel.plan cimport (
-    BOOL, BYTES, DATE, DATETIME, FIRST_DAY, FLOAT, LAST_DAY, SIGNED, TEXT, UNSIGNED, UUID,
-    Slot, calendar_date, plan_slots,
+    BOOL, BYTES, DATE, DATETIME, FIRST_DAY, FLOAT, LAST_DAY, NAIVE, NANOS, SIGNED, TEXT, TIMEDELTA,
+    UNSIGNED, UUID, Slot, calendar_date, is_in_calendar, member_tables, plan_slots,
 )
 
 import uuid
 from datetime import UTC
 
 from lexkey.keys.kernel import pure_unpack
+from lexkey.keys.part_reader import read_body
 
 cdef extern from "Python.h":
     PyObject* text_or_null "PyUnicode_DecodeUTF8"(const char*, Py_ssize_t, const char*)
@@ -61,7 +64,7 @@ cdef inline object make_content(const Slot* slot, Part part):
         size = read_content(slot, part, <unsigned char*>content)
         if size < 0:
             return MALFORMED
-    if slot.kind == TEXT:
+    if slot.opcode == TEXT:
         return make_text(content, size)
     return PyBytes_FromStringAndSize(content, size)
 
@@ -74,51 +77,71 @@ cdef inline object make_uuid(const Slot* slot, Part part):
     return value
 
 
-cdef inline object make_time(const Slot* slot, int64_t nanoseconds):
+cdef inline object make_time(const Slot* slot, int64_t count):
+    """A datetime or a timedelta, from a count of microseconds."""
     cdef int year, month, day
-    if nanoseconds % 1000:
-        return MALFORMED
-    cdef int64_t days = nanoseconds // 1000 // MICROSECONDS_A_DAY
-    cdef int64_t rest = nanoseconds // 1000 % MICROSECONDS_A_DAY
+    cdef int64_t days = count // MICROSECONDS_A_DAY, rest = count % MICROSECONDS_A_DAY
     if rest < 0:
         days -= 1
         rest += MICROSECONDS_A_DAY
     cdef int seconds = <int>(rest // 1_000_000), microseconds = <int>(rest % 1_000_000)
-    if slot.kind != DATETIME:
+    if slot.opcode == TIMEDELTA:
         return dt.timedelta_new(<int>days, seconds, microseconds)
     year, month, day = calendar_date(days)
     return dt.datetime_new(
-        year, month, day, seconds // 3600, seconds // 60 % 60, seconds % 60, microseconds, utc
+        year, month, day, seconds // 3600, seconds // 60 % 60, seconds % 60, microseconds,
+        None if slot.opcode == NAIVE else utc,
     )
 
 
-cdef inline object make_value(const Slot* slot, Part part):
+cdef object make_in_python(const Slot* slot, Part part):
+    try:
+        return read_body(<object>slot.field, (<const char*>part.body)[:part.size])
+    except ValueError:
+        return MALFORMED
+
+
+cdef inline object make_plain(const Slot* slot, Part part):
     cdef double real
     cdef int64_t number
     cdef int year, month, day
-    if part.body == NULL:
-        return None
-    if slot.kind == TEXT or slot.kind == BYTES:
+    if slot.opcode == TEXT or slot.opcode == BYTES:
         return make_content(slot, part)
-    if slot.kind == SIGNED:
+    if slot.opcode == SIGNED or slot.opcode == NANOS:
         return read_signed(slot, part.body)
-    if slot.kind == UNSIGNED:
+    if slot.opcode == UNSIGNED:
         return read_unsigned(slot, part.body)
-    if slot.kind == FLOAT:
+    if slot.opcode == FLOAT:
         real = read_float(slot, part.body)
         return <object>real if real == real else MALFORMED
-    if slot.kind == BOOL:
+    if slot.opcode == BOOL:
         number = <int64_t>read_unsigned(slot, part.body)
         return <object>(number == 1) if number < 2 else MALFORMED
-    if slot.kind == UUID:
+    if slot.opcode == UUID:
         return make_uuid(slot, part)
-    number = read_signed(slot, part.body)
-    if slot.kind != DATE:
-        return make_time(slot, number)
-    if not FIRST_DAY <= number <= LAST_DAY:
-        return MALFORMED
-    year, month, day = calendar_date(number)
-    return dt.date_new(year, month, day)
+    if slot.opcode == DATETIME or slot.opcode == TIMEDELTA:
+        number = read_signed(slot, part.body)
+        return MALFORMED if number % 1000 else make_time(slot, number // 1000)
+    if slot.opcode == NAIVE:
+        number = read_signed(slot, part.body)
+        return make_time(slot, number) if is_in_calendar(number) else MALFORMED
+    if slot.opcode == DATE:
+        number = read_signed(slot, part.body)
+        if not FIRST_DAY <= number <= LAST_DAY:
+            return MALFORMED
+        year, month, day = calendar_date(number)
+        return dt.date_new(year, month, day)
+    return make_in_python(slot, part)
+
+
+cdef inline object make_value(const Slot* slot, Part part):
+    if part.body == NULL:
+        return None
+    value = make_plain(slot, part)
+    if slot.members == NULL:
+        return value
+    cdef PyObject* member = PyDict_GetItemWithError(<object>slot.members, value)
+    return MALFORMED if member == NULL else <object>member
 
 
 cdef inline Py_ssize_t shared_length(bytes left, bytes right) noexcept:
@@ -138,17 +161,22 @@ cdef inline Py_ssize_t shared_length(bytes left, bytes right) noexcept:
 cdef class Unpacker:
     """Reads the keys of `fields`, each after `prefix`. Anything else is a `DecodeError`."""
 
+    cdef tuple fields
+    cdef tuple tables
     cdef bytes prefix
     cdef Slot* slots
     cdef Py_ssize_t count
+    cdef bint gives_members
     cdef object reference
 
-    def __cinit__(self, fields, bytes prefix not None = b""):
-        cdef tuple planned = tuple(fields)
+    def __cinit__(self, fields, bytes prefix not None = b"", enumerations=None):
+        self.fields = tuple(fields)
+        self.tables = member_tables(self.fields, enumerations)
         self.prefix = prefix
-        self.slots = plan_slots(planned)
-        self.count = len(planned)
-        self.reference = pure_unpack.Unpacker(planned, prefix)
+        self.slots = plan_slots(self.fields, self.tables)
+        self.count = len(self.fields)
+        self.gives_members = bool(enumerations)
+        self.reference = pure_unpack.Unpacker(self.fields, prefix, enumerations)
 
     def __dealloc__(self):
         PyMem_Free(self.slots)
@@ -163,8 +191,8 @@ cdef class Unpacker:
         cdef tuple values = PyTuple_New(self.count)
         cdef Part part
         cdef Py_ssize_t i
-        # Its items can never be part of a cycle, so spare the collector the visit.
-        if self.count:
+        # Only an enum's member can be part of a cycle, so otherwise spare the collector the visit.
+        if self.count and not self.gives_members:
             PyObject_GC_UnTrack(<void*>values)
         for i in range(self.count):
             if at != NULL:
@@ -199,23 +227,35 @@ cdef class Unpacker:
             previous = key
         return unpacked
 
+    cdef inline object find_end(self, object key, Py_ssize_t count):
+        if type(key) is not bytes or not 0 <= count <= self.count:
+            return self.reference.end_of(key, count)
+        cdef Bytes start = <Bytes>PyBytes_AS_STRING(key)
+        cdef Bytes end = start + PyBytes_GET_SIZE(key)
+        cdef Bytes at = skip_parts(self.slots, count, skip_prefix(start, end, self.prefix), end)
+        if at == NULL:
+            return self.reference.end_of(key, count)
+        return at - start
+
+    def end_of(self, key, Py_ssize_t count):
+        return self.find_end(key, count)
+
+    def ends_of(self, keys, Py_ssize_t count):
+        return [self.find_end(key, count) for key in keys]
+
     def follow(self, list keys not None, list values not None, bytes prefix not None):
         cdef list targets = []
         cdef bytes key, value
         cdef Bytes at, end
-        cdef Part part
-        cdef Py_ssize_t i, row, size = len(prefix)
+        cdef Py_ssize_t row, size = len(prefix)
         if len(keys) != len(values):
             return self.reference.follow(keys, values, prefix)
         for row in range(len(keys)):
             key, value = keys[row], values[row]
             at = <Bytes><const char*>key
             end = at + len(key)
-            at = skip_prefix(at, end, self.prefix)
-            for i in range(self.count):
-                if at != NULL:
-                    at = find_part(&self.slots[i], i == 0, at, end, &part)
-            if at == NULL or (at != end and at[0] != 0):
+            at = skip_parts(self.slots, self.count, skip_prefix(at, end, self.prefix), end)
+            if at == NULL:
                 return self.reference.follow(keys, values, prefix)
             if at == end:
                 at = <Bytes><const char*>value

@@ -4,7 +4,7 @@
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memchr, memcmp, memcpy
 
-from lexkey.keys.kernel.plan cimport BYTES, Slot
+from lexkey.keys.kernel.plan cimport Slot
 
 ctypedef const unsigned char* Bytes
 
@@ -43,7 +43,7 @@ cdef inline Bytes find_part(const Slot* slot, bint first, Bytes at, Bytes end, P
     if slot.width:
         part.size = slot.width
         return at + slot.width if end - at >= slot.width else NULL
-    if slot.kind != BYTES or slot.escaped:
+    if not slot.takes_the_rest:
         stop = <Bytes>memchr(at, slot.inversion, end - at)
     if stop == NULL:
         part.size = end - at
@@ -52,6 +52,18 @@ cdef inline Bytes find_part(const Slot* slot, bint first, Bytes at, Bytes end, P
         return end
     part.size = stop - at
     return stop + 1 if slot.inversion else stop
+
+
+cdef inline Bytes skip_parts(const Slot* slots, Py_ssize_t count, Bytes at, Bytes end) noexcept:
+    """Where `count` parts end, before a separator or the key's end; else NULL. `at` may be NULL."""
+    cdef Part part
+    cdef Py_ssize_t i
+    for i in range(count):
+        if at != NULL:
+            at = find_part(&slots[i], i == 0, at, end, &part)
+    if at != NULL and count and at != end and at[0] != 0:
+        return NULL
+    return at
 
 
 cdef inline uint64_t read_unsigned(const Slot* slot, Bytes body) noexcept:

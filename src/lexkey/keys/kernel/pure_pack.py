@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from lexkey.errors import EncodeError, brief, described
+from lexkey.keys.enumeration import Enumerations
 from lexkey.keys.field import Field, fields_text
 from lexkey.keys.part_writer import write_part
 
@@ -16,11 +17,14 @@ def split_item(item: Any) -> tuple[Any, Any]:
 
 
 class Packer:
-    """Writes the keys of `fields`, each after `prefix`."""
+    """Writes the keys of `fields`, each after `prefix`. A refusal in a batch gives its `row`."""
 
-    def __init__(self, fields: Sequence[Field], prefix: bytes = b"") -> None:
+    def __init__(
+        self, fields: Sequence[Field], prefix: bytes = b"", enumerations: Enumerations | None = None
+    ) -> None:
         self._fields = tuple(fields)
         self._prefix = prefix
+        self._declared = [(enumerations or {}).get(field.name) for field in self._fields]
 
     def pack(self, key: Any) -> bytes:
         values = key if isinstance(key, tuple) else (key,)
@@ -29,18 +33,39 @@ class Packer:
                 f"expected a key of {len(self._fields)} fields {fields_text(self._fields)}, "
                 f"got {len(values)}: {brief(key)}"
             )
-        return self._prefix + b"\0".join(map(write_part, self._fields, values))
+        return self.pack_leading(values)
+
+    def pack_leading(self, values: tuple[Any, ...]) -> bytes:
+        """The start of a key: the parts of as many fields as there are values."""
+        if len(values) > len(self._fields):
+            raise EncodeError(
+                f"the selection gives {len(values)} values, {brief(values)}, "
+                f"for the {len(self._fields)} fields {fields_text(self._fields)}"
+            )
+        return self._prefix + b"\0".join(map(write_part, self._fields, values, self._declared))
 
     def pack_many(self, keys: Iterable[Any]) -> list[bytes]:
-        return [self.pack(key) for key in keys]
+        packed: list[bytes] = []
+        for key in keys:
+            try:
+                packed.append(self.pack(key))
+            except EncodeError as error:
+                error.row = len(packed)
+                raise
+        return packed
 
     def pack_rows(
         self, items: Iterable[Any], encode: Callable[[Any], bytes], raw: bool
     ) -> tuple[list[bytes], list[bytes]]:
         """Packed keys, and their encoded values. If `raw`, a `bytes` value is its own encoding."""
-        keys, values = [], []
+        keys: list[bytes] = []
+        values: list[bytes] = []
         for item in items:
-            key, value = split_item(item)
-            keys.append(self.pack(key))
-            values.append(value if raw and type(value) is bytes else encode(value))
+            try:
+                key, value = split_item(item)
+                keys.append(self.pack(key))
+                values.append(value if raw and type(value) is bytes else encode(value))
+            except EncodeError as error:
+                error.row = len(values)
+                raise
         return keys, values
