@@ -4,7 +4,7 @@ from lexkey.api.database import Database, open
 from lexkey.api.keyspace import Keyspace
 from lexkey.api.table import Table
 from lexkey.api.table_index import TableIndex
-from lexkey.catalog.indexes import Index, desc
+from lexkey.catalog.index_declaration import Index, casefold, desc, each
 from lexkey.catalog.inspection import Definition, FieldInfo, IndexInfo, KeyInfo
 from lexkey.compiled import COMPILED
 from lexkey.encoding import (
@@ -123,7 +123,9 @@ __all__ = [
     "UniqueViolationError",
     "UnixNanos",
     "UnknownNameError",
+    "casefold",
     "desc",
+    "each",
     "encode_bool",
     "encode_bytes",
     "encode_composite",

@@ -10,7 +10,7 @@ from fuzz.twins import GAP
 from support import format1
 
 import lexkey
-from lexkey.catalog.definitions import DEFINITION_PREFIX, MARKER_KEY
+from lexkey.catalog.names import DEFINITION_PREFIX, MARKER_KEY
 from lexkey.keys.field import KINDS
 from lexkey.values.description import CONSTRAINTS, SCALARS
 

@@ -1,18 +1,25 @@
-"""Reading and deleting by primary key, which keyspaces and tables share."""
+"""What keyspaces and tables share: reading, writing and deleting by primary key."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import Any, TypeVar, overload
 
 from lexkey.api.selectable import Selectable
-from lexkey.catalog.layouts import Layout
-from lexkey.catalog.resolver import Resolver
+from lexkey.arguments import in_batches
+from lexkey.catalog.resolver import Resolved, Resolver
 from lexkey.errors import EncodeError, described
+from lexkey.jobs.expire import set_expiry
 from lexkey.keys.key_layout import Inclusive, as_tuple
 from lexkey.query.kernel import Lookup
+from lexkey.query.points import stored_values
+from lexkey.query.rows import rows_of
 from lexkey.query.sources import RowSource
+from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
-from lexkey.writes.delete import Deletion, whole_partition
+from lexkey.writes.delete import Deletion, delete_rows, whole_partition
+from lexkey.writes.encoded_rows import EncodedRows, OnConflict, check_on_conflict
+from lexkey.writes.put import put_rows
 
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")
@@ -30,20 +37,18 @@ _UNSET: Any = _Unset()
 class Collection(Selectable[_Item, _Value], ABC):
     """A key is a tuple of all the key's fields, or for a one-field key the bare value."""
 
-    def __init__(self, resolver: Resolver[Any, Any]) -> None:
-        super().__init__(RowSource(resolver, resolver.keys))
+    def __init__(self, router: Router, resolver: Resolver) -> None:
+        """Handles come from `Database`; this signature is not public."""
+        super().__init__(router, RowSource(resolver))
         self._resolver = resolver
-        self._pack = resolver.keys.packer.pack
-        self._lookup = Lookup(resolver)
+        self._lookup = Lookup(router, resolver)
         # Shadow the method below, since a Python call costs half as much as the engine's read.
         vars(self).update(get=self._lookup.get)
 
+    @staticmethod
     @abstractmethod
-    def _layout_for_write(self, transaction: Transaction) -> Layout:
-        """Raise `SchemaError` if this handle may no longer write."""
-
-    @abstractmethod
-    def _delete(self, transaction: Transaction, key: bytes) -> None: ...
+    def _encode(resolved: Resolved, items: Iterable[Any], on_conflict: OnConflict) -> EncodedRows:
+        """What `put_many` takes, as rows."""
 
     @overload
     def get(self, key: Any) -> _Value | None: ...
@@ -60,34 +65,87 @@ class Collection(Selectable[_Item, _Value], ABC):
         return value
 
     def __contains__(self, key: Any) -> bool:
-        self._resolver.for_read()
-        return self._router.get(self._pack(key)) is not None
+        return stored_values(self._router, self._resolver, [key])[1] != [None]
 
     def get_many(self, keys: Iterable[Any]) -> list[_Value | None]:
         """`get` of each key, in order, at one moment."""
         if isinstance(keys, str | bytes):
             raise EncodeError(f"get_many takes a list of keys, got {described(keys)}")
-        packed = self._resolver.keys.packer.pack_many(keys)
-        _, reader = self._resolver.for_read()
-        stored = self._router.read(lambda view: view.get_many(packed))
-        values = iter(reader.decode_many([data for data in stored if data is not None]))
+        resolved, stored = stored_values(self._router, self._resolver, list(keys))
+        values = iter(resolved.codec.decode_many([data for data in stored if data is not None]))
         return [None if data is None else next(values) for data in stored]
+
+    def _store(self, encoded: EncodedRows, on_conflict: OnConflict) -> None:
+        resolver, router = self._resolver, self._router
+
+        def put(transaction: Transaction) -> None:
+            layout = resolver.resolve(transaction).layout
+            put_rows(rows_of(transaction, layout), layout, encoded, on_conflict, router.now)
+
+        router.write(put)
+
+    def _put(self, item: Any, on_conflict: OnConflict) -> None:
+        try:
+            encoded = self._resolver.guessing(self._router, self._encode, (item,), on_conflict)
+        except EncodeError as error:
+            error.row = None
+            raise
+        self._store(encoded, on_conflict)
+
+    def _put_many(
+        self, items: Iterable[Any], batch_size: int | None, on_conflict: OnConflict
+    ) -> None:
+        check_on_conflict(on_conflict)
+        resolver = self._resolver
+        # A program's own types encode alike under every definition, and the catalog's do not.
+        is_declared = resolver.latest.codec.annotations
+        resolved = resolver.latest if is_declared else self._router.read(resolver.resolve)
+        for number, batch in enumerate(in_batches(items, batch_size)):
+            try:
+                self._store(self._encode(resolved, batch, on_conflict), on_conflict)
+            except EncodeError as error:
+                if error.row is not None and batch_size is not None:
+                    error.row += number * batch_size
+                raise
+
+    def put_arrow(
+        self, data: Any, *, batch_size: int | None = None, on_conflict: OnConflict = "replace"
+    ) -> None:
+        """`put_many` from any Arrow stream, such as a dataframe, matching columns by name.
+
+        A missing column, a null where none is allowed or a lossy cast raises `EncodeError` that
+        names the column, and that batch writes nothing.
+        """
+        from lexkey.arrow import read_items
+
+        resolved = self._router.read(self._resolver.resolve)
+        self._put_many(read_items(resolved, data, batch_size), batch_size, on_conflict)
+
+    def _delete(self, key: Any, *, must_exist: bool) -> None:
+        resolver, router = self._resolver, self._router
+        packed = resolver.guessing(router, lambda resolved: resolved.keys.packer.pack(key))
+
+        def delete(transaction: Transaction) -> bool:
+            layout = resolver.resolve(transaction).layout
+            rows = rows_of(transaction, layout)
+            if must_exist:
+                value = rows.get(packed)
+                if value is None or (
+                    layout.expiry and layout.expiry.expired([packed], [value], router.now())[0]
+                ):
+                    return False
+            delete_rows(rows, layout, [packed])
+            return True
+
+        if not router.write(delete):
+            raise KeyError(key)
 
     def delete(self, key: Any) -> None:
         """Delete a row, if there is one."""
-        packed = self._pack(key)
-        self._router.write(lambda transaction: self._delete(transaction, packed))
+        self._delete(key, must_exist=False)
 
     def __delitem__(self, key: Any) -> None:
-        packed = self._pack(key)
-
-        def delete_existing(transaction: Transaction) -> bool:
-            existed = transaction.get(packed) is not None
-            self._delete(transaction, packed)
-            return existed
-
-        if not self._router.write(delete_existing):
-            raise KeyError(key)
+        self._delete(key, must_exist=True)
 
     def delete_range(
         self,
@@ -110,32 +168,33 @@ class Collection(Selectable[_Item, _Value], ABC):
                     "or pass (None,) for the null value"
                 )
             bounds.append(None if bound is _UNSET else bound)
-        rows = self._resolver.keys.select(partition, bounds[0], bounds[1], inclusive, starts_with)
-        is_whole = lower is _UNSET and upper is _UNSET and starts_with is None
+        low, high = bounds
+        selected = self._resolver.guessing(
+            self._router,
+            lambda resolved: resolved.keys.select(partition, low, high, inclusive, starts_with),
+        )
+        is_whole = low is None and high is None and starts_with is None
 
         def delete(transaction: Transaction) -> None:
-            layout = self._layout_for_write(transaction)
+            layout = self._resolver.resolve(transaction).layout
             if is_whole:
-                whole_partition(layout, as_tuple(partition)).run(transaction)
+                deletion = whole_partition(layout, as_tuple(partition))
             else:
-                Deletion(layout, rows).run(transaction)
+                deletion = Deletion(layout, selected)
+            deletion.run(rows_of(transaction, layout))
 
         self._router.write(delete)
 
-    def put_arrow(self, data: Any, *, batch_size: int | None = None) -> None:
-        """`put_many` from any Arrow stream, such as a dataframe, matching columns by name.
+    @overload
+    def set_expiry(self, field: None) -> None: ...
+    @overload
+    def set_expiry(self, field: str, after: timedelta) -> None: ...
+    def set_expiry(self, field: str | None, after: timedelta | None = None) -> None:
+        """Have each row expire at its `field`'s time plus `after`; with None, have none expire.
 
-        A missing column, a null where none is allowed or a lossy cast raises `EncodeError` that
-        names the column, and that batch writes nothing.
+        From then on no read shows the row, and `Database.expire` deletes it.
         """
-        from lexkey.arrow import read_items
-
-        self.put_many(
-            read_items(self._resolver.for_read(), data, batch_size), batch_size=batch_size
-        )
-
-    @abstractmethod
-    def put_many(self, items: Any, /, *, batch_size: int | None = None) -> None: ...
+        set_expiry(self._router, self._resolver, field, after)
 
     def __repr__(self) -> str:
-        return f"<lexkey {self._resolver.current[0].owner}>"
+        return f"<lexkey {self._resolver.latest.layout.owner}>"

@@ -12,12 +12,14 @@ from lexkey.api.table import Table
 from lexkey.backends.contract import Backend
 from lexkey.backends.opening import open_backend
 from lexkey.backends.settings import Settings, check_timeout
-from lexkey.catalog import definitions
-from lexkey.catalog.indexes import Index
+from lexkey.catalog.declarations import KeyspaceDeclaration, Migration, TableDeclaration
+from lexkey.catalog.index_declaration import Index
 from lexkey.catalog.inspection import Definition, KeyInfo, definition_of, explain
-from lexkey.catalog.layouts import KeyspaceLayout, Layout, TableLayout, find_layout, unknown_name
-from lexkey.catalog.records import ClassRecords, DictRecords
+from lexkey.catalog.layouts import Layout, TableLayout, new_layout
+from lexkey.catalog.names import MARKER_KEY, check_name
+from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolver
+from lexkey.catalog.storing import check_format, find_layout, stored_definitions, unknown_name
 from lexkey.errors import (
     ReadOnlyError,
     SchemaError,
@@ -27,15 +29,12 @@ from lexkey.errors import (
 )
 from lexkey.jobs.check import check
 from lexkey.jobs.copy import copy
-from lexkey.jobs.declare import TableDeclaration, define_keyspace
+from lexkey.jobs.declare import declare
 from lexkey.jobs.drop import drop
 from lexkey.jobs.purge import purge
-from lexkey.keys.field import parse_key
 from lexkey.transactions.blocks import Block
 from lexkey.transactions.engine import Engine
 from lexkey.transactions.router import Router
-from lexkey.values.codec import value_codec
-from lexkey.values.description import describe
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
@@ -45,7 +44,7 @@ _T = TypeVar("_T")
 
 def _existing_name(name: object) -> str:
     try:
-        return definitions.check_name(name)
+        return check_name(name)
     except SchemaError:
         raise unknown_name(name) from None
 
@@ -63,7 +62,7 @@ class Database:
             )
         self._router = Router(Engine(backend, check_timeout(timeout)))
         try:
-            definitions.check_format(self._router.get(definitions.MARKER_KEY))
+            check_format(*self._router.get_many([MARKER_KEY]))
         except BaseException:
             self.close()
             raise
@@ -80,27 +79,44 @@ class Database:
 
     @overload
     def keyspace(
-        self, name: str | None, *, key: Mapping[str, "TypeForm[Any]"]
+        self,
+        name: str | None,
+        *,
+        key: Mapping[str, "TypeForm[Any]"],
+        migrations: Sequence[Migration] | None = None,
+        packed: bool | None = None,
     ) -> Keyspace[bytes]: ...
     @overload
     def keyspace(
-        self, name: str | None, *, key: Mapping[str, "TypeForm[Any]"], value: "TypeForm[_T]"
+        self,
+        name: str | None,
+        *,
+        key: Mapping[str, "TypeForm[Any]"],
+        value: "TypeForm[_T]",
+        migrations: Sequence[Migration] | None = None,
+        packed: bool | None = None,
     ) -> Keyspace[_T]: ...
     def keyspace(
-        self, name: str | None, *, key: Mapping[str, "TypeForm[Any]"], value: Any = bytes
+        self,
+        name: str | None,
+        *,
+        key: Mapping[str, "TypeForm[Any]"],
+        value: Any = bytes,
+        migrations: Sequence[Migration] | None = None,
+        packed: bool | None = None,
     ) -> Keyspace[Any]:
-        """Create or reopen a keyspace. Another key or value type than before is a `SchemaError`.
+        """Create or reopen a keyspace. `migrations` and `packed` are as for `table`.
 
         `bytes` values are stored raw, and any other type that msgspec supports as MessagePack.
         A name of None uses no prefix and no catalog, for a store of another LexKey library.
         """
-        declared = definitions.StoredKeyspace(parse_key(key), describe(value))
+        declaration = KeyspaceDeclaration(name, key, value, migrations, packed)
         if name is None:
-            layout = KeyspaceLayout(None, None, declared)
+            resolver = Resolver(new_layout("", declaration.first()), declaration.codec)
+            self._router.read(resolver.resolve)
         else:
-            layout = define_keyspace(self._router, definitions.check_name(name), declared)
-        codec = value_codec(layout.owner, value, declared.value)
-        return Keyspace(Resolver(self._router, layout, lambda _: codec))
+            resolver = Resolver(declare(self._router, declaration), declaration.codec)
+        return Keyspace(self._router, resolver)
 
     def table(
         self,
@@ -109,15 +125,18 @@ class Database:
         *,
         key: str | Sequence[str],
         indexes: Mapping[str, Index] | None = None,
+        migrations: Sequence[Migration] | None = None,
+        packed: bool | None = None,
     ) -> Table[_T]:
-        """Create or reopen a table of a Struct or dataclass, keyed by the fields in `key`.
+        """Create or reopen a table of a record class, keyed by the fields in `key`.
 
-        A new field with a constant default is added, and a new index is built before this returns.
-        Any other difference from the catalog raises `SchemaError`.
+        Before this returns, types are widened, fields with a constant default are added, indexes
+        are built, and the `migrations` that the store lacks are run: functions from a flat row to
+        a flat row. Any other difference from the catalog raises `SchemaError`. `packed` stores a
+        new name as compressed columns; None accepts an existing one as it is.
         """
-        declaration = TableDeclaration(name, record, key, indexes)
-        records = partial(ClassRecords, record_class=declaration.record_class)
-        return Table(Resolver(self._router, declaration.define(self._router), records))
+        declaration = TableDeclaration(name, record, key, indexes, migrations, packed)
+        return Table(self._router, Resolver(declare(self._router, declaration), declaration.codec))
 
     def _layout(self, name: str) -> Layout:
         layout = self._router.read(partial(find_layout, name=_existing_name(name)))
@@ -128,9 +147,8 @@ class Database:
     def __getitem__(self, name: str) -> Any:
         """A `Keyspace` or `Table` from the catalog alone; records are dicts. Else `KeyError`."""
         layout = self._layout(name)
-        if isinstance(layout, TableLayout):
-            return Table(Resolver(self._router, layout, DictRecords))
-        return Keyspace(Resolver(self._router, layout, lambda known: known.values))
+        handle = Table if isinstance(layout, TableLayout) else Keyspace
+        return handle(self._router, Resolver(layout, catalog_codec))
 
     def __contains__(self, name: object) -> bool:
         return name in self.names()
@@ -139,11 +157,11 @@ class Database:
 
     def names(self) -> list[str]:
         """The keyspaces and tables in the catalog, sorted."""
-        return list(self._router.read(definitions.stored_definitions))
+        return list(self._router.read(stored_definitions))
 
     def describe(self, name: str) -> Definition:
         """The fields, types and indexes of a keyspace or table. `KeyError` if there is none."""
-        return definition_of(name, self._layout(name))
+        return definition_of(self._layout(name))
 
     def explain(self, key: bytes) -> KeyInfo:
         """Split a stored key, of a row or an index entry, into its named and decoded fields.
@@ -246,7 +264,7 @@ def open(
     An existing directory tells its own engine, and naming another is a `StoreError`; a new one is
     LMDB unless `engine` is `"rocksdb"` or `"leveldb"`. With `sync`, a write is on disk when it
     returns; without, it survives a killed process. A writer that waits `timeout` seconds for
-    another raises `LockedError`. `options` goes to the engine's resolver.
+    another raises `LockedError`. `options` goes to the engine's binding.
     """
     settings = Settings(bool(sync), bool(read_only), bool(create), check_timeout(timeout), options)
     return Database(open_backend(location, engine, settings), timeout=timeout)

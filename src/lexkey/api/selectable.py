@@ -7,15 +7,16 @@ from lexkey.errors import EncodeError, brief
 from lexkey.keys.key_layout import Inclusive, as_tuple
 from lexkey.query.scan import Scan
 from lexkey.query.sources import RowSource
+from lexkey.transactions.router import Router
 
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")
 
 
 class Selectable(Generic[_Item, _Value]):
-    def __init__(self, source: RowSource) -> None:
+    def __init__(self, router: Router, source: RowSource) -> None:
         self._source = source
-        self._router = source.resolver.router
+        self._router = router
 
     def scan(
         self,
@@ -38,18 +39,24 @@ class Selectable(Generic[_Item, _Value]):
 
         Raises `EncodeError` for a value that its field cannot hold.
         """
-        selected = self._source.walked.select(partition, lower, upper, inclusive, starts_with)
-        return Scan(self._source, partition, selected, reverse, limit)
+        source = self._source
+        selected = source.resolver.guessing(
+            self._router,
+            lambda resolved: source.walked(resolved).select(
+                partition, lower, upper, inclusive, starts_with
+            ),
+        )
+        return Scan(self._router, source, partition, selected, reverse, limit)
 
     def partitions(self, partition: Any = ()) -> list[Any]:
         """The distinct values of the field after `partition`, in stored order, at one seek each."""
-        leading, keys = as_tuple(partition), self._source.walked
+        leading, keys = as_tuple(partition), self._source.walked(self._source.resolver.latest)
         block = keys.block(leading)
         if len(leading) == len(keys.fields):
             raise EncodeError(f"the partition {brief(leading)} gives every field, so none is next")
 
         def list_values(view: View) -> list[Any]:
-            self._source.verify(view)
+            keys = self._source.walked(self._source.resolve(view))
             values = []
             rest = block
             while found := view.read(*rest, False, 1, False)[0]:

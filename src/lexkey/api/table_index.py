@@ -4,10 +4,11 @@ from functools import partial
 from typing import Any, TypeVar, overload
 
 from lexkey.api.selectable import Selectable
-from lexkey.catalog.layouts import IndexLayout, TableLayout
+from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.resolver import Resolver
 from lexkey.errors import SchemaError
 from lexkey.query.sources import IndexSource
+from lexkey.transactions.router import Router
 
 _Record = TypeVar("_Record")
 _Default = TypeVar("_Default")
@@ -18,8 +19,8 @@ class TableIndex(Selectable[_Record, _Record]):
 
     _source: IndexSource
 
-    def __init__(self, resolver: Resolver[TableLayout, Any], layout: IndexLayout) -> None:
-        super().__init__(IndexSource(resolver, layout))
+    def __init__(self, router: Router, resolver: Resolver, layout: IndexLayout) -> None:
+        super().__init__(router, IndexSource(resolver, layout))
         self._layout = layout
 
     @overload
@@ -37,9 +38,8 @@ class TableIndex(Selectable[_Record, _Record]):
         entry_key = layout.keys.packer.pack(key)
         if key is None or (isinstance(key, tuple) and any(value is None for value in key)):
             return default
-        router, find = self._router, partial(self._source.unique_row, entry_key)
-        reader, stored = router.read(find) if router.scopes else router.engine.glance(find)
-        return default if stored is None else reader.decode(stored)
+        resolved, stored = self._router.read(partial(self._source.unique_row, entry_key))
+        return default if stored is None else resolved.codec.decode(stored)
 
     def __repr__(self) -> str:
         return f"<lexkey {self._layout.owner}>"

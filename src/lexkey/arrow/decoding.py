@@ -93,7 +93,7 @@ def _value_decoder(
 def row_decoder(layout: Layout, columns: dict[str, ColumnType]) -> Decode:
     """It raises `DecodeError` for a damaged row, and `EncodeError` if Arrow would change one."""
     if not isinstance(layout, KeyspaceLayout):
-        stored = {name: layout.fields[name].default for name in columns}
+        stored = {name: layout.flat.defaults.get(name) for name in columns}
         defaults = {name: default for name, default in stored.items() if default is not None}
         records = _MapDecoder(layout.owner, "column", columns, defaults)
         return lambda _, values: records(values)

@@ -9,8 +9,7 @@ import pyarrow as pa
 from lexkey.arrow.decoding import row_decoder
 from lexkey.arrow.kernel import total_size
 from lexkey.arrow.mapping import columns_of
-from lexkey.catalog.layouts import Layout
-from lexkey.values.codec import Reader
+from lexkey.catalog.resolver import Resolved
 
 BATCH_ROWS = 2048
 BATCH_BYTES = 8 << 20
@@ -18,7 +17,6 @@ BATCH_BYTES = 8 << 20
 their stored bytes would have left the processor's cache before they are decoded."""
 
 Rows = tuple[list[bytes], list[bytes]]
-Bound = tuple[Layout, Reader]
 
 
 def _gathered(chunks: Iterator[Rows]) -> Iterator[Rows]:
@@ -37,10 +35,10 @@ def _gathered(chunks: Iterator[Rows]) -> Iterator[Rows]:
 
 
 def _batches(
-    bound: Bound, chunks: Generator[Rows, None, None]
+    resolved: Resolved, chunks: Generator[Rows, None, None]
 ) -> tuple[Any, Generator[Any, None, None]]:
     """The schema, and the batches. Ending, closing or dropping them frees the scan's moment."""
-    layout, reader = bound
+    layout, reader = resolved.layout, resolved.codec
     columns = columns_of(layout, reader)
     schema = pa.schema([column.arrow_field(name) for name, column in columns.items()])
 
@@ -53,13 +51,13 @@ def _batches(
     return schema, batches()
 
 
-def scan_to_table(bound: Bound, chunks: Generator[Rows, None, None]) -> Any:
-    schema, batches = _batches(bound, chunks)
+def scan_to_table(resolved: Resolved, chunks: Generator[Rows, None, None]) -> Any:
+    schema, batches = _batches(resolved, chunks)
     return pa.Table.from_batches(batches, schema)
 
 
 def scan_to_stream(
-    bound: Bound, chunks: Generator[Rows, None, None], requested_schema: object
+    resolved: Resolved, chunks: Generator[Rows, None, None], requested_schema: object
 ) -> object:
-    reader = pa.RecordBatchReader.from_batches(*_batches(bound, chunks))
+    reader = pa.RecordBatchReader.from_batches(*_batches(resolved, chunks))
     return reader.__arrow_c_stream__(requested_schema)

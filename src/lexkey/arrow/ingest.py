@@ -12,9 +12,9 @@ from lexkey.arrow.mapping import columns_of
 from lexkey.arrow.nested import map_maker
 from lexkey.arrow.sources import wanted_batches
 from lexkey.catalog.layouts import KeyspaceLayout, Layout
+from lexkey.catalog.resolver import Resolved
 from lexkey.errors import EncodeError
 from lexkey.values.codec import CODEC_ERRORS, RAW_BYTES, Reader, pack_message
-from lexkey.values.restoration import restore
 
 _SLICE_ROWS = 4096
 
@@ -77,7 +77,7 @@ class _Converter:
             self._refuse([*self._columns][-1], row, error)
         for name, value in zip(self._columns, msgspec.structs.astuple(stored), strict=True):
             try:
-                msgspec.msgpack.decode(pack_message(value), type=restore(layout.fields[name].type))
+                msgspec.msgpack.decode(pack_message(value), type=layout.flat.annotations[name])
             except CODEC_ERRORS as cause:
                 self._refuse(name, row, cause)
         raise EncodeError(f"{layout.owner}: row {row}: {error}") from error
@@ -101,9 +101,9 @@ class _Converter:
         return zip(zip(*keys, strict=True), values, strict=True)
 
 
-def read_items(bound: tuple[Layout, Reader], data: Any, batch_size: int | None) -> Iterator[Any]:
+def read_items(resolved: Resolved, data: Any, batch_size: int | None) -> Iterator[Any]:
     """The stream's rows, lazily. A row is looked at only once the batches before it are taken."""
-    layout, codec = bound
+    layout, codec = resolved.layout, resolved.codec
     size = None if batch_size is None else row_count("batch_size", batch_size, 1)
     columns = columns_of(layout, codec)
     batches = wanted_batches(layout.owner, data, columns)

@@ -9,7 +9,7 @@ from lexkey.arrow.numbers import Bool, DecimalText, Float, Integer
 from lexkey.arrow.opaque import Nothing, Packed
 from lexkey.arrow.strings import Binary, Text, Uuid
 from lexkey.arrow.times import Date, Duration, TimeOfDay, Timestamp
-from lexkey.catalog.inspection import value_name
+from lexkey.catalog.flat_row import value_name
 from lexkey.catalog.layouts import KeyspaceLayout, Layout
 from lexkey.keys.field import Field
 from lexkey.values.description import Description, describe

@@ -1,44 +1,130 @@
-"""`Index` and `desc`: how a table's indexes are declared."""
+"""`IndexLayout`: the entries that an index has for each row, which may be none, one or many."""
 
-from dataclasses import dataclass
-from typing import final
+from collections.abc import Iterable, Sequence
+from itertools import compress
+from operator import attrgetter, itemgetter
+from typing import Any
 
-from lexkey.errors import SchemaError, described
+from msgspec.structs import replace
+
+from lexkey.catalog.case_folding import fold
+from lexkey.catalog.definitions import StoredIndex
+from lexkey.catalog.flat_row import FlatRow, attribute_of, values_getter
+from lexkey.catalog.names import check_name
+from lexkey.catalog.predicates import Predicate, fields_of
+from lexkey.errors import EncodeError
+from lexkey.keys.field import check_key, fields_text
+from lexkey.keys.kernel import Packer
+from lexkey.keys.key_layout import KeyLayout
+
+Entries = tuple[list[bytes], list[bytes]]
+"""The keys of some entries, and their values."""
 
 
-@dataclass(frozen=True)
-class Descending:
-    name: str
+class IndexLayout:
+    """Writers, builds and `check` know an index only through `entries`."""
 
-    def __repr__(self) -> str:
-        return f"desc({self.name!r})"
+    def __init__(self, row: FlatRow, storage_name: str, name: str, definition: StoredIndex) -> None:
+        check_key(definition.fields)
+        self.name = check_name(name)
+        self.definition = definition
+        self.owner = f"index {name!r} of {row.owner}"
+        tail: Any = "after_none" if definition.unique else "always"
+        self.keys = KeyLayout(f"{storage_name}/{name}", definition.fields, tail)
+        self.row_prefix = row.keys.prefix
+        names = [field.name for field in definition.fields]
+        self.fields_read = set(names)
+        """The fields that a row's entries depend on, apart from its key."""
+        self.where: Predicate | None = None
+        if definition.where is not None:
+            self.where = Predicate(definition.where, row)
+            self.fields_read |= fields_of(definition.where)
+        self.each = None if definition.each is None else names.index(definition.each)
+        """The position of the field whose items are indexed."""
+        self.folded = [names.index(field) for field in definition.casefold]
+        """The positions of the fields whose text is folded."""
+        self.stores_values = self.each is None and not self.folded
+        """Whether an entry holds its row's own values, and not an item or folded text."""
+        self._getters = [attrgetter(attribute_of(field)) for field in names]
+        self._values = values_getter(definition.fields)
+        self._primary_key = itemgetter(slice(len(self.row_prefix), None))
+        self._is_nullable = any(field.nullable for field in definition.fields)
+        with_primary_key = (*definition.fields, *row.keys.fields)
+        self._full_values = values_getter(with_primary_key)
+        self._full_packer = Packer(with_primary_key, self.keys.prefix)
 
+    def is_like(self, other: "IndexLayout") -> bool:
+        """Whether the two give a row the same entries."""
+        pairs = zip(self.keys.fields, other.keys.fields, strict=False)
+        return (
+            len(self.keys.fields) == len(other.keys.fields)
+            and all(mine.widened(theirs) for mine, theirs in pairs)
+            and replace(self.definition, fields=(), building=False)
+            == replace(other.definition, fields=(), building=False)
+        )
 
-def desc(field: str) -> Descending:
-    """In an `Index`, order this field from its highest value to its lowest."""
-    if not isinstance(field, str):
-        raise SchemaError(f"desc takes a field's name, got {described(field)}")
-    return Descending(field)
+    def succeeds(self, other: "IndexLayout") -> bool:
+        """Whether a handle on `other` can read this."""
+        return not self.definition.building and self.is_like(other)
 
+    def __str__(self) -> str:
+        text = "unique " * self.definition.unique + fields_text(self.definition.fields)
+        if self.definition.each is not None:
+            text += f" of each {self.definition.each}"
+        if self.definition.casefold:
+            text += f" folding {', '.join(self.definition.casefold)}"
+        return text if self.where is None else f"{text} where {self.where}"
 
-@final
-@dataclass(frozen=True, init=False)
-class Index:
-    """An index on these fields of a record, in order.
+    def fold(self, values: Sequence[Any], start: int = 0) -> tuple[Any, ...]:
+        """Values of the fields from position `start`, as entries hold them."""
+        return tuple(
+            fold(value) if position in self.folded and isinstance(value, str) else value
+            for position, value in enumerate(values, start)
+        )
 
-    If it is `unique`, two rows cannot have the same values, unless one of those is None.
-    """
+    def entries(self, keys: list[bytes], values: list[bytes], records: Iterable[Any]) -> Entries:
+        """The entries of these stored rows. `records` has their indexed fields, decoded.
 
-    fields: tuple[str | Descending, ...]
-    unique: bool
+        A key comes twice only if two of the rows clash in a unique index.
+        """
+        if self.where is not None:
+            chosen = self.where(keys, values)
+            keys, records = list(compress(keys, chosen)), compress(records, chosen)
+        try:
+            if not self.stores_values:
+                return self._derived_entries(keys, records)
+            if self.definition.unique:
+                return self._point_to(keys, list(map(self._values, records)))
+            entry_keys = self._full_packer.pack_many(map(self._full_values, records))
+            return entry_keys, [b""] * len(entry_keys)
+        except EncodeError as error:
+            row = error.row if self.where is None and self.each is None else None
+            raise EncodeError(f"{self.owner}: {error}", field=error.field, row=row) from None
 
-    def __init__(self, *fields: str | Descending, unique: bool = False) -> None:
-        if not fields or not all(isinstance(field, str | Descending) for field in fields):
-            raise SchemaError(
-                f'an Index takes field names, as in Index("a", desc("b")), got {described(fields)}'
-            )
-        object.__setattr__(self, "fields", fields)
-        object.__setattr__(self, "unique", bool(unique))
+    def _derived_entries(self, keys: list[bytes], records: Iterable[Any]) -> Entries:
+        row_keys, indexed = [], []
+        for key, record in zip(keys, records, strict=True):
+            own = [get(record) for get in self._getters]
+            for item in [None] if self.each is None else own[self.each] or ():
+                if self.each is not None:
+                    own[self.each] = item
+                row_keys.append(key)
+                indexed.append(self.fold(own) if self.folded else tuple(own))
+        distinct = dict.fromkeys(zip(*self._point_to(row_keys, indexed), strict=True))
+        return [key for key, _ in distinct], [value for _, value in distinct]
 
-    def __repr__(self) -> str:
-        return f"Index({', '.join(map(repr, self.fields))}{', unique=True' * self.unique})"
+    def _point_to(self, row_keys: list[bytes], indexed: list[Any]) -> Entries:
+        """An entry for each of the indexed values, which leads to the row at the same position."""
+        keys = self.keys.packer.pack_many(indexed)
+        primary_keys = list(map(self._primary_key, row_keys))
+        is_unique = self.definition.unique
+        if self._is_nullable or not is_unique:
+            for position, value in enumerate(indexed):
+                if not is_unique or value is None or (type(value) is tuple and None in value):
+                    keys[position] += b"\0" + primary_keys[position]
+                    primary_keys[position] = b""
+        return keys, primary_keys
+
+    def row_keys(self, keys: list[bytes], values: list[bytes]) -> list[bytes]:
+        """The keys of the rows that these entries lead to. Only a unique index needs `values`."""
+        return self.keys.unpacker.follow(keys, values or [b""] * len(keys), self.row_prefix)

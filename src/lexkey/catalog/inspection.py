@@ -2,15 +2,20 @@
 
 import dataclasses
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, Literal, final
 
+import msgspec
+
 from lexkey.backends.contract import View
-from lexkey.catalog import definitions
-from lexkey.catalog.layouts import KeyspaceLayout, Layout, TableLayout, all_layouts
+from lexkey.catalog import names
+from lexkey.catalog.indexes import IndexLayout
+from lexkey.catalog.layouts import Layout, TableLayout
+from lexkey.catalog.storing import all_layouts
 from lexkey.errors import DecodeError, described
 from lexkey.keys.field import Field
 from lexkey.keys.key_layout import KeyLayout
-from lexkey.values.description import Description, type_text
+from lexkey.values.description import type_text
 
 
 @final
@@ -24,6 +29,9 @@ class FieldInfo:
     """An annotation that needs none of the user's classes, as `db[name]` reads the field."""
     type_text: str
     """The type as a person would write it. It is for display, and may change between releases."""
+    has_default: bool = False
+    """Whether the catalog holds a value for the rows that were stored without this field."""
+    default: Any = dataclasses.field(default=None, compare=False)
 
 
 @final
@@ -37,6 +45,12 @@ class IndexInfo:
     unique: bool
     ready: bool
     """False until its build has finished; it cannot be read before then."""
+    each: str | None = None
+    """The field whose items are indexed, if any."""
+    casefold: tuple[str, ...] = ()
+    """The fields whose text is folded."""
+    where: str | None = None
+    """The condition of a partial index, for display."""
 
 
 @final
@@ -53,6 +67,13 @@ class Definition:
     The value is called `value`, followed by as many `_` as make it differ from the key's fields.
     """
     indexes: tuple[IndexInfo, ...]
+    prefix: bytes = b""
+    """What the stored key of each row starts with. A migration changes it."""
+    packed: bool = False
+    expiry: tuple[str, timedelta] | None = None
+    """The arguments of `set_expiry`, if rows expire."""
+    migrations: int = 0
+    """How many have been applied."""
 
 
 @final
@@ -74,34 +95,48 @@ def _key_fields(fields: tuple[Field, ...]) -> tuple[FieldInfo, ...]:
     return tuple(FieldInfo(name=f.name, type=f.annotation, type_text=f.type_text) for f in fields)
 
 
-def _value_field(name: str, annotation: Any, description: Description) -> FieldInfo:
-    """`annotation` is the layout's own: restoring it again would make classes that no row has."""
-    return FieldInfo(name=name, type=annotation, type_text=type_text(description))
-
-
-def value_name(key: tuple[Field, ...]) -> str:
-    """What a keyspace's value is called in a flat row, beside the fields of this key."""
-    name, taken = "value", {field.name for field in key}
-    while name in taken:
-        name += "_"
-    return name
-
-
-def definition_of(name: str, layout: Layout) -> Definition:
-    key = _key_fields(layout.definition.key)
-    if isinstance(layout, KeyspaceLayout):
-        value = _value_field(
-            value_name(layout.definition.key), layout.value_type, layout.definition.value
-        )
-        return Definition(name=name, kind="keyspace", key=key, fields=(*key, value), indexes=())
-    fields = tuple(
-        _value_field(f.name, layout.types[f.name], f.type) for f in layout.definition.fields
+def _flat_field(layout: Layout, name: str) -> FieldInfo:
+    # The layout's own annotation: restoring the type again would make classes that no row has.
+    annotation, default = layout.flat.annotations[name], layout.flat.defaults.get(name)
+    return FieldInfo(
+        name=name,
+        type=annotation,
+        type_text=type_text(layout.flat.types[name]),
+        has_default=default is not None,
+        default=None if default is None else msgspec.msgpack.decode(default, type=annotation),
     )
-    indexes = tuple(
-        IndexInfo(name=n, fields=_key_fields(i.fields), unique=i.unique, ready=not i.building)
-        for n, i in sorted(layout.definition.indexes.items())
+
+
+def _index_info(index: IndexLayout) -> IndexInfo:
+    return IndexInfo(
+        name=index.name,
+        fields=_key_fields(index.definition.fields),
+        unique=index.definition.unique,
+        ready=not index.definition.building,
+        each=index.definition.each,
+        casefold=index.definition.casefold,
+        where=None if index.where is None else str(index.where),
     )
-    return Definition(name=name, kind="table", key=key, fields=fields, indexes=indexes)
+
+
+def definition_of(layout: Layout) -> Definition:
+    stored, value_name = layout.definition, layout.flat.value_name
+    key, expiry = _key_fields(stored.key), stored.expiry
+    if value_name is None:
+        fields = tuple(_flat_field(layout, name) for name in layout.flat.types)
+    else:
+        fields = (*key, _flat_field(layout, value_name))
+    return Definition(
+        name=layout.name,
+        kind="table" if value_name is None else "keyspace",
+        key=key,
+        fields=fields,
+        indexes=tuple(_index_info(layout.indexes[name]) for name in sorted(layout.indexes)),
+        prefix=layout.keys.prefix,
+        packed=stored.packed,
+        expiry=(expiry.field, timedelta(microseconds=expiry.after)) if expiry else None,
+        migrations=stored.migrations,
+    )
 
 
 def _pairs(keys: KeyLayout, key: bytes) -> tuple[tuple[str, Any], ...]:
@@ -124,9 +159,7 @@ def explain(view: View, key: bytes) -> KeyInfo:
     if not isinstance(key, bytes | bytearray | memoryview):
         raise DecodeError(f"expected the bytes of a stored key, got {described(key)}")
     key = bytes(key)
-    if key == definitions.MARKER_KEY or key.startswith(
-        (definitions.DEFINITION_PREFIX, definitions.PROGRESS_PREFIX)
-    ):
+    if key == names.MARKER_KEY or key.startswith((names.DEFINITION_PREFIX, names.PROGRESS_PREFIX)):
         raise DecodeError("the key is one of the catalog's own, and has no fields")
     for name, layout in all_layouts(view).items():
         if key.startswith(layout.keys.prefix):
@@ -135,7 +168,7 @@ def explain(view: View, key: bytes) -> KeyInfo:
             for index in layout.indexes.values():
                 if key.startswith(index.keys.prefix):
                     return _explain_entry(layout, index.name, key)
-    start = key.partition(b"\0")[0][: 2 * definitions.MAX_NAME_SIZE + 1]
+    start = key.partition(b"\0")[0][: 2 * names.MAX_NAME_SIZE + 1]
     raise DecodeError(
         f"the key starts with {start!r}, and belongs to no keyspace, table or index in the catalog"
     )

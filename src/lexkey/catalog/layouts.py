@@ -1,155 +1,109 @@
-"""What a catalog entry means: where a name's rows and index entries are, and how they decode.
+"""What a definition means: where a name's rows and index entries are, and how they decode.
 
 Layouts need none of the user's classes. They are immutable, and shared by every handle.
 """
 
-from collections.abc import Callable, Iterable
-from functools import lru_cache, partial
-from operator import attrgetter, itemgetter
-from typing import Any
+from functools import lru_cache
 
-import msgspec
-
-from lexkey.backends.contract import View
-from lexkey.catalog import definitions
-from lexkey.catalog.definitions import StoredIndex, StoredKeyspace, StoredTable
-from lexkey.errors import EncodeError, UnknownNameError, brief
-from lexkey.keys.field import Field, check_key
-from lexkey.keys.kernel import Packer
+from lexkey.catalog.definitions import (
+    StoredDefinition,
+    StoredKeyspace,
+    StoredTable,
+    damaged_definition,
+    decode_definition,
+)
+from lexkey.catalog.expiry import Expiry
+from lexkey.catalog.flat_row import FlatPair, FlatRecord, FlatRow, values_getter
+from lexkey.catalog.indexes import IndexLayout
+from lexkey.catalog.names import starting_with, storage_name
+from lexkey.keys.field import check_key
 from lexkey.keys.key_layout import KeyLayout
-from lexkey.values.codec import Reader, value_codec
-from lexkey.values.description import type_text
-from lexkey.values.restoration import restore
+from lexkey.structures.byte_range import ByteRange
 
 
-def values_getter(fields: Iterable[Field]) -> Callable[[Any], Any]:
-    """Takes these fields from a record: as a tuple, or as a bare value if there is one."""
-    return attrgetter(*(field.name for field in fields))
+class Layout:
+    """What keyspaces and tables share. The unnamed keyspace has the name "" and is not stored."""
 
+    definition: StoredDefinition
+    flat: FlatRow
 
-class KeyspaceLayout:
-    def __init__(self, name: str | None, stored: bytes | None, entry: StoredKeyspace) -> None:
-        check_key(entry.key)
-        type_text(entry.value)  # So that a damaged entry fails now, and not in a later message.
+    def __init__(self, name: str, stored: bytes | None, definition: StoredDefinition) -> None:
+        check_key(definition.key)
         self.name = name
         self.stored = stored
-        self.definition = entry
-        self.owner = "the unnamed keyspace" if name is None else f"keyspace {name!r}"
-        self.keys = KeyLayout(name, entry.key)
-        self.value_type = restore(entry.value)
-        self.values = value_codec(self.owner, self.value_type, entry.value)
+        self.definition = definition
+        self.storage_name = storage_name(name, definition.migrations)
+        self.keys = KeyLayout(self.storage_name or None, definition.key)
+        self.block_prefix = self.storage_name.encode() + b"\1"
+        self.has_blocks = definition.packed or definition.unpacking
+        """Whether rows may be in packed blocks, and must be reached through `rows_of`."""
+        self.is_plain = not self.has_blocks and definition.expiry is None
+        """Whether a row is there exactly when the engine has its key."""
+        self.indexes: dict[str, IndexLayout] = {}
+        self.flat = self._flat_row()
+        self.owner = self.flat.owner
+        self.expiry = Expiry(definition.expiry, self.flat) if definition.expiry else None
+
+    @property
+    def ranges(self) -> list[ByteRange]:
+        """The keys of the rows, the blocks and the index entries."""
+        blocks = [starting_with(self.block_prefix)] * self.has_blocks
+        return [self.keys.everything, *blocks, *(i.keys.everything for i in self.indexes.values())]
+
+    @property
+    def unused_versions(self) -> list[int]:
+        """The versions that may have keys though nothing reads them: half built, or replaced."""
+        building = self.definition.migrating
+        return [*self.definition.leftovers, *[building] * bool(building)]
+
+    def _flat_row(self) -> FlatRow:
+        raise NotImplementedError
 
 
-class IndexLayout:
-    def __init__(self, table: "TableLayout", name: str, entry: StoredIndex) -> None:
-        check_key(entry.fields)
-        self.name = definitions.check_name(name)
-        self.definition = entry
-        self.owner = f"index {name!r} of {table.owner}"
-        self.keys = KeyLayout(
-            f"{table.name}/{name}", entry.fields, "after_none" if entry.unique else "always"
-        )
-        self._without_row_prefix = itemgetter(slice(len(table.keys.prefix), None))
-        self.indexed_values = values_getter(entry.fields)
-        with_primary_key = (*entry.fields, *table.definition.key)
-        self._full_values = values_getter(with_primary_key)
-        self._full_packer = Packer(with_primary_key, self.keys.prefix)
-        self._is_nullable = any(field.nullable for field in entry.fields)
+class KeyspaceLayout(Layout):
+    definition: StoredKeyspace
+    flat: FlatPair
 
-    def entries(
-        self, row_keys: Iterable[bytes], records: Iterable[Any]
-    ) -> tuple[list[bytes], list[bytes]]:
-        """The keys and the values of these rows' entries, one for each row."""
-        try:
-            if not self.definition.unique:
-                keys = self._full_packer.pack_many(map(self._full_values, records))
-                return keys, [b""] * len(keys)
-            values = list(map(self.indexed_values, records))
-            keys = self.keys.packer.pack_many(values)
-        except EncodeError as error:
-            raise EncodeError(f"{self.owner}: {error}") from None
-        primary_keys = list(map(self._without_row_prefix, row_keys))
-        if self._is_nullable:
-            for position, value in enumerate(values):
-                if value is None or (type(value) is tuple and None in value):
-                    keys[position] += b"\0" + primary_keys[position]
-                    primary_keys[position] = b""
-        return keys, primary_keys
-
-    def entry_of(self, row_key: bytes, record: Any) -> tuple[bytes, bytes]:
-        [key], [value] = self.entries([row_key], [record])
-        return key, value
+    def _flat_row(self) -> FlatPair:
+        owner = f"keyspace {self.name!r}" if self.name else "the unnamed keyspace"
+        return FlatPair(owner, self.keys, self.definition.value)
 
 
-class TableLayout:
-    def __init__(self, name: str, stored: bytes, entry: StoredTable) -> None:
-        check_key(entry.key)
-        self.name = name
-        self.stored = stored
-        self.definition = entry
-        self.owner = f"table {name!r}"
-        self.keys = KeyLayout(name, entry.key)
-        self.key_values = values_getter(entry.key)
-        self.fields = {field.name: field for field in entry.fields}
-        self.types = {field.name: restore(field.type) for field in entry.fields}
-        for field in entry.fields:
-            type_text(field.type)  # So that a damaged entry fails now.
+class TableLayout(Layout):
+    definition: StoredTable
+    flat: FlatRecord
+
+    def __init__(self, name: str, stored: bytes | None, definition: StoredTable) -> None:
+        super().__init__(name, stored, definition)
+        self.key_values = values_getter(definition.key)
+        self.fields = {field.name: field for field in definition.fields}
         self.indexes = {
-            index: IndexLayout(self, index, definition)
-            for index, definition in entry.indexes.items()
+            index: IndexLayout(self.flat, self.storage_name, index, stored_index)
+            for index, stored_index in definition.indexes.items()
         }
-        self.record_type = self._struct_of(self.fields)
-        self.values = self.reader_of(self.fields)
-        indexed = [*entry.key, *(f for index in entry.indexes.values() for f in index.fields)]
-        self.indexed = self.reader_of({field.name for field in indexed})
+        indexed = [*definition.key, *(f for i in definition.indexes.values() for f in i.fields)]
+        self.indexed = self.flat.reader_of({field.name for field in indexed})
         """Decodes just enough of a row to find its index entries."""
 
-    def _struct_of(self, names: Iterable[str]) -> type[msgspec.Struct]:
-        specifications: list[Any] = []
-        for name in names:
-            annotation, default = self.types[name], self.fields[name].default
-            if default is None:
-                specifications.append((name, annotation))
-            else:
-                make_default = partial(msgspec.msgpack.Decoder(annotation).decode, default)
-                make_default()  # So that a damaged default fails now.
-                specifications.append(
-                    (name, annotation, msgspec.field(default_factory=make_default))
-                )
-        return msgspec.defstruct("Record", specifications, kw_only=True, gc=False)
-
-    def reader_of(self, names: Iterable[str]) -> Reader:
-        """Decodes rows to objects that have these fields as attributes."""
-        return Reader(self.owner, msgspec.msgpack.Decoder(self._struct_of(names)).decode)
+    def _flat_row(self) -> FlatRecord:
+        fields = self.definition.fields
+        types = {field.name: field.type for field in fields}
+        defaults = {field.name: field.default for field in fields if field.default is not None}
+        return FlatRecord(f"table {self.name!r}", self.keys, types, defaults)
 
 
-Layout = KeyspaceLayout | TableLayout
+def new_layout(name: str, definition: StoredDefinition, stored: bytes | None = None) -> Layout:
+    """Raises `SchemaError` if the parts of the definition do not fit together."""
+    if isinstance(definition, StoredKeyspace):
+        return KeyspaceLayout(name, stored, definition)
+    return TableLayout(name, stored, definition)
 
 
 @lru_cache(maxsize=1024)
 def layout_of(name: str, stored: bytes) -> Layout:
     """Raises `CorruptionError` unless `stored` is a usable definition."""
-    entry = definitions.decode_definition(name, stored)
+    definition = decode_definition(name, stored)
     try:
-        if isinstance(entry, StoredKeyspace):
-            return KeyspaceLayout(name, stored, entry)
-        return TableLayout(name, stored, entry)
-    except Exception as error:  # Type descriptions are free-form JSON, and can fail in any way.
-        raise definitions.damaged_definition(name, error) from error
-
-
-def find_layout(view: View, name: str) -> Layout | None:
-    """What `name`, which must be valid, is now."""
-    marker, stored = view.get_many([definitions.MARKER_KEY, definitions.definition_key(name)])
-    return None if marker is None or stored is None else layout_of(name, stored)
-
-
-def unknown_name(name: object) -> UnknownNameError:
-    return UnknownNameError(f"there is no keyspace or table called {brief(name)}")
-
-
-def all_layouts(view: View) -> dict[str, Layout]:
-    return {
-        name: layout_of(name, stored)
-        for name, stored in definitions.stored_definitions(view).items()
-    }
+        return new_layout(name, definition, stored)
+    except Exception as error:  # Damaged type descriptions can make msgspec fail in any way.
+        raise damaged_definition(name, error) from error

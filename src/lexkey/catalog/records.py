@@ -1,60 +1,96 @@
-"""Records to rows and back: as the user's class, or without one as dicts."""
+"""One program's view of a name's values: as its own classes, or from the catalog alone."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import msgspec
 
-from lexkey.catalog.layouts import TableLayout
+from lexkey.catalog.flat_row import attribute_of
+from lexkey.catalog.layouts import KeyspaceLayout, Layout, TableLayout
 from lexkey.errors import EncodeError, SchemaError, brief, described
-from lexkey.values.codec import MessageCodec, Reader, pack_message
-from lexkey.values.description import Description, type_text
+from lexkey.values.codec import MessageCodec, Reader, pack_message, value_codec
+from lexkey.values.description import Description, describe, record_description
 from lexkey.values.record_class import RecordClass
+from lexkey.values.widening import covers
 
 split_fields = msgspec.msgpack.Decoder(dict[str, msgspec.Raw]).decode
 """A stored row as its fields, each still encoded."""
 
-
-def check_types(layout: TableLayout, record_class: RecordClass) -> None:
-    """Raise `SchemaError` if the class and the catalog give one field different types."""
-    for name, declared in record_class.types.items():
-        if name in layout.fields and (stored := layout.fields[name].type) != declared:
-            raise SchemaError(
-                f"{layout.owner} stores field {name!r} as {type_text(stored)}, "
-                f"but {record_class.name} declares {type_text(declared)}"
-            )
+Completion = Callable[[bytes, bytes | None], bytes]
+"""Gives the value to store, from the one that was encoded and the one that it replaces, if any."""
 
 
-class Records(Reader):
-    """One program's view of a table's rows."""
+class Codec(Reader):
+    """Making one raises `SchemaError` if the program's types do not fit the layout."""
 
-    types: dict[str, Description]
-    """The fields that its records have."""
+    types: Mapping[str, Description]
+    """The fields of the flat row that the program has."""
+    annotations: Mapping[str, Any]
+    """Those fields as the program declared them. Empty for a handle from the catalog alone."""
+
+    def completion(self, layout: Layout) -> Completion | None:
+        """How to finish what this encoded, for a write under `layout`. None if it is whole.
+
+        It, or the result, raises `SchemaError` if the write would lose something.
+        """
+        raise NotImplementedError
+
+
+class Values(Codec):
+    """A keyspace's values. `declared` is the program's key and value type."""
+
+    def __init__(
+        self, layout: KeyspaceLayout, declared: tuple[Mapping[str, Any], Any] | None = None
+    ) -> None:
+        name = layout.flat.value_name
+        self.types, self.annotations = layout.flat.types, {}
+        annotation = layout.flat.annotations[name]
+        if declared is not None:
+            key, annotation = declared
+            self.types = {**self.types, name: describe(annotation)}
+            self.annotations = {**key, name: annotation}
+        self._value = self.types[name]
+        self.completion(layout)
+        codec = value_codec(layout.owner, annotation, self._value)
+        self.encode = codec.encode
+        super().__init__(layout.owner, codec.unchecked)
+
+    def completion(self, layout: Layout) -> None:
+        assert isinstance(layout, KeyspaceLayout)
+        if not covers(layout.definition.value, self._value):
+            raise SchemaError(f"{layout.owner} has been dropped, and defined again differently")
+
+
+class Records(Codec):
+    """A table's records."""
+
     round_trip_many: Callable[[Iterable[Any]], tuple[list[bytes], list[Any]]]
-    """The records' rows, and private objects with the attributes that those read back as."""
+    """The records' rows, and private objects that have what those read back as, each field under
+    its `attribute_of`."""
 
-    def writes_rows_of(self, layout: TableLayout) -> bool:
-        return self.types == {name: field.type for name, field in layout.fields.items()}
-
-    def check_writable(self) -> None:
-        """Raise `SchemaError` if writing these records would lose a field."""
+    def completion(self, layout: Layout) -> Completion | None:
+        if self.types != layout.flat.types:
+            raise SchemaError(f"the fields of {layout.owner} have changed; write again")
+        return None
 
     def check_droppable(self, name: str) -> None:
         """Raise `SchemaError` if these records could not do without the field."""
 
 
 class ClassRecords(Records):
-    """Records of one class. Raises `SchemaError` if it has a field that the table does not."""
+    """Records of one class."""
 
     def __init__(self, layout: TableLayout, record_class: RecordClass) -> None:
-        check_types(layout, record_class)
-        if unknown := [name for name in record_class.types if name not in layout.fields]:
-            raise SchemaError(
-                f"{layout.owner} no longer has the field {unknown[0]!r} of {record_class.name}"
-            )
+        for name, declared in record_class.types.items():
+            if name not in layout.fields:
+                raise SchemaError(
+                    f"{layout.owner} no longer has the field {name!r} of {record_class.name}"
+                )
+            if not covers(layout.fields[name].type, declared):
+                raise SchemaError(f"{layout.owner} has been dropped, and defined again differently")
         self._class = record_class.cls
         self.types = record_class.types
-        self._lacking = [name for name in layout.fields if name not in record_class.types]
+        self.annotations = record_class.annotations
         self._codec = MessageCodec(layout.owner, record_class.cls, record_class.description)
         # A MessagePack map starts with its size. msgspec leaves out a field that is UNSET.
         self._map_header = pack_message(dict.fromkeys(range(len(self.types))))
@@ -75,13 +111,6 @@ class ClassRecords(Records):
         fields = self._defaults | split_fields(data)
         own = {name: fields[name] for name in self.types if name in fields}
         return self._codec.unchecked(pack_message(own))
-
-    def check_writable(self) -> None:
-        if self._lacking:
-            raise SchemaError(
-                f"{self.owner} has the field {self._lacking[0]!r}, which {self._class.__name__} "
-                f"lacks, so it can only read; add it, or call drop_field({self._lacking[0]!r})"
-            )
 
     def check_droppable(self, name: str) -> None:
         if name in self.types:
@@ -107,14 +136,16 @@ class DictRecords(Records):
     """Records as dicts of every catalogued field."""
 
     def __init__(self, layout: TableLayout) -> None:
-        self.types = {name: field.type for name, field in layout.fields.items()}
-        self._type = layout.record_type
-        description = {"type": "object", "fields": [], "of": list(self.types.values())}
-        self._codec = MessageCodec(layout.owner, layout.record_type, description)
+        self.types, self.annotations = layout.flat.types, {}
+        self._type = layout.flat.struct_of(self.types)
+        self._attributes = {name: attribute_of(name) for name in self.types}
+        self._codec = MessageCodec(layout.owner, self._type, record_description(self.types))
         trips = self._codec.round_trips(self._codec.round_trip)
         self.round_trip_many = lambda records: trips.encode_many(map(self._as_struct, records))
-        decode, as_dict = self._codec.unchecked, msgspec.structs.asdict
-        super().__init__(layout.owner, lambda data: as_dict(decode(data)))
+        decode, names, as_tuple = self._codec.unchecked, list(self.types), msgspec.structs.astuple
+        super().__init__(
+            layout.owner, lambda data: dict(zip(names, as_tuple(decode(data)), strict=True))
+        )
 
     def _as_struct(self, record: Any) -> Any:
         if not isinstance(record, Mapping):
@@ -127,4 +158,12 @@ class DictRecords(Records):
                 if missing
                 else f"{self.owner} has no field {brief(unknown[0])}"
             )
-        return self._type(**record)
+        return self._type(**{self._attributes[name]: value for name, value in record.items()})
+
+
+def catalog_codec(layout: Layout) -> Codec:
+    """The codec of a handle that has none of the user's classes."""
+    if isinstance(layout, TableLayout):
+        return DictRecords(layout)
+    assert isinstance(layout, KeyspaceLayout)
+    return Values(layout)

@@ -1,75 +1,112 @@
-"""Ties a handle to its entry in the catalog, which may change under it."""
+"""Ties a handle to its definition in the catalog, which may change under it."""
 
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Any, TypeVar
 
-from lexkey.catalog import definitions
-from lexkey.catalog.layouts import KeyspaceLayout, TableLayout, layout_of
-from lexkey.errors import SchemaError
+from lexkey.backends.contract import View
+from lexkey.catalog.indexes import IndexLayout
+from lexkey.catalog.layouts import Layout, TableLayout, layout_of
+from lexkey.catalog.names import MARKER_KEY, definition_key
+from lexkey.catalog.records import Codec
+from lexkey.errors import EncodeError, SchemaError
+from lexkey.keys.key_layout import KeyLayout
 from lexkey.transactions.router import Router
-from lexkey.transactions.transaction import Transaction
-from lexkey.values.codec import Reader
+from lexkey.values.widening import covers
 
-_Layout = TypeVar("_Layout", KeyspaceLayout, TableLayout)
-_Codec = TypeVar("_Codec", bound=Reader)
+_T = TypeVar("_T")
+
+_KEPT_DEFINITIONS = 8
 
 
-class Resolver(Generic[_Layout, _Codec]):
-    """Each write checks the entry. A read does so only if this process has changed the catalog."""
+class Resolved:
+    """What one handle makes of one definition."""
 
-    def __init__(
-        self, router: Router, layout: _Layout, make_codec: Callable[[_Layout], _Codec]
-    ) -> None:
-        self.router = router
-        self.keys = layout.keys
-        self.is_table = isinstance(layout, TableLayout)
-        # An unnamed keyspace has no entry. What it relies on is that there is no catalog at all.
-        name = layout.name
-        self.definition_key = (
-            definitions.MARKER_KEY if name is None else definitions.definition_key(name)
-        )
-        self.current: tuple[_Layout, _Codec] = layout, make_codec(layout)
-        self.epoch: object = None
-        self._make_codec: Callable[[_Layout], _Codec] = make_codec
-        self.refresh()
+    __slots__ = ("_index_keys", "codec", "keys", "layout")
 
-    def rebind(self, stored: bytes | None) -> tuple[_Layout, _Codec]:
-        """The layout and codec for this state of the entry; `SchemaError` if there are none."""
-        current = self.current
-        known = current[0]
-        if stored == known.stored:
-            return current
-        if known.name is None:
+    def __init__(self, layout: Layout, codec: Codec) -> None:
+        self.layout = layout
+        self.codec = codec
+        self.keys = layout.keys.declared_as(codec.annotations)
+        """The layout's keys, with the handle's own enums."""
+        self._index_keys: dict[str, KeyLayout] = {}
+
+    def index_keys(self, index: IndexLayout) -> KeyLayout:
+        """The keys of one of the layout's indexes, with the handle's own enums."""
+        if index.name not in self._index_keys:
+            own = self.codec.annotations.items()
+            derived = (index.definition.each, *index.definition.casefold)
+            declared = {name: annotation for name, annotation in own if name not in derived}
+            self._index_keys[index.name] = index.keys.declared_as(declared)
+        return self._index_keys[index.name]
+
+
+def _is_successor(new: Layout, old: Layout) -> bool:
+    """Whether `new` could have come from `old` without a drop or a migration."""
+    keys, types = (new.keys.fields, old.keys.fields), old.flat.types
+    return (
+        type(new) is type(old)
+        and len(keys[0]) == len(keys[1])
+        and all(field.widened(before) == field for field, before in zip(*keys, strict=True))
+        and all(covers(type_, types.get(name, type_)) for name, type_ in new.flat.types.items())
+    )
+
+
+class Resolver:
+    """Every read and write resolves the definition in its own view, and uses only that result."""
+
+    def __init__(self, layout: Layout, make_codec: Callable[[Any], Codec]) -> None:
+        # The unnamed keyspace has no definition. It relies on there being no catalog at all.
+        self.definition_key = definition_key(layout.name) if layout.name else MARKER_KEY
+        self.latest = Resolved(layout, make_codec(layout))
+        """The last that any thread resolved. It is a guess, for work that is checked later."""
+        self._first = layout
+        self._make_codec = make_codec
+        self._known = {layout.stored: self.latest}
+
+    def resolve(self, view: View) -> Resolved:
+        """Raises `SchemaError` if the name has been dropped, defined differently or migrated."""
+        return self.resolve_stored(view.get(self.definition_key))
+
+    def resolve_stored(self, stored: bytes | None) -> Resolved:
+        """`resolve`, given what the view has under `definition_key`."""
+        resolved = self.latest
+        if stored != resolved.layout.stored:
+            self.latest = resolved = self._known.get(stored) or self._learn(stored)
+        return resolved
+
+    def table(self, view: View) -> TableLayout:
+        """The layout that `resolve` finds, for the resolver of a table."""
+        layout = self.resolve(view).layout
+        assert isinstance(layout, TableLayout)
+        return layout
+
+    def guessing(self, router: Router, work: Callable[..., _T], *arguments: Any) -> _T:
+        """`work(latest, *arguments)`, which has no side effects.
+
+        If it refuses them, it is tried again on the current definition, which may be wider.
+        """
+        guess = self.latest
+        try:
+            return work(guess, *arguments)
+        except (EncodeError, SchemaError):
+            if (current := router.read(self.resolve)) is guess:
+                raise
+        return work(current, *arguments)
+
+    def _learn(self, stored: bytes | None) -> Resolved:
+        first = self._first
+        if not first.name:
             raise SchemaError(
                 "the store has named keyspaces or tables, so it cannot hold an unnamed keyspace"
             )
         if stored is None:
-            raise SchemaError(f"{known.owner} has been dropped")
-        layout = layout_of(known.name, stored)
-        if not (
-            isinstance(known, TableLayout)
-            and isinstance(layout, TableLayout)
-            and layout.definition.key == known.definition.key
-        ):
-            raise SchemaError(f"{known.owner} has been dropped, and defined again differently")
-        self.current = current = layout, self._make_codec(layout)
-        self.epoch = None  # The entry may be that of an old snapshot.
-        return current
-
-    def for_write(self, transaction: Transaction) -> tuple[_Layout, _Codec]:
-        return self.rebind(transaction.get_often(self.definition_key))
-
-    def refresh(self) -> tuple[_Layout, _Codec]:
-        """Look at the entry again."""
-        router = self.router
-        epoch, scope = router.epoch, router.scope()
-        if scope is not None and scope.transaction is not None:
-            current = self.for_write(scope.transaction)
-        else:
-            current = self.rebind(router.get(self.definition_key))
-        # What a block sees says nothing about the store outside it.
-        self.epoch = epoch if scope is None else None
-        return current
-
-    def for_read(self) -> tuple[_Layout, _Codec]:
-        return self.current if self.epoch is self.router.epoch else self.refresh()
+            raise SchemaError(f"{first.owner} has been dropped")
+        layout = layout_of(first.name, stored)
+        if layout.definition.migrations > first.definition.migrations:
+            raise SchemaError(f"{first.owner} has been migrated; open it with the newer code")
+        if layout.storage_name != first.storage_name or not _is_successor(layout, first):
+            raise SchemaError(f"{first.owner} has been dropped, and defined again differently")
+        if len(self._known) >= _KEPT_DEFINITIONS:
+            self._known = {}
+        resolved = self._known[stored] = Resolved(layout, self._make_codec(layout))
+        return resolved

@@ -5,16 +5,21 @@ from itertools import islice
 from typing import Any
 
 from lexkey.backends.contract import View, walk
-from lexkey.catalog import definitions
-from lexkey.catalog.layouts import IndexLayout, Layout, TableLayout, layout_of
-from lexkey.encoding import encode_range_lower, prefix_scan_bounds
-from lexkey.errors import CorruptionError, DecodeError, EncodeError, brief
+from lexkey.catalog import names
+from lexkey.catalog.indexes import IndexLayout
+from lexkey.catalog.layouts import Layout, TableLayout, layout_of
+from lexkey.catalog.storing import stored_definitions
+from lexkey.encoding import encode_range_lower
+from lexkey.errors import CorruptionError, DecodeError, EncodeError, StoreError, brief
+from lexkey.query.rows import rows_of
 from lexkey.structures.byte_range import EVERYTHING, ByteRange
 
 MAX_PROBLEMS = 1000
+_REMEMBERED_ENTRIES = 200_000
 
 
-def _row_text(layout: Layout, key: bytes) -> str:
+def row_text(layout: Layout, key: bytes) -> str:
+    """A row's key, for a message."""
     try:
         return brief(layout.keys.unpacker.unpack(key))
     except DecodeError:
@@ -22,7 +27,7 @@ def _row_text(layout: Layout, key: bytes) -> str:
 
 
 def _check_rows(view: View, layout: Layout) -> Iterator[str]:
-    for keys, values in walk(view, *layout.keys.everything):
+    for keys, values in walk(rows_of(view, layout), *layout.keys.everything):
         sound = {}
         for key, value in zip(keys, values, strict=True):
             try:
@@ -31,65 +36,84 @@ def _check_rows(view: View, layout: Layout) -> Iterator[str]:
                 yield f"{layout.owner}: {error}"
                 continue
             try:
-                sound[key] = layout.values.decode(value)
+                sound[key] = value, layout.flat.values.decode(value)
             except DecodeError as error:
-                yield f"{error} (row {_row_text(layout, key)})"
+                yield f"{error} (row {row_text(layout, key)})"
         if isinstance(layout, TableLayout):
             yield from _check_records(view, layout, sound)
 
 
-def _check_records(view: View, table: TableLayout, records: dict[bytes, Any]) -> Iterator[str]:
-    for key, record in list(records.items()):
+def _entries_of(
+    index: IndexLayout, key: bytes, value: bytes, record: Any
+) -> list[tuple[bytes, bytes]] | None:
+    """A row's entries, or None if the index cannot hold the row."""
+    try:
+        return list(zip(*index.entries([key], [value], [record]), strict=True))
+    except EncodeError:
+        return None
+
+
+def _check_records(
+    view: View, table: TableLayout, rows: dict[bytes, tuple[bytes, Any]]
+) -> Iterator[str]:
+    for key, (_, record) in list(rows.items()):
         try:
             is_in_place = table.keys.packer.pack(table.key_values(record)) == key
         except EncodeError:
             is_in_place = False
         if not is_in_place:
-            del records[key]
-            yield f"{table.owner}: row {_row_text(table, key)} holds a record with another key"
+            del rows[key]
+            yield f"{table.owner}: row {row_text(table, key)} holds a record with another key"
     for index in table.indexes.values():
         if index.definition.building:
             continue
-        expected = {key: _entry_of(index, key, record) for key, record in records.items()}
-        stored = view.get_many([entry_key for entry_key, _ in expected.values()])
-        for (key, (_, value)), found in zip(expected.items(), stored, strict=True):
-            if value is None or found != value:
-                yield f"{index.owner}: the entry of row {_row_text(table, key)} is missing"
+        expected = {key: _entries_of(index, key, *row) for key, row in rows.items()}
+        wanted = [entry_key for entries in expected.values() for entry_key, _ in entries or ()]
+        stored = set(zip(wanted, view.get_many(wanted), strict=True))
+        for key, entries in expected.items():
+            if entries is None or not stored.issuperset(entries):
+                yield f"{index.owner}: the entry of row {row_text(table, key)} is missing"
 
 
-def _entry_of(index: IndexLayout, key: bytes, record: Any) -> tuple[bytes, bytes | None]:
-    """A row's entry. Its value is None if the row can have none."""
-    try:
-        return index.entry_of(key, record)
-    except EncodeError:
-        return index.keys.prefix, None
+def _each_value(view: View, keys: list[bytes]) -> Iterator[bytes | None]:
+    """The values of the keys, of which it holds a bounded number of bytes at a time."""
+    done = 0
+    while done < len(keys):
+        values = view.get_some(keys[done:])
+        done += len(values)
+        yield from values
 
 
 def _check_entries(view: View, table: TableLayout, index: IndexLayout) -> Iterator[str]:
+    # A row with many items has as many entries, and working them out for each would be quadratic.
+    known: dict[bytes, set[tuple[bytes, bytes]]] = {}
+    held = 0
     for keys, values in walk(view, *index.keys.everything):
         targets = {}
         for key, value in zip(keys, values, strict=True):
             try:
-                [targets[key, value]] = index.keys.unpacker.follow(
-                    [key], [value], table.keys.prefix
-                )
+                [targets[key, value]] = index.row_keys([key], [value])
             except DecodeError as error:
                 yield f"{index.owner}: {error}"
-        rows = view.get_many(list(targets.values()))
-        for (entry, row_key), row in zip(targets.items(), rows, strict=True):
-            try:
-                if (
-                    row is not None
-                    and _entry_of(index, row_key, table.indexed.decode(row)) == entry
-                ):
-                    continue
-            except DecodeError:
-                continue  # The row's own check reports this.
-            state = "does not exist" if row is None else "has other values"
-            yield (
-                f"{index.owner}: entry {entry[0][:100].hex()} is dangling: "
-                f"row {_row_text(table, row_key)} {state}"
-            )
+        unseen = {entry: key for entry, key in targets.items() if entry not in known.get(key, ())}
+        rows = _each_value(view, list(unseen.values()))
+        for (entry, row_key), row in zip(unseen.items(), rows, strict=True):
+            if row is not None and row_key not in known:
+                try:
+                    entries = _entries_of(index, row_key, row, table.indexed.decode(row)) or []
+                except DecodeError:
+                    continue  # The row's own check reports this.
+                if held > _REMEMBERED_ENTRIES:
+                    known, held = {}, 0
+                known[row_key], held = set(entries), held + len(entries) + 1
+            if row is None or entry not in known[row_key]:
+                state = "does not exist" if row is None else "has other values"
+                yield (
+                    f"{index.owner}: entry {entry[0][:100].hex()} is dangling: "
+                    f"row {row_text(table, row_key)} {state}"
+                )
+            elif index.each is None:
+                del known[row_key]
 
 
 def _check_strays(view: View, known: list[ByteRange]) -> Iterator[str]:
@@ -99,34 +123,35 @@ def _check_strays(view: View, known: list[ByteRange]) -> Iterator[str]:
     for start, stop in zip(starts, [*(owned.start for owned in known), None], strict=True):
         for keys, _ in walk(view, start, stop, with_values=False):
             for key in keys:
-                name = key[: definitions.MAX_NAME_SIZE].partition(b"\0")[0].decode(errors="replace")
+                name = key[: names.MAX_NAME_SIZE].partition(b"\0")[0].decode(errors="replace")
                 yield f"key {key[:100].hex()}, under {name!r}, belongs to no keyspace or index"
 
 
 def _problems(view: View) -> Iterator[str]:
-    if view.get(definitions.MARKER_KEY) is None:
-        if view.read(*prefix_scan_bounds(definitions.DEFINITION_PREFIX), False, 1, False)[0]:
+    definitions = names.starting_with(names.DEFINITION_PREFIX)
+    if view.get(names.MARKER_KEY) is None:
+        if view.read(*definitions, False, 1, False)[0]:
             yield "the store has definitions but no format marker: it is an unfinished copy"
         # Nothing says what the keys mean, but reading them still brings out damaged files.
         for _ in walk(view, *EVERYTHING):
             pass
         return
-    known = [ByteRange(definitions.MARKER_KEY, encode_range_lower(definitions.MARKER_KEY))]
-    prefixes = [definitions.DEFINITION_PREFIX]
-    for name, stored in definitions.stored_definitions(view).items():
-        prefixes += [encode_range_lower(name.encode()), definitions.progress_prefix(name)]
+    known = [ByteRange(names.MARKER_KEY, encode_range_lower(names.MARKER_KEY)), definitions]
+    for name, stored in stored_definitions(view).items():
         try:
             layout = layout_of(name, stored)
-        except CorruptionError as error:
-            prefixes.append(name.encode() + b"/")
+        except StoreError as error:
+            known += names.owned_ranges(name)
             yield str(error)
             continue
+        known += [names.starting_with(names.progress_prefix(name)), *layout.ranges]
+        for version in layout.unused_versions:
+            known += names.version_ranges(name, version)
         yield from _check_rows(view, layout)
-        if isinstance(layout, TableLayout):
-            for index in layout.indexes.values():
-                prefixes.append(index.keys.prefix)
-                yield from _check_entries(view, layout, index)
-    yield from _check_strays(view, known + [ByteRange(*prefix_scan_bounds(p)) for p in prefixes])
+        for index in layout.indexes.values():
+            assert isinstance(layout, TableLayout)
+            yield from _check_entries(view, layout, index)
+    yield from _check_strays(view, known)
 
 
 def check(view: View) -> list[str]:

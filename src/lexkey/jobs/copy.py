@@ -4,7 +4,7 @@ import contextlib
 from functools import partial
 
 from lexkey.backends.contract import View, walk
-from lexkey.catalog.definitions import MARKER_KEY
+from lexkey.catalog.names import MARKER_KEY
 from lexkey.errors import LexKeyError, StoreError
 from lexkey.jobs.steps import clear_part, run_steps, step_rows
 from lexkey.structures.byte_range import EVERYTHING, ByteRange

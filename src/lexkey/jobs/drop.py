@@ -2,9 +2,9 @@
 
 import contextlib
 
-from lexkey.catalog import definitions
-from lexkey.catalog.layouts import layout_of, unknown_name
-from lexkey.encoding import prefix_scan_bounds
+from lexkey.catalog.layouts import layout_of
+from lexkey.catalog.names import MARKER_KEY, definition_key, owned_ranges
+from lexkey.catalog.storing import unknown_name
 from lexkey.errors import CorruptionError, DecodeError
 from lexkey.jobs.steps import clear_part, run_steps
 from lexkey.structures.byte_range import EVERYTHING, ByteRange
@@ -13,44 +13,40 @@ from lexkey.transactions.transaction import Transaction
 from lexkey.writes.delete import Deletion
 
 
-def _delete_rows(
-    transaction: Transaction, name: str, stored: bytes, rows: ByteRange, budget: int
+def _delete_indexed_rows(
+    transaction: Transaction, name: str, stored: bytes, rest: ByteRange, budget: int
 ) -> ByteRange | None:
-    """`clear_part`, but where rows go in parts, each takes its index entries with it."""
-    if transaction.backend.max_commit_rows is not None:
-        # Damage must not keep a name from being dropped. The entries that it hides go last.
-        with contextlib.suppress(CorruptionError, DecodeError):
-            last, _ = Deletion(layout_of(name, stored), rows).run_part(transaction, None, budget)
+    """Where a drop takes several commits, delete the next rows together with their index entries.
+
+    Returns what is left of `rest`, or None once these rows are gone.
+    """
+    # Damage must not keep a name from being dropped. What it hides is deleted by range afterwards.
+    with contextlib.suppress(CorruptionError, DecodeError):
+        layout = layout_of(name, stored)  # It raises for a name that needs a newer release.
+        if layout.indexes and transaction.backend.max_commit_rows is not None:
+            rows = layout.keys.everything.within(rest)
+            last, _ = Deletion(layout, rows).run_part(transaction, None, budget)
             return None if last is None else rows.after(last)
-    return clear_part(transaction, rows, budget)
+    return None
 
 
 def drop(router: Router, name: str) -> None:
-    # By prefix and not by definition, so that a name with a damaged entry can be dropped.
-    rows, entries, progress = (
-        ByteRange(*prefix_scan_bounds(prefix))
-        for prefix in (
-            name.encode() + b"\0",
-            name.encode() + b"/",
-            definitions.progress_prefix(name),
-        )
-    )
-
     def step(transaction: Transaction, rest: ByteRange, budget: int) -> ByteRange | None:
-        marker, stored = transaction.get_many(
-            [definitions.MARKER_KEY, definitions.definition_key(name)]
-        )
+        marker, stored = transaction.get_many([MARKER_KEY, definition_key(name)])
         if marker is None or stored is None:
             if rest is EVERYTHING:
                 raise unknown_name(name)
             return None
-        if left := _delete_rows(transaction, name, stored, rows.within(rest), budget):
-            return left
-        # Writers may add rows behind each pass, so it ends with a pass that is a single step.
-        if rest.start > rows.start or clear_part(transaction, entries, budget):
-            return rows
-        transaction.delete_range(*progress)
-        transaction.delete_many([definitions.definition_key(name)])
+        if left := _delete_indexed_rows(transaction, name, stored, rest, budget):
+            return ByteRange(left.start, None)
+        for owned in owned_ranges(name):
+            if left := clear_part(transaction, owned.within(rest), budget):
+                return ByteRange(left.start, None)
+        # Other writers may have added rows to the part that was cleared. So start again, until
+        # one step can delete what is left together with the definition.
+        if rest.start:
+            return ByteRange(b"", None)
+        transaction.delete_many([definition_key(name)])
         transaction.exclusive = True
         return None
 

@@ -6,11 +6,13 @@ from itertools import takewhile
 from typing import Any
 
 from lexkey.backends.contract import View
-from lexkey.catalog.layouts import Layout, TableLayout, all_layouts
+from lexkey.catalog.layouts import Layout, TableLayout
+from lexkey.catalog.storing import all_layouts
 from lexkey.errors import EncodeError, SchemaError, brief, described
-from lexkey.jobs.indexes import rewind_past_deleted_rows
+from lexkey.jobs.progress import rewind_past_deleted_rows
 from lexkey.jobs.steps import run_steps
 from lexkey.keys.part_writer import write_part
+from lexkey.query.rows import rows_of
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 from lexkey.values.codec import MessageCodec
@@ -47,9 +49,9 @@ def _plan_one(layout: Layout, wanted: Mapping[str, Any]) -> Deletion | None:
     if isinstance(layout, TableLayout):
         for name in wanted.keys() - in_key:
             owner = f"field {name!r} of {layout.owner}"
-            codec = MessageCodec(owner, layout.types[name], layout.fields[name].type)
+            codec = MessageCodec(owner, layout.flat.annotations[name], layout.fields[name].type)
             _, attributes[name] = codec.round_trip(_plain(wanted[name]))
-        reader = layout.reader_of(attributes)
+        reader = layout.flat.reader_of(attributes)
 
     def matches(keys: list[bytes], values: list[bytes]) -> list[bool]:
         tests = []
@@ -91,7 +93,7 @@ def purge(router: Router, fields: Mapping[str, Any], *, dry_run: bool) -> list[s
         plans = _plan(transaction, wanted)
         covered[:] = plans
         for deletion in plans.values():
-            deletion.run(transaction)
+            deletion.run(rows_of(transaction, deletion.layout))
             _tidy(transaction, deletion)
 
     def one_chunk(
@@ -106,7 +108,7 @@ def purge(router: Router, fields: Mapping[str, Any], *, dry_run: bool) -> list[s
             after = place[1] if name == place[0] else None
             if budget < 1:
                 return name, after
-            last, budget = deletion.run_part(transaction, after, budget)
+            last, budget = deletion.run_part(rows_of(transaction, deletion.layout), after, budget)
             _tidy(transaction, deletion)
             if last is not None:
                 return name, last

@@ -6,13 +6,15 @@ from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
 
 from lexkey.arguments import row_count
 from lexkey.backends.contract import View, walk
+from lexkey.catalog.layouts import TableLayout
+from lexkey.catalog.resolver import Resolved
 from lexkey.keys.key_layout import as_tuple
 from lexkey.query.iteration import Chunks, ClosableIterator, Iteration
 from lexkey.query.kernel import pair_up
 from lexkey.query.page_token import make_token, read_token
 from lexkey.query.sources import RowSource
 from lexkey.structures.byte_range import ByteRange
-from lexkey.transactions.router import Scope
+from lexkey.transactions.router import Router, Scope
 
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")
@@ -34,21 +36,20 @@ class Page(NamedTuple, Generic[_Item]):
 class _Pass:
     """One moment of the store, for one use of a scan. Close it afterwards."""
 
-    __slots__ = ("_is_shared", "reader", "scope", "view")
+    __slots__ = ("_is_shared", "resolved", "scope", "view")
 
-    def __init__(self, source: RowSource, scope: Scope | None, stop: bytes | None) -> None:
-        router = source.resolver.router
+    def __init__(self, router: Router, source: RowSource, scope: Scope | None) -> None:
         self.scope = scope = scope or router.scope()
         self._is_shared = scope is not None and scope.transaction is None
         self.view: View
         if scope is None:
-            self.view = router.engine.snapshot(stop if source.reads_only_its_range else None)
+            self.view = router.engine.snapshot()
         else:
             router.engine.check_open()
             scope.check_open()
             self.view = scope.view if scope.transaction is None else scope.transaction.frozen()
         try:
-            self.reader = source.verify(self.view)
+            self.resolved = source.resolve(self.view)
         except BaseException:
             self.close()
             raise
@@ -68,6 +69,7 @@ class Scan(Generic[_Item, _Value]):
 
     def __init__(
         self,
+        router: Router,
         source: RowSource,
         partition: Any,
         selected: ByteRange,
@@ -76,7 +78,7 @@ class Scan(Generic[_Item, _Value]):
     ) -> None:
         """Scans come from the `scan` methods; this signature is not public."""
         self._source = source
-        self._router = router = source.resolver.router
+        self._router = router
         router.engine.check_open()
         self._scope = router.scope()
         self._partition = partition
@@ -85,7 +87,7 @@ class Scan(Generic[_Item, _Value]):
         self._limit = None if limit is None else row_count("limit", limit, 0)
 
     def _begin(self) -> _Pass:
-        return _Pass(self._source, self._scope, self._selected.stop)
+        return _Pass(self._router, self._source, self._scope)
 
     def _walk(
         self, view: View, selected: ByteRange, limit: int | None, with_values: bool
@@ -102,8 +104,10 @@ class Scan(Generic[_Item, _Value]):
             chunk_rows=(first if limit is None else largest, largest),
         )
 
-    def _iterate(self, decode: Decode, with_values: bool = True) -> Iteration:
-        moment = self._begin()
+    def _iterate(
+        self, decode: Decode, with_values: bool = True, moment: _Pass | None = None
+    ) -> Iteration:
+        moment = moment or self._begin()
         scope, handle = moment.scope, self._router.engine
 
         current: list[list[Any]] = [[]]
@@ -133,26 +137,27 @@ class Scan(Generic[_Item, _Value]):
 
     def _keys(self, moment: _Pass, keys: list[bytes], values: list[bytes]) -> list[Any]:
         source = self._source
-        return source.resolver.keys.unpacker.unpack_many(source.row_keys(keys, values))
+        return moment.resolved.keys.unpacker.unpack_many(source.row_keys(keys, values))
 
     def _values(self, moment: _Pass, keys: list[bytes], values: list[bytes]) -> list[Any]:
         source = self._source
         stored = source.row_values(moment.view, source.row_keys(keys, values), values)
-        return moment.reader.decode_many(stored)
+        return moment.resolved.codec.decode_many(stored)
 
     def _items(self, moment: _Pass, keys: list[bytes], values: list[bytes]) -> list[Any]:
-        if self._source.resolver.is_table:
+        if isinstance(moment.resolved.layout, TableLayout):
             return self._values(moment, keys, values)
         return pair_up(self._keys(moment, keys, values), self._values(moment, keys, values))
 
-    def _stored_chunks(self) -> Any:
+    def _stored_chunks(self) -> tuple[Resolved, Any]:
         """The rows undecoded, as lists of their stored keys and of their stored values."""
 
         def stored(moment: _Pass, keys: list[bytes], values: list[bytes]) -> list[Any]:
             row_keys = self._source.row_keys(keys, values)
             return [(row_keys, self._source.row_values(moment.view, row_keys, values))]
 
-        return self._iterate(stored)
+        moment = self._begin()
+        return moment.resolved, self._iterate(stored, True, moment)
 
     def _take(
         self, selected: ByteRange, count: int, *, peek: bool
@@ -200,7 +205,9 @@ class Scan(Generic[_Item, _Value]):
         another partition or direction; whatever it holds, no row outside the selection is read.
         """
         size = row_count("size", size, 1)
-        identity = self._source.walked.block(as_tuple(self._partition)).start
+        identity = (
+            self._source.walked(self._source.resolver.latest).block(as_tuple(self._partition)).start
+        )
         identity += bytes([self._reverse])
         selected, done = self._selected, 0
         if after is not None:
@@ -216,14 +223,13 @@ class Scan(Generic[_Item, _Value]):
         """The rows as a `pyarrow.Table`: the key fields and `value`, or the record's fields."""
         from lexkey.arrow import scan_to_table
 
-        return scan_to_table(self._source.resolver.for_read(), self._stored_chunks())
+        return scan_to_table(*self._stored_chunks())
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """Stream the columns of `to_arrow` in bounded memory, as polars and DuckDB ask for."""
         from lexkey.arrow import scan_to_stream
 
-        bound = self._source.resolver.for_read()
-        return scan_to_stream(bound, self._stored_chunks(), requested_schema)
+        return scan_to_stream(*self._stored_chunks(), requested_schema)
 
     def __bool__(self) -> NoReturn:
         raise TypeError("a scan has no truth value; test `scan.first() is not None`, or count()")

@@ -3,11 +3,10 @@
 from typing import Any
 
 from lexkey.backends.contract import View
-from lexkey.catalog.layouts import IndexLayout, TableLayout
-from lexkey.catalog.resolver import Resolver
+from lexkey.catalog.indexes import IndexLayout
+from lexkey.catalog.resolver import Resolved, Resolver
 from lexkey.errors import CorruptionError, SchemaError
 from lexkey.keys.key_layout import KeyLayout
-from lexkey.values.codec import Reader
 
 
 class RowSource:
@@ -16,14 +15,16 @@ class RowSource:
     reads_only_its_range = True
     keys_need_values = False
 
-    def __init__(self, resolver: Resolver[Any, Any], walked: KeyLayout) -> None:
+    def __init__(self, resolver: Resolver) -> None:
         self.resolver = resolver
-        self.walked = walked
 
-    def verify(self, view: View) -> Reader:
-        """What decodes the rows. `SchemaError` if the keys to be walked now mean something else."""
-        reader: Reader = self.resolver.for_read()[1]
-        return reader
+    def walked(self, resolved: Resolved) -> KeyLayout:
+        """The keys that are walked. Their bytes are the same under every resolved definition."""
+        return resolved.keys
+
+    def resolve(self, view: View) -> Resolved:
+        """Raises `SchemaError` if the keys to be walked mean something else in this view."""
+        return self.resolver.resolve(view)
 
     def row_keys(self, keys: list[bytes], values: list[bytes]) -> list[bytes]:
         """The stored keys of the rows that a walked chunk stands for."""
@@ -39,41 +40,41 @@ class IndexSource(RowSource):
 
     reads_only_its_range = False
 
-    def __init__(self, resolver: Resolver[TableLayout, Any], index: IndexLayout) -> None:
-        super().__init__(resolver, index.keys)
-        self._index = index
+    def __init__(self, resolver: Resolver, index: IndexLayout) -> None:
+        super().__init__(resolver)
+        self.index = index
         self.keys_need_values = index.definition.unique
 
-    def verify(self, view: View) -> Reader:
-        # An index that another process has dropped would otherwise just look empty.
-        current: tuple[TableLayout, Reader] = self.resolver.rebind(
-            view.get(self.resolver.definition_key)
-        )
-        table, reader = current
-        index = table.indexes.get(self._index.name)
-        if index is not self._index and (
-            index is None or index.definition != self._index.definition
-        ):
-            raise SchemaError(f"{self._index.owner} has been dropped")
-        return reader
+    def _index_in(self, resolved: Resolved) -> IndexLayout | None:
+        index = resolved.layout.indexes.get(self.index.name)
+        return index if index is self.index or (index and index.succeeds(self.index)) else None
 
-    def unique_row(self, entry_key: bytes, view: View) -> tuple[Reader, bytes | None]:
-        """The stored value of the row that a unique index's entry points to, and its reader."""
-        reader = self.verify(view)
+    def walked(self, resolved: Resolved) -> KeyLayout:
+        index = self._index_in(resolved)
+        return self.index.keys if index is None else resolved.index_keys(index)
+
+    def resolve(self, view: View) -> Resolved:
+        resolved = self.resolver.resolve(view)
+        if self._index_in(resolved) is None:  # It would otherwise just look empty.
+            raise SchemaError(f"{self.index.owner} has been dropped")
+        return resolved
+
+    def unique_row(self, entry_key: bytes, view: View) -> tuple[Resolved, bytes | None]:
+        """The stored value of the row that a unique index's entry points to."""
+        resolved = self.resolve(view)
         primary_key = view.get(entry_key)
         if primary_key is None:
-            return reader, None
-        return reader, self.row_values(view, [self.resolver.keys.prefix + primary_key], [])[0]
+            return resolved, None
+        return resolved, self.row_values(view, [self.index.row_prefix + primary_key], [])[0]
 
     def row_keys(self, keys: list[bytes], values: list[bytes]) -> list[bytes]:
-        prefix = self.resolver.keys.prefix
-        return self.walked.unpacker.follow(keys, values or [b""] * len(keys), prefix)
+        return self.index.row_keys(keys, values)
 
     def row_values(self, view: View, row_keys: list[bytes], values: list[bytes]) -> list[bytes]:
         rows: list[Any] = view.get_many(row_keys)
         if not all(rows) and None in rows:
             raise CorruptionError(
-                f"{self._index.owner} points to the missing row {row_keys[rows.index(None)].hex()}"
+                f"{self.index.owner} points to the missing row {row_keys[rows.index(None)].hex()}"
                 "; to mend the index, drop it and declare it again"
             )
         return rows

@@ -91,10 +91,7 @@ class Block:
                 del router.scopes[self.owner]
             for iteration in scope.iterations.members():
                 iteration.revoke()
-            if scope.transaction is not None:
-                router.finish(scope.transaction)
-            else:
-                scope.view.close()
+            scope.view.close()
         elif scope is not None and failed and self._writes:
             scope.inner_block_failed = True
         self._scope = self.watch = None

@@ -4,7 +4,7 @@ import contextlib
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from lexkey.backends.contract import Backend, View
 from lexkey.errors import ClosedError, LexKeyError
@@ -13,8 +13,6 @@ from lexkey.transactions.gate import Gate
 from lexkey.transactions.guarded_view import GuardedView
 from lexkey.transactions.kernel import Guard
 from lexkey.transactions.process_hooks import open_engines
-
-_T = TypeVar("_T")
 
 
 class Revocable(Protocol):
@@ -64,18 +62,6 @@ class Engine(Guard):
 
     def snapshot(self, stop: bytes | None = None) -> GuardedView:
         return self.call(self._guard, self.backend.snapshot, stop)
-
-    def glance(self, work: Callable[[View], _T]) -> _T:
-        """Run `work` on a bare snapshot, within one call. It must run none of the user's code."""
-        result: _T = self.call(self._glance, work)
-        return result
-
-    def _glance(self, work: Callable[[View], _T]) -> _T:
-        view = self.backend.snapshot()
-        try:
-            return work(view)
-        finally:
-            view.close()
 
     def begin(self) -> GuardedView:
         return self.call(self._guard, self.backend.begin)

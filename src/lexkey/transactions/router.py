@@ -3,14 +3,13 @@
 import random
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from threading import current_thread
 from typing import TypeVar
 
-from lexkey.backends.contract import Batch, View
+from lexkey.backends.contract import View
 from lexkey.errors import ConflictError, TransactionError
 from lexkey.structures.weak_group import WeakGroup
-from lexkey.transactions.blind_write import write_if
 from lexkey.transactions.engine import Engine, Revocable
 from lexkey.transactions.transaction import Transaction
 from lexkey.transactions.writer_lock import WriterLock
@@ -38,6 +37,7 @@ class Scope:
         self.view = view
         self.transaction = view if isinstance(view, Transaction) else None
         self.iterations: WeakGroup[Revocable] = WeakGroup()
+        self.now: int | None = None
         self.ended = False
         self.inner_block_failed = False
 
@@ -56,19 +56,26 @@ class Router:
         self.engine = engine
         self.backend = engine.backend
         self.scopes: dict[Owner, Scope] = {}
-        self.epoch = object()
-        """Replaced whenever this process may have changed the catalog."""
         self._writer_lock = WriterLock(engine)
 
     def scope(self) -> Scope | None:
         return self.scopes.get(current_owner()) if self.scopes else None
 
-    def get(self, key: bytes) -> bytes | None:
+    def now(self) -> int:
+        """The time in nanoseconds since 1970. A block reads the clock once."""
+        if (scope := self.scope()) is None:
+            return time.time_ns()
+        if scope.now is None:
+            scope.now = time.time_ns()
+        return scope.now
+
+    def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        """The values of some keys, at one moment."""
         scope = self.scope()
         if scope is None:
-            return self.engine.get(key)
+            return self.engine.call(self.backend.get_many, keys)
         self.engine.check_open()
-        return scope.view.get(key)
+        return scope.view.get_many(keys)
 
     def read(self, work: Callable[[View], _T]) -> _T:
         """Run `work` on one moment of the store."""
@@ -102,29 +109,13 @@ class Router:
     def new_transaction(self) -> Transaction:
         return Transaction(self.engine, self._writer_lock)
 
-    def finish(self, transaction: Transaction) -> None:
-        if transaction.exclusive:
-            self.epoch = object()
-        transaction.close()
-
-    def write(self, work: Callable[[Transaction], _T], *, is_one_step: bool = False) -> _T:
-        """Run `work` as a whole or not at all: in the open transaction, or in one of its own.
-
-        Work that makes its only change in its last step has nothing to undo, and can say so.
-        """
+    def write(self, work: Callable[[Transaction], _T]) -> _T:
+        """Run `work` as a whole or not at all: in the open transaction, or in one of its own."""
         transaction = self.joinable()
         if transaction is None:
             result: _T = self.retrying(self._commit, work)
             return result
-        try:
-            return work(transaction) if is_one_step else transaction.attempt(work)
-        finally:
-            if transaction.exclusive:
-                self.epoch = object()
-
-    def write_blind(self, batch: Batch, key: bytes, expected: bytes | None) -> bool:
-        """Outside any block, commit a batch if `key` has that value. If False, use `write`."""
-        return write_if(self.engine, self._writer_lock, batch, key, expected)
+        return transaction.attempt(work)
 
     def _commit(self, work: Callable[[Transaction], _T]) -> _T:
         transaction = self.new_transaction()
@@ -132,10 +123,10 @@ class Router:
             transaction.begin()
             result = work(transaction)
             transaction.commit()
-            self.finish(transaction)
+            transaction.close()
             return result
-        except BaseException:  # Not `finally`, so that Ctrl-C inside finish() runs it again.
-            self.finish(transaction)
+        except BaseException:  # Not `finally`, so that Ctrl-C inside close() runs it again.
+            transaction.close()
             raise
 
     def retrying(self, attempt: Callable[..., _T], *arguments: object) -> _T:

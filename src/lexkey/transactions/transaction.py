@@ -1,5 +1,6 @@
 """A transaction on any backend: writes are buffered here and handed over in one batch."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
@@ -8,7 +9,7 @@ from lexkey.errors import EncodeError, ReadOnlyError
 from lexkey.structures.byte_range import is_empty
 from lexkey.structures.kernel import longest
 from lexkey.structures.range_set import RangeSet
-from lexkey.structures.sorted_map import ABSENT, SortedMap
+from lexkey.structures.sorted_map import SortedMap
 from lexkey.structures.weak_group import WeakGroup
 from lexkey.transactions.engine import Engine
 from lexkey.transactions.guarded_view import GuardedView
@@ -33,7 +34,23 @@ def check_sizes(backend: Backend, rows: Mapping[bytes, bytes], owner: str) -> No
     )
 
 
-class Transaction(Overlay):
+class WritableView(View):
+    """A view that takes writes, and then shows them."""
+
+    @abstractmethod
+    def put_many(self, rows: Mapping[bytes, bytes], owner: str) -> None:
+        """Write all the rows. If one is too large, name `owner` and write none."""
+
+    @abstractmethod
+    def delete_many(self, keys: Iterable[bytes]) -> None:
+        """The keys may be absent."""
+
+    @abstractmethod
+    def delete_range(self, start: bytes, stop: bytes | None) -> None:
+        """The range may be empty or crossed."""
+
+
+class Transaction(Overlay, WritableView):
     """Reads see the writes made so far. After `begin`, call `close` whatever happens."""
 
     _stored: GuardedView
@@ -51,7 +68,6 @@ class Transaction(Overlay):
         self._sharing_deleted: WeakGroup[Overlay] = WeakGroup()
         self._found_empty: list[tuple[bytes, bytes]] = []
         self._has_deletes = False
-        self._remembered: dict[bytes, bytes | None] = {}
 
     def begin(self) -> None:
         if self.backend.read_only:
@@ -61,18 +77,7 @@ class Transaction(Overlay):
             self._lock.acquire(self._holder)
         self._stored = self._engine.begin()
 
-    def get_often(self, key: bytes) -> bytes | None:
-        """`get` for a key that each write checks: the engine is asked only once."""
-        value = self._buffered(key)
-        if value is not ABSENT:
-            return value
-        if key not in self._remembered:
-            self._remembered[key] = self._stored.get(key)
-        self._engine.check_open()
-        return self._remembered[key]
-
     def put_many(self, rows: Mapping[bytes, bytes], owner: str) -> None:
-        """Write all the rows. If one is too large, name `owner` and write none."""
         check_sizes(self.backend, rows, owner)
         self._writes.update(rows)
 

@@ -2,7 +2,7 @@
 
 import enum
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import count
@@ -142,6 +142,20 @@ def parts_of(description: Description) -> Iterator[Description]:
     yield description
     for part in description.get("of", ()):
         yield from parts_of(part)
+
+
+FEATURES: frozenset[str] = frozenset()
+"""Everything that `features_of` can give."""
+
+
+def features_of(description: Description) -> Iterator[str]:
+    """What a definition with this type requires, where format 1 cannot express it."""
+    return iter(())
+
+
+def record_description(types: Mapping[str, Description]) -> Description:
+    """The type of a record with these fields."""
+    return {"type": "object", "fields": list(types), "of": list(types.values())}
 
 
 def type_text(description: Description) -> str:

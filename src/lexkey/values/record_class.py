@@ -74,17 +74,17 @@ class RecordClass:
         if is_struct:
             _refuse_other_shapes(cls)
         hints = _field_types(cls)
-        self._annotations = {name: hints[name] for name in names}
-        self.types = {name: describe(hint) for name, hint in self._annotations.items()}
+        self.annotations = {name: hints[name] for name in names}
+        self.types = {name: describe(hint) for name, hint in self.annotations.items()}
         fields = msgspec.structs.fields(cls) if is_struct else dataclasses.fields(cls)
         self._fields: dict[str, Any] = {field.name: field for field in fields}
 
     def key_field(self, name: Any) -> Field:
-        if not isinstance(name, str) or name not in self._annotations:
+        if not isinstance(name, str) or name not in self.annotations:
             raise SchemaError(
                 f"expected a field of {self.name} ({', '.join(self.types)}), got {described(name)}"
             )
-        return parse_field(name, self._annotations[name])
+        return parse_field(name, self.annotations[name])
 
     def constant_default(self, name: str) -> bytes | None:
         """The field's default as MessagePack, if it has a constant one of its own type."""
@@ -95,6 +95,6 @@ class RecordClass:
         if default is msgspec.NODEFAULT or default is dataclasses.MISSING:
             return None
         try:
-            return MessageCodec(name, self._annotations[name], self.types[name]).encode(default)
+            return MessageCodec(name, self.annotations[name], self.types[name]).encode(default)
         except EncodeError:
             return None

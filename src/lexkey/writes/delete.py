@@ -1,21 +1,53 @@
-"""Deletes a range of rows, or the matching ones in it, with their index entries."""
+"""Deletes rows together with their index entries. Each `view` is `rows_of` its layout."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
 
 from lexkey.backends.contract import walk
-from lexkey.catalog.layouts import IndexLayout, Layout, TableLayout
+from lexkey.catalog.indexes import IndexLayout
+from lexkey.catalog.layouts import Layout, TableLayout
 from lexkey.structures.byte_range import ByteRange
-from lexkey.transactions.transaction import Transaction
-from lexkey.writes.put import unindex_rows
+from lexkey.transactions.transaction import WritableView
+from lexkey.writes.stored import existing, note_changes, owned_entries
 
 RowFilter = Callable[[list[bytes], list[bytes]], list[bool]]
 
 
+def _release(
+    view: WritableView,
+    layout: Layout,
+    indexes: Collection[IndexLayout],
+    keys: list[bytes],
+    values: list[bytes],
+) -> None:
+    """Do what must go with deleting these stored rows, apart from deleting them."""
+    if indexes:
+        assert isinstance(layout, TableLayout)
+        records = layout.indexed.decode_many(values)
+        for index in indexes:
+            view.delete_many(owned_entries(view, index, keys, values, records))
+    if layout.definition.migrating:
+        note_changes(view, layout, keys)
+
+
+def delete_rows(
+    view: WritableView, layout: Layout, keys: list[bytes], values: list[bytes] | None = None
+) -> None:
+    """Delete the rows that exist. Give their `values` if they are known to, and have been read."""
+    if values is None and layout.indexes:
+        stored = existing(view, keys)
+        _release(view, layout, layout.indexes.values(), list(stored), list(stored.values()))
+    else:
+        _release(view, layout, layout.indexes.values(), keys, values or [])
+    view.delete_many(keys)
+
+
 @dataclass(frozen=True)
 class Deletion:
+    """A range of rows, or the matching ones in it."""
+
     layout: Layout
     rows: ByteRange
     matches: RowFilter | None = None
@@ -23,65 +55,53 @@ class Deletion:
     partition: Mapping[str, Any] | None = None
     """If the rows are all those that have these field values, the values."""
 
-    @property
-    def indexes(self) -> list[IndexLayout]:
-        return list(self.layout.indexes.values()) if isinstance(self.layout, TableLayout) else []
-
     def _entries_in(self, index: IndexLayout) -> ByteRange | None:
         """The range that holds the entries of these rows and no others, if there is one."""
         if self.partition is None:
             return None
         leading = index.definition.fields[: len(self.partition)]
-        # A key tells -0.0 from 0.0, and an index does not.
-        if {field.name for field in leading if not field.is_float} != self.partition.keys():
+        # A key tells -0.0 from 0.0, and one case from another. An index may not.
+        exact = {field.name for field in leading if not field.is_float}
+        if exact.difference(index.definition.casefold) != self.partition.keys():
             return None
         return index.keys.block(tuple(self.partition[field.name] for field in leading))
 
-    def run(self, transaction: Transaction) -> None:
-        """Delete everything, reading rows only if a filter or an index needs them."""
+    def _chosen(self, keys: list[bytes], values: list[bytes]) -> tuple[list[bytes], list[bytes]]:
+        if self.matches is None:
+            return keys, values
+        chosen = self.matches(keys, values)
+        return list(compress(keys, chosen)), list(compress(values, chosen))
+
+    def run(self, view: WritableView) -> None:
+        """Delete everything, reading rows only if a filter, an index or a migration needs them."""
         by_row = []
-        for index in self.indexes:
+        for index in self.layout.indexes.values():
             if (entries := self._entries_in(index)) is None:
                 by_row.append(index)
             else:
-                transaction.delete_range(*entries)
-        if by_row or self.matches is not None:
-            for keys, values in walk(transaction, *self.rows):
-                keys = self._unindex(transaction, by_row, keys, values)
+                view.delete_range(*entries)
+        if by_row or self.matches is not None or self.layout.definition.migrating:
+            for chunk in walk(view, *self.rows):
+                keys, values = self._chosen(*chunk)
+                _release(view, self.layout, by_row, keys, values)
                 if self.matches is not None:
-                    transaction.delete_many(keys)
+                    view.delete_many(keys)
         if self.matches is None:
-            transaction.delete_range(*self.rows)
+            view.delete_range(*self.rows)
 
     def run_part(
-        self, transaction: Transaction, after: bytes | None, budget: int
+        self, view: WritableView, after: bytes | None, budget: int
     ) -> tuple[bytes | None, int]:
         """Go on from `after` for about `budget` keys.
 
         Returns the last row looked at, or None when done, and what is left of the budget.
         """
         rows = self.rows if after is None else self.rows.after(after)
-        indexes = self.indexes
-        cost = 1 + len(indexes)
-        with_values = bool(indexes) or self.matches is not None
-        keys, values, more = transaction.read(*rows, False, max(budget // cost, 1), with_values)
-        transaction.delete_many(self._unindex(transaction, indexes, keys, values))
+        cost = 1 + len(self.layout.indexes)
+        with_values = cost > 1 or self.matches is not None
+        keys, values, more = view.read(*rows, False, max(budget // cost, 1), with_values)
+        delete_rows(view, self.layout, *self._chosen(keys, values))
         return keys[-1] if more else None, budget - max(cost * len(keys), 1)
-
-    def _unindex(
-        self,
-        transaction: Transaction,
-        indexes: list[IndexLayout],
-        keys: list[bytes],
-        values: list[bytes],
-    ) -> list[bytes]:
-        """Delete the entries of the rows that match, and return those rows' keys."""
-        if self.matches is not None:
-            chosen = self.matches(keys, values)
-            keys, values = list(compress(keys, chosen)), list(compress(values, chosen))
-        if isinstance(self.layout, TableLayout):
-            unindex_rows(transaction, self.layout, indexes, keys, values)
-        return keys
 
 
 def whole_partition(layout: Layout, values: tuple[Any, ...]) -> Deletion:

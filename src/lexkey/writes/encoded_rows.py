@@ -1,50 +1,108 @@
-"""Turns records into rows and index entries, before the writer's lock is taken."""
+"""Turns what a user puts into rows and index entries, before the writer's lock is taken."""
 
 from collections.abc import Iterable, Mapping
 from itertools import islice
-from typing import Any
+from typing import Any, Literal, NoReturn
 
-from lexkey.catalog.layouts import TableLayout
-from lexkey.catalog.records import Records
-from lexkey.errors import EncodeError
+from lexkey.catalog.indexes import Entries
+from lexkey.catalog.layouts import Layout, TableLayout
+from lexkey.catalog.names import MARKER_KEY
+from lexkey.catalog.records import Codec, Records, Values
+from lexkey.catalog.resolver import Resolved
+from lexkey.errors import EncodeError, UniqueViolationError, brief, described
 from lexkey.structures.sorted_rows import as_rows
+
+OnConflict = Literal["replace", "error", "ignore"]
 
 # Few enough that a slice's decoded copies stay in the processor's cache while they are used.
 _SLICE = 256
 
 
-class EncodedRows:
-    """The last of equal keys wins."""
+def check_on_conflict(choice: Any) -> None:
+    if choice not in ("replace", "error", "ignore"):
+        raise EncodeError(f"on_conflict is 'replace', 'error' or 'ignore', got {described(choice)}")
 
-    def __init__(self, table: TableLayout, codec: Records, records: Iterable[Any]) -> None:
-        row_keys: list[bytes] = []
-        row_values: list[bytes] = []
-        entries: list[tuple[list[bytes], list[bytes]]] = [([], []) for _ in table.indexes]
-        is_indexed, rest = True, iter(records)
-        while True:
+
+def refuse_key(layout: Layout, key: bytes, problem: str) -> NoReturn:
+    text = brief(layout.keys.unpacker.unpack(key))
+    raise UniqueViolationError(f"{layout.owner} {problem} the key {text}")
+
+
+class EncodedRows:
+    """Rows with distinct keys. `codec` encoded them; without one they have every stored field."""
+
+    __slots__ = ("codec", "entries", "indexed_for", "rows")
+
+    def __init__(self, rows: Mapping[bytes, bytes], codec: Codec | None = None) -> None:
+        self.rows = rows
+        self.codec = codec
+        self.indexed_for: Layout | None = None
+        self.entries: list[Entries]
+        """What the rows have in each index of `indexed_for`, if that is not None."""
+
+
+def _distinct(
+    layout: Layout, keys: list[bytes], values: list[bytes], on_conflict: OnConflict
+) -> Mapping[bytes, bytes]:
+    if on_conflict == "replace":
+        return as_rows(keys, values)
+    rows = as_rows(keys[::-1], values[::-1])  # Of equal keys it keeps the last.
+    if on_conflict == "error" and len(rows) < len(keys):
+        seen = set()
+        for key in keys:
+            if key in seen:
+                refuse_key(layout, key, "was given two rows with")
+            seen.add(key)
+    return rows
+
+
+def encode_pairs(resolved: Resolved, items: Iterable[Any], on_conflict: OnConflict) -> EncodedRows:
+    """The `(key, value)` pairs of a keyspace."""
+    layout, codec = resolved.layout, resolved.codec
+    assert isinstance(codec, Values)
+    keys, values = resolved.keys.packer.pack_rows(items, codec.encode, codec.unchecked is bytes)
+    rows = _distinct(layout, keys, values, on_conflict)
+    if not layout.name and MARKER_KEY in rows:
+        raise EncodeError(f"the key {MARKER_KEY.hex()} is reserved: it marks a named store")
+    return EncodedRows(rows, codec)
+
+
+def encode_records(
+    resolved: Resolved, items: Iterable[Any], on_conflict: OnConflict
+) -> EncodedRows:
+    """The records of a table."""
+    table, codec = resolved.layout, resolved.codec
+    assert isinstance(table, TableLayout) and isinstance(codec, Records)
+    row_keys: list[bytes] = []
+    row_values: list[bytes] = []
+    entries: list[Entries] = [([], []) for _ in table.indexes]
+    # Records that lack a stored field cannot be indexed until the write has filled it in.
+    is_indexed, rest = codec.completion(table) is None, iter(items)
+    while True:
+        try:
             stored, copies = codec.round_trip_many(islice(rest, _SLICE))
             try:
                 keys = table.keys.packer.pack_many(map(table.key_values, copies))
             except EncodeError as error:
-                raise EncodeError(f"{table.owner}: {error}") from None
-            row_keys += keys
-            row_values += stored
+                error.args = (f"{table.owner}: {error}",)
+                raise
+        except EncodeError as error:
+            error.row = None if error.row is None else error.row + len(row_keys)
+            raise
+        row_keys += keys
+        row_values += stored
+        if is_indexed:
             try:
                 for index, columns in zip(table.indexes.values(), entries, strict=True):
-                    entry_keys, entry_values = index.entries(keys, copies)
+                    entry_keys, entry_values = index.entries(keys, stored, copies)
                     columns[0].extend(entry_keys)
                     columns[1].extend(entry_values)
             except EncodeError:
                 is_indexed = False  # The record may yet be replaced, or the index dropped.
-            if len(keys) < _SLICE:
-                break
-        self.rows = as_rows(row_keys, row_values)
-        self._indexed_for = table if is_indexed and len(self.rows) == len(row_keys) else None
-        self._entries = [as_rows(*columns) for columns in entries] if self._indexed_for else []
-
-    def entries(self, table: TableLayout) -> list[Mapping[bytes, bytes]]:
-        """Each index's entries. Rows that clash on a unique value give one between them."""
-        if table is self._indexed_for:
-            return self._entries
-        records = table.indexed.decode_many(list(self.rows.values()))
-        return [as_rows(*index.entries(self.rows, records)) for index in table.indexes.values()]
+        if len(keys) < _SLICE:
+            break
+    given = len(row_keys)
+    encoded = EncodedRows(_distinct(table, row_keys, row_values, on_conflict), codec)
+    if is_indexed and len(encoded.rows) == given:
+        encoded.indexed_for, encoded.entries = table, entries
+    return encoded

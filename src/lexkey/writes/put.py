@@ -1,121 +1,150 @@
-"""Puts and deletes a table's rows together with their index entries."""
+"""Stores rows together with their index entries."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Mapping
+from itertools import compress
+from typing import NoReturn
 
-from lexkey.catalog.layouts import IndexLayout, TableLayout
-from lexkey.errors import EncodeError, UniqueViolationError, brief
-from lexkey.structures.sorted_rows import SortedRows, as_rows
-from lexkey.transactions.transaction import Transaction
-from lexkey.writes.encoded_rows import EncodedRows
+from lexkey.catalog.indexes import Entries, IndexLayout
+from lexkey.catalog.layouts import Layout, TableLayout
+from lexkey.errors import UniqueViolationError, brief
+from lexkey.structures.sorted_rows import as_rows
+from lexkey.transactions.transaction import WritableView
+from lexkey.writes.delete import delete_rows
+from lexkey.writes.encoded_rows import EncodedRows, OnConflict, refuse_key
+from lexkey.writes.stored import existing, note_changes, owned_entries
 
-# From this many keys, one seek to rule them all out is worth trying before a lookup of each.
-_BULK = 64
-
-
-def _existing(transaction: Transaction, keys: Collection[bytes]) -> dict[bytes, bytes]:
-    """Those of the keys that are stored, with their values."""
-    if len(keys) >= _BULK:
-        ends = (keys.columns[0][0], keys.columns[0][-1]) if type(keys) is SortedRows else keys
-        found, _, _ = transaction.read(min(ends), max(ends) + b"\0", False, 1, False)
-        if not found:
-            return {}
-    pairs = zip(keys, transaction.get_many(list(keys)), strict=True)
-    return {key: value for key, value in pairs if value is not None}
-
-
-def _owned_entries(
-    transaction: Transaction, index: IndexLayout, keys: Iterable[bytes], records: Sequence[Any]
-) -> dict[bytes, bytes]:
-    """The entries that these stored rows have."""
-    if not index.definition.building:
-        return dict(zip(*index.entries(keys, records), strict=True))
-    # The build has yet to find out whether the rows fit the index, and whether they are unique.
-    wanted: list[tuple[bytes, bytes]] = []
-    for key, record in zip(keys, records, strict=True):
-        try:
-            wanted.append(index.entry_of(key, record))
-        except EncodeError:
-            continue
-    stored = _existing(transaction, {key for key, _ in wanted})
-    return {key: value for key, value in wanted if stored.get(key) == value}
+Clock = Callable[[], int]
+"""Gives the time in nanoseconds since 1970. It is called only for a name with expiry."""
 
 
 def _refuse_duplicate(index: IndexLayout, entry_key: bytes) -> NoReturn:
     values = index.keys.unpacker.unpack(entry_key)
     pairs = zip(index.definition.fields, values, strict=True)
     text = ", ".join(f"{field.name}={brief(value)}" for field, value in pairs)
-    raise UniqueViolationError(f"{index.owner} is unique, and another row has {text}")
+    raise UniqueViolationError(
+        f"{index.owner} is unique, and another row has {text}", index=index.name
+    )
 
 
-def _refuse_clash(index: IndexLayout, keys: Iterable[bytes], records: list[Any]) -> None:
-    """Raise if two of these rows have one unique value."""
-    seen = set()
-    for entry_key in index.entries(keys, records)[0]:
-        if entry_key in seen:
-            _refuse_duplicate(index, entry_key)
-        seen.add(entry_key)
+def _without_clashes(index: IndexLayout, entries: Entries) -> Mapping[bytes, bytes]:
+    """The entries as a mapping. Raises if two of their rows have one unique value."""
+    keys, values = entries
+    if not index.definition.unique:
+        return as_rows(keys, values)
+    distinct = as_rows(keys.copy(), values.copy())
+    if len(distinct) < len(keys):
+        seen = set()
+        for key in keys:
+            if key in seen:
+                _refuse_duplicate(index, key)
+            seen.add(key)
+    return distinct
 
 
-def _refuse_taken(
-    transaction: Transaction,
+def _unexpired(layout: Layout, rows: dict[bytes, bytes], now: int) -> dict[bytes, bytes]:
+    if layout.expiry is None or not rows:
+        return rows
+    expired = layout.expiry.expired(list(rows), list(rows.values()), now)
+    return dict(compress(rows.items(), (not is_gone for is_gone in expired)))
+
+
+def _claim(
+    view: WritableView,
+    table: TableLayout,
     index: IndexLayout,
     entries: Mapping[bytes, bytes],
-    replaced: dict[bytes, bytes],
+    replaced: Mapping[bytes, bytes],
+    now: int,
 ) -> None:
-    """Raise if a stored row has one of these unique values, and is not being `replaced`."""
-    if index.definition.unique:
-        for key, holder in _existing(transaction, entries).items():
-            if holder != entries[key] and key not in replaced:
-                _refuse_duplicate(index, key)
+    """Raise if a row holds one of these unique values, unless it is `replaced` or has expired."""
+    if not (found := existing(view, entries)):
+        return
+    taken = {
+        table.keys.prefix + holder: key
+        for key, holder in found.items()
+        if holder != entries[key] and key not in replaced
+    }
+    holders = existing(view, taken) if taken and table.expiry else {}
+    live = _unexpired(table, holders, now)
+    for holder, key in taken.items():
+        if holder in live or holder not in holders:
+            _refuse_duplicate(index, key)
+    if holders:
+        delete_rows(view, table, list(holders), list(holders.values()))
 
 
 def index_rows(
-    transaction: Transaction, index: IndexLayout, keys: list[bytes], records: list[Any]
+    view: WritableView, table: TableLayout, index: IndexLayout, rows: dict[bytes, bytes], now: int
 ) -> None:
     """Give stored rows their entries, which some of them may have already."""
-    entries = as_rows(*index.entries(keys, records))
-    if len(entries) < len(keys):
-        _refuse_clash(index, keys, records)
-    _refuse_taken(transaction, index, entries, {})
-    transaction.put_many(entries, index.owner)
+
+    def add(keys: list[bytes], values: list[bytes]) -> None:
+        records = table.indexed.decode_many(values)
+        entries = _without_clashes(index, index.entries(keys, values, records))
+        if index.definition.unique:
+            _claim(view, table, index, entries, {}, now)
+        view.put_many(entries, index.owner)
+
+    live = _unexpired(table, rows, now) if index.definition.unique else rows
+    add(list(live), list(live.values()))
+    for key in rows.keys() - live.keys():
+        try:
+            if view.get(key) is not None:  # A row that took its value may have deleted it.
+                add([key], [rows[key]])
+        except UniqueViolationError:
+            delete_rows(view, table, [key], [rows[key]])
 
 
-def put_rows(
-    transaction: Transaction, table: TableLayout, encoded: EncodedRows, *, overwrite: bool
+def _reindex(
+    view: WritableView, table: TableLayout, new: EncodedRows, old: dict[bytes, bytes], now: int
 ) -> None:
-    rows = encoded.rows
-    old = _existing(transaction, rows) if table.indexes or not overwrite else {}
-    if old and not overwrite:
-        key = table.keys.unpacker.unpack(next(iter(old)))
-        raise UniqueViolationError(f"{table.owner} already has a row with the key {brief(key)}")
-    old_records = table.indexed.decode_many(list(old.values()))
+    """Replace the entries of the `old` rows with those of the `new`."""
+    if new.indexed_for is table:
+        wanted = new.entries
+    else:
+        keys, values = list(new.rows), list(new.rows.values())
+        records = table.indexed.decode_many(values)
+        wanted = [index.entries(keys, values, records) for index in table.indexes.values()]
+    if old:
+        keys, values = list(old), list(old.values())
+        records = table.indexed.decode_many(values)
     # Every read comes first: one after a write would have to sort what has been written.
-    writes = [(rows, table.owner)]
+    writes = []
     stale: list[bytes] = []
-    for index, entries in zip(table.indexes.values(), encoded.entries(table), strict=True):
-        if len(entries) < len(rows):
-            _refuse_clash(index, rows, table.indexed.decode_many(list(rows.values())))
-        replaced = _owned_entries(transaction, index, old, old_records) if old else {}
+    for index, listed in zip(table.indexes.values(), wanted, strict=True):
+        entries = _without_clashes(index, listed)
+        replaced = owned_entries(view, index, keys, values, records) if old else {}
         if replaced:
             stale += replaced.keys() - set(entries)
             entries = {key: value for key, value in entries.items() if replaced.get(key) != value}
-        _refuse_taken(transaction, index, entries, replaced)
+        if index.definition.unique:
+            _claim(view, table, index, entries, replaced, now)
         writes.append((entries, index.owner))
     if stale:
-        transaction.delete_many(stale)
-    for pairs, owner in writes:
-        transaction.put_many(pairs, owner)
+        view.delete_many(stale)
+    for entries, owner in writes:
+        view.put_many(entries, owner)
 
 
-def unindex_rows(
-    transaction: Transaction,
-    table: TableLayout,
-    indexes: Collection[IndexLayout],
-    keys: list[bytes],
-    values: list[bytes],
+def put_rows(
+    view: WritableView, layout: Layout, new: EncodedRows, on_conflict: OnConflict, clock: Clock
 ) -> None:
-    """Delete the entries that these stored rows have in `indexes`."""
-    records = table.indexed.decode_many(values) if indexes else []
-    for index in indexes:
-        transaction.delete_many(_owned_entries(transaction, index, keys, records))
+    """`view` is `rows_of` the layout. If this raises, the caller undoes what it has written."""
+    complete = new.codec and new.codec.completion(layout)
+    if complete or layout.indexes or on_conflict != "replace":
+        old = existing(view, new.rows)
+        now = clock() if layout.expiry else 0
+        live = _unexpired(layout, old, now)
+        if live and on_conflict == "error":
+            refuse_key(layout, next(iter(live)), "already has a row with")
+        if live and on_conflict == "ignore":
+            new = EncodedRows({key: row for key, row in new.rows.items() if key not in live})
+            old = {key: row for key, row in old.items() if key not in live}
+        if complete:
+            new = EncodedRows({key: complete(row, live.get(key)) for key, row in new.rows.items()})
+        if layout.indexes:
+            assert isinstance(layout, TableLayout)
+            _reindex(view, layout, new, old, now)
+    view.put_many(new.rows, layout.owner)
+    if layout.definition.migrating:
+        note_changes(view, layout, new.rows)

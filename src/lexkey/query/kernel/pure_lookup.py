@@ -1,20 +1,20 @@
 """Reading one row by its key, in plain Python."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from lexkey.catalog.resolver import Resolver
+from lexkey.catalog.resolver import Resolver
+from lexkey.query.points import stored_values
+from lexkey.transactions.router import Router
 
 
 class Lookup:
     """Finds the rows of one keyspace or table, in the caller's transaction or snapshot if any."""
 
-    def __init__(self, resolver: "Resolver[Any, Any]") -> None:
+    def __init__(self, router: Router, resolver: Resolver) -> None:
+        self._router = router
         self._resolver = resolver
 
     def get(self, key: Any, default: Any = None) -> Any:
         """The value or record of a key, or `default`."""
-        resolver = self._resolver
-        resolver.for_read()
-        stored = resolver.router.get(resolver.keys.packer.pack(key))
-        return default if stored is None else resolver.current[1].decode(stored)
+        resolved, [stored] = stored_values(self._router, self._resolver, [key])
+        return default if stored is None else resolved.codec.decode(stored)

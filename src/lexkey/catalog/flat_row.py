@@ -1,0 +1,129 @@
+"""`FlatRow`: the named fields of a stored row, read without the user's classes."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from operator import attrgetter, itemgetter
+from typing import Any
+
+import msgspec
+
+from lexkey.keys.field import Field
+from lexkey.keys.key_layout import KeyLayout
+from lexkey.values.codec import Reader, value_codec
+from lexkey.values.description import Description, describe, type_text
+from lexkey.values.restoration import restore
+
+Columns = Callable[[list[bytes], list[bytes]], list[list[Any]]]
+"""Stored keys and values to a list of values for each of some fields."""
+
+
+def attribute_of(field: str) -> str:
+    """Where a decoded record keeps a field, whose name may hold any characters."""
+    is_plain = field.isidentifier() and not (field.startswith("__") and field.endswith("__"))
+    return field if is_plain else f"_field_{field.encode().hex()}"
+
+
+def values_getter(fields: Iterable[Field]) -> Callable[[Any], Any]:
+    """Takes these fields from a record: as a tuple, or as a bare value if there is one."""
+    return attrgetter(*(attribute_of(field.name) for field in fields))
+
+
+def value_name(key: Sequence[Field]) -> str:
+    """What a keyspace's value is called in a flat row, beside the fields of this key."""
+    name, taken = "value", {field.name for field in key}
+    while name in taken:
+        name += "_"
+    return name
+
+
+class FlatRow:
+    """A table's record, or a keyspace's key fields and then its value."""
+
+    value_name: str | None = None
+    """For a keyspace, the field that is its value."""
+    values: Reader
+    """Decodes a whole stored value."""
+
+    def __init__(
+        self,
+        owner: str,
+        keys: KeyLayout,
+        types: Mapping[str, Description],
+        defaults: Mapping[str, bytes],
+    ) -> None:
+        self.owner = owner
+        self.keys = keys
+        self.types = types
+        self.defaults = defaults
+        """The MessagePack of a field's value in the rows that lack it."""
+        self.annotations = {name: restore(description) for name, description in types.items()}
+        for description in types.values():
+            type_text(description)  # So that a damaged one fails now, and not in a later message.
+
+    def columns(self, names: Sequence[str]) -> Columns:
+        """Reads these fields, and decodes no more than it needs."""
+        raise NotImplementedError
+
+
+class FlatPair(FlatRow):
+    value_name: str
+
+    def __init__(self, owner: str, keys: KeyLayout, value: Description) -> None:
+        self.value_name = value_name(keys.fields)
+        types = {field.name: describe(field.annotation) for field in keys.fields}
+        super().__init__(owner, keys, types | {self.value_name: value}, {})
+        self.values = value_codec(owner, self.annotations[self.value_name], value)
+
+    def columns(self, names: Sequence[str]) -> Columns:
+        places = [list(self.types).index(name) for name in names]
+        value_place = len(self.keys.fields)
+        needs_keys = any(place != value_place for place in places)
+
+        def read(keys: list[bytes], values: list[bytes]) -> list[list[Any]]:
+            parts = self.keys.unpacker.unpack_many(keys) if needs_keys else []
+            return [
+                self.values.decode_many(values)
+                if place == value_place
+                else list(map(itemgetter(place), parts))
+                for place in places
+            ]
+
+        return read
+
+
+class FlatRecord(FlatRow):
+    def __init__(
+        self,
+        owner: str,
+        keys: KeyLayout,
+        types: Mapping[str, Description],
+        defaults: Mapping[str, bytes],
+    ) -> None:
+        super().__init__(owner, keys, types, defaults)
+        self.values = self.reader_of(types)
+
+    def struct_of(self, names: Iterable[str]) -> type[msgspec.Struct]:
+        """A record class with these fields, each under its `attribute_of`."""
+        specifications: list[Any] = []
+        for name in names:
+            annotation, field = self.annotations[name], msgspec.field(name=name)
+            if name in self.defaults:
+                default = partial(msgspec.msgpack.Decoder(annotation).decode, self.defaults[name])
+                default()  # So that a damaged default fails now.
+                field = msgspec.field(name=name, default_factory=default)
+            specifications.append((attribute_of(name), annotation, field))
+        return msgspec.defstruct("Record", specifications, kw_only=True, gc=False)
+
+    def reader_of(self, names: Iterable[str]) -> Reader:
+        """Decodes rows to instances of `struct_of` these fields."""
+        return Reader(self.owner, msgspec.msgpack.Decoder(self.struct_of(names)).decode)
+
+    def columns(self, names: Sequence[str]) -> Columns:
+        reader = self.reader_of(dict.fromkeys(names))
+        getters = [attrgetter(attribute_of(name)) for name in names]
+
+        def read(keys: list[bytes], values: list[bytes]) -> list[list[Any]]:
+            records = reader.decode_many(values)
+            return [list(map(getter, records)) for getter in getters]
+
+        return read

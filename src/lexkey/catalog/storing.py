@@ -1,0 +1,101 @@
+"""Reads and writes the catalog: the store's format marker, and the definition of each name."""
+
+import msgspec
+
+from lexkey.backends.contract import View, walk
+from lexkey.catalog.definitions import (
+    StoredDefinition,
+    StoredTable,
+    damaged_definition,
+    encode_definition,
+    required_features,
+)
+from lexkey.catalog.layouts import Layout, layout_of
+from lexkey.catalog.names import (
+    DEFINITION_PREFIX,
+    MARKER_KEY,
+    check_name,
+    definition_key,
+    starting_with,
+)
+from lexkey.errors import CorruptionError, SchemaError, StoreError, UnknownNameError, brief
+from lexkey.transactions.transaction import Transaction
+from lexkey.values.codec import CODEC_ERRORS
+from lexkey.values.record_class import MAX_RECORD_FIELDS
+
+FORMAT = 2
+"""The highest that this release reads."""
+
+
+class _Marker(msgspec.Struct):
+    format: int
+
+
+def check_format(marker: bytes | None) -> int:
+    """The format that a marker names, or 0 without one. Raises if this release cannot read it."""
+    if marker is None:
+        return 0
+    try:
+        found = msgspec.json.decode(marker, type=_Marker).format
+    except CODEC_ERRORS as error:
+        raise CorruptionError(f"the store's format marker is damaged: {error}") from error
+    if found > FORMAT:
+        raise StoreError(
+            f"the store has format {found}, and this release of lexkey reads up to {FORMAT}; "
+            "upgrade lexkey"
+        )
+    if found < 1:
+        raise CorruptionError(f"the store's format marker is damaged: no format {found} exists")
+    return found
+
+
+def stored_definitions(view: View) -> dict[str, bytes]:
+    """Each name with its undecoded definition, in order. A store without the marker has none."""
+    if view.get(MARKER_KEY) is None:
+        return {}
+    found = {}
+    for keys, values in walk(view, *starting_with(DEFINITION_PREFIX)):
+        for key, value in zip(keys, values, strict=True):
+            name = key[len(DEFINITION_PREFIX) :].decode(errors="surrogateescape")
+            try:
+                found[check_name(name)] = value
+            except SchemaError as error:
+                raise damaged_definition(name, error) from error
+    return found
+
+
+def find_layout(view: View, name: str) -> Layout | None:
+    """What `name`, which must be valid, is in this view."""
+    marker, stored = view.get_many([MARKER_KEY, definition_key(name)])
+    return None if marker is None or stored is None else layout_of(name, stored)
+
+
+def all_layouts(view: View) -> dict[str, Layout]:
+    return {name: layout_of(name, stored) for name, stored in stored_definitions(view).items()}
+
+
+def unknown_name(name: object) -> UnknownNameError:
+    return UnknownNameError(f"there is no keyspace or table called {brief(name)}")
+
+
+def save_definition(transaction: Transaction, name: str, definition: StoredDefinition) -> Layout:
+    """Write a definition, and raise the marker to the lowest format that can express it."""
+    # Each class is within the limit, but a table has the fields of every class that it has had.
+    if isinstance(definition, StoredTable) and len(definition.fields) > MAX_RECORD_FIELDS:
+        raise SchemaError(
+            f"a record has at most {MAX_RECORD_FIELDS} fields, and table {name!r} would have "
+            f"{len(definition.fields)}; drop_field removes a field, and deletes its values"
+        )
+    stored = encode_definition(definition)
+    rows = {definition_key(name): stored}
+    found = check_format(transaction.get(MARKER_KEY))
+    if not found and transaction.read(b"", None, False, 1, False)[0]:
+        raise SchemaError(
+            f"cannot create {name!r}: the store holds keys but no catalog, so it is either "
+            "another library's, which keyspace(None, key=...) opens, or an unfinished copy"
+        )
+    if found < (needed := 2 if required_features(definition) else 1):
+        rows[MARKER_KEY] = msgspec.json.encode(_Marker(needed))
+    transaction.exclusive = True
+    transaction.put_many(rows, "the catalog")
+    return layout_of(name, stored)

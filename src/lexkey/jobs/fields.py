@@ -1,0 +1,73 @@
+"""Removes a field: from the catalog at once, and then from every row."""
+
+from msgspec.structs import replace
+
+from lexkey.catalog.layouts import TableLayout
+from lexkey.catalog.records import Records, split_fields
+from lexkey.catalog.resolver import Resolver
+from lexkey.catalog.storing import save_definition
+from lexkey.errors import SchemaError, UnknownNameError, brief
+from lexkey.jobs.progress import next_rows, progress_key
+from lexkey.jobs.steps import run_steps
+from lexkey.query.rows import rows_of
+from lexkey.transactions.router import Router
+from lexkey.transactions.transaction import Transaction
+from lexkey.values.codec import Reader, pack_message
+
+_JOB = "fields"
+
+
+def _check_unused(table: TableLayout, name: str) -> None:
+    if any(field.name == name for field in table.keys.fields):
+        raise SchemaError(f"cannot drop the field {name!r}: it is a key of {table.owner}")
+    for index in table.indexes.values():
+        if name in index.fields_read:
+            raise SchemaError(f"cannot drop the field {name!r}: it is a key of {index.owner}")
+    if table.definition.expiry and table.definition.expiry.field == name:
+        raise SchemaError(
+            f"cannot drop the field {name!r}: the rows of {table.owner} expire by it; "
+            "call set_expiry(None) first"
+        )
+
+
+def drop_field(router: Router, resolver: Resolver, name: str) -> None:
+    def start(transaction: Transaction) -> None:
+        table, records = resolver.table(transaction), resolver.latest.codec
+        assert isinstance(records, Records)
+        if name in table.definition.dropping:
+            return
+        if not isinstance(name, str) or name not in table.fields:
+            raise UnknownNameError(f"{table.owner} has no field called {brief(name)}")
+        records.check_droppable(name)
+        _check_unused(table, name)
+        fields = tuple(field for field in table.definition.fields if field.name != name)
+        dropping = (*table.definition.dropping, name)
+        save_definition(
+            transaction, table.name, replace(table.definition, fields=fields, dropping=dropping)
+        )
+        transaction.delete_many([progress_key(table, _JOB)])
+
+    router.write(start)
+    finish_dropping_fields(router, resolver)
+
+
+def finish_dropping_fields(router: Router, resolver: Resolver) -> None:
+    def step(transaction: Transaction, _: bool, count: int) -> bool | None:
+        table = resolver.table(transaction)
+        dropping = set(table.definition.dropping)
+        if not dropping:
+            return None
+        keys, values, more = next_rows(transaction, table, _JOB, count)
+        rows = zip(keys, Reader(table.owner, split_fields).decode_many(values), strict=True)
+        stripped = {
+            key: pack_message({name: raw for name, raw in fields.items() if name not in dropping})
+            for key, fields in rows
+            if not dropping.isdisjoint(fields)
+        }
+        rows_of(transaction, table).put_many(stripped, table.owner)
+        if more:
+            return True
+        save_definition(transaction, table.name, replace(table.definition, dropping=()))
+        return None
+
+    run_steps(router, step, True)
