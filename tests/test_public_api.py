@@ -10,6 +10,7 @@ from pathlib import Path
 import lexkey
 import lexkey.backends
 import lexkey.testing
+from lexkey.encoding.kernel import pure_wire
 
 PINNED = Path(__file__).with_name("public_api.txt")
 # Other calls return these, so how they are made is private.
@@ -56,6 +57,7 @@ def api_lines():
     for module in (lexkey, lexkey.backends, lexkey.testing):
         for name in sorted(module.__all__):
             path, value = f"{module.__name__}.{name}", getattr(module, name)
+            value = getattr(pure_wire, name, value)  # Compiled code shows less of its signatures.
             if inspect.isclass(value) and value.__module__.startswith("lexkey"):
                 yield from class_lines(path, value)
             else:

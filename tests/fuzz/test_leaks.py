@@ -58,6 +58,7 @@ def test_keys():
         calls += [(packer.pack, rows[1]), (packer.pack_many, rows)]
         calls += [(unpacker.unpack, keys[1]), (unpacker.unpack_many, keys)]
         calls.append((unpacker.follow, keys, keys, PREFIX))
+        calls.append((unpacker.ends_of, keys, 1))
     assert_no_leak(calls, 1_000_000)
 
 
@@ -94,3 +95,14 @@ def test_the_measure_sees_a_leak(leak):
     kept = []
     with pytest.raises(AssertionError):
         assert_no_leak([(lambda row: kept.append(leak(row)), [])], 1000)
+
+
+def test_the_wire_format():
+    wire = require("lexkey.encoding.kernel.fast_wire")
+    given = {"i64": 2**40, "u64": 2**63, "f32": 0.5, "string": "é", "composite": [b"ab", b"cd"]}
+    calls = []
+    for name, value in given.items():
+        encode, write = getattr(wire, f"encode_{name}"), getattr(wire.Encoder, f"write_{name}")
+        calls += [(encode, value), (refused, encode, object())]
+        calls.append((lambda write, value: write(wire.Encoder(), value).freeze(), write, value))
+    assert_no_leak(calls, 30_000)

@@ -16,28 +16,32 @@ from lexkey.encoding.bounds import (
     prefix_scan_bounds,
     prefix_successor,
 )
-from lexkey.encoding.composite import encode_composite, encode_first, encode_last
-from lexkey.encoding.encoder import Encoder
-from lexkey.encoding.key import LexKey
-from lexkey.encoding.scalars import (
-    END_MARKER,
-    SEPARATOR,
+from lexkey.encoding.kernel import (
+    Encoder,
     encode_bool,
     encode_bytes,
-    encode_end_marker,
+    encode_composite,
     encode_f32,
     encode_f64,
+    encode_first,
     encode_i8,
     encode_i16,
     encode_i32,
     encode_i64,
-    encode_nil,
+    encode_last,
     encode_string,
     encode_time_unix_nanos,
     encode_u8,
     encode_u16,
     encode_u32,
     encode_u64,
+)
+from lexkey.encoding.key import LexKey
+from lexkey.encoding.scalars import (
+    END_MARKER,
+    SEPARATOR,
+    encode_end_marker,
+    encode_nil,
     encode_uuid,
 )
 

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import Any
 from uuid import UUID
 
-from lexkey import encoding
+from lexkey.encoding import scalars
 from lexkey.keys import annotations, bodies, decimals, times
 
 
@@ -75,7 +75,7 @@ def _number(name: str, cell_type: str, label: str = "") -> Kind:
     return Kind(
         label or name.upper(),
         getattr(annotations, name.upper()),
-        getattr(encoding, f"encode_{name}"),
+        getattr(scalars, f"encode_{name}"),
         read,
         opcode,
         width=int(name[1:]) // 8,
@@ -100,7 +100,7 @@ KINDS = {
     "i64": _number("i64", "q", "int"),
     "f32": _number("f32", "f"),
     "f64": _number("f64", "d", "float"),
-    "bool": Kind("bool", bool, encoding.encode_bool, bodies.read_bool, Opcode.BOOL, width=1),
+    "bool": Kind("bool", bool, scalars.encode_bool, bodies.read_bool, Opcode.BOOL, width=1),
     "uuid": Kind(
         "UUID",
         UUID,
@@ -141,10 +141,10 @@ KINDS = {
         cell_type="i",
     ),
     "str": Kind(
-        "str", str, encoding.encode_string, bytes.decode, Opcode.TEXT, Framing.TEXT, cell=str.encode
+        "str", str, scalars.encode_string, bytes.decode, Opcode.TEXT, Framing.TEXT, cell=str.encode
     ),
-    "bytes": Kind("bytes", bytes, encoding.encode_bytes, bytes, Opcode.BYTES, Framing.RAW),
-    "fixed": Kind("bytes", bytes, encoding.encode_bytes, bytes, Opcode.BYTES),
+    "bytes": Kind("bytes", bytes, scalars.encode_bytes, bytes, Opcode.BYTES, Framing.RAW),
+    "fixed": Kind("bytes", bytes, scalars.encode_bytes, bytes, Opcode.BYTES),
     "decimal": Kind(
         "Decimal",
         Decimal,

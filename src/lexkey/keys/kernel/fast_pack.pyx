@@ -10,15 +10,13 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes
 from cpython.dict cimport PyDict_GetItemWithError
 from cpython.exc cimport PyErr_Clear
 from cpython.float cimport PyFloat_AS_DOUBLE
-from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE
-from libc.float cimport FLT_MAX
-from libc.math cimport fabs
-from libc.stdint cimport INT64_MAX, int64_t, uint32_t, uint64_t
+from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.string cimport memchr, memcpy
 
+from lexkey.encoding.kernel.numbers cimport count_bits, float_bits, int_bits, store_bits
 from lexkey.keys.kernel.plan cimport (
     BOOL, BYTES, DATE, DATETIME, FLOAT, NAIVE, NANOS, SIGNED, TEXT, TIMEDELTA, UNSIGNED, UUID,
     Slot, day_number, member_tables, plan_slots,
@@ -86,45 +84,26 @@ cdef inline int append(Buffer* buffer, bytes data) except -1:
 # Each write_* returns whether it took the value; if not, the caller discards what was written.
 
 cdef inline bint write_bits(Buffer* buffer, const Slot* slot, uint64_t bits) except -1:
-    cdef unsigned char* out = extend(buffer, slot.width)
-    cdef Py_ssize_t i
-    if slot.width == 8:  # A constant count, so that the compiler emits one store.
-        for i in range(8):
-            out[i] = <unsigned char>(bits >> (56 - 8 * i))
-    else:
-        for i in range(slot.width):
-            out[i] = <unsigned char>(bits >> (8 * (slot.width - 1 - i)))
+    store_bits(extend(buffer, slot.width), bits, slot.width)
     return True
 
 
-cdef inline bint write_integer(Buffer* buffer, const Slot* slot, int64_t number) except -1:
-    cdef uint64_t bits = <uint64_t>number
-    if slot.opcode != UNSIGNED:
-        bits += <uint64_t>1 << (8 * slot.width - 1)
-    elif number < 0:
-        return False
-    if slot.width < 8 and bits >> (8 * slot.width):
-        return False
-    return write_bits(buffer, slot, bits)
+cdef inline bint write_count(Buffer* buffer, const Slot* slot, int64_t count) except -1:
+    cdef uint64_t bits
+    return count_bits(count, slot.width, True, &bits) and write_bits(buffer, slot, bits)
+
+
+cdef inline bint write_int(Buffer* buffer, const Slot* slot, object value) except -1:
+    cdef uint64_t bits
+    cdef bint is_signed = slot.opcode != UNSIGNED
+    return int_bits(value, slot.width, is_signed, &bits) and write_bits(buffer, slot, bits)
 
 
 cdef inline bint write_float(Buffer* buffer, const Slot* slot, double number) except -1:
-    cdef uint64_t bits, sign = <uint64_t>1 << (8 * slot.width - 1)
-    cdef uint32_t narrow_bits
-    cdef float narrow
-    if number != number:
-        return False
-    if slot.width == 4:
-        if fabs(number) > FLT_MAX:
-            return False
-        narrow = <float>number
-        memcpy(&narrow_bits, &narrow, 4)
-        bits = narrow_bits
-    else:
-        memcpy(&bits, &number, 8)
-    if slot.one_zero and bits == sign:
-        bits = 0
-    return write_bits(buffer, slot, ~bits if bits & sign else bits ^ sign)
+    cdef uint64_t bits
+    if slot.one_zero and (number if slot.width == 8 else <float>number) == 0:
+        number = 0.0
+    return float_bits(number, slot.width, &bits) and write_bits(buffer, slot, bits)
 
 
 cdef inline bint write_span(
@@ -133,7 +112,7 @@ cdef inline bint write_span(
     cdef int64_t limit = INT64_MAX // 1_000_000_000 - 2
     if not -limit <= seconds <= limit:
         return False
-    return write_integer(buffer, slot, seconds * 1_000_000_000 + microseconds * 1000)
+    return write_count(buffer, slot, seconds * 1_000_000_000 + microseconds * 1000)
 
 
 cdef inline int64_t whole_seconds(object span) noexcept:
@@ -151,7 +130,7 @@ cdef inline int64_t wall_seconds(object moment) noexcept:
 
 
 cdef inline bint write_naive(Buffer* buffer, const Slot* slot, object moment) except -1:
-    return borrowed_tzinfo(moment) == <void*>None and write_integer(
+    return borrowed_tzinfo(moment) == <void*>None and write_count(
         buffer, slot, wall_seconds(moment) * 1_000_000 + dt.datetime_microsecond(moment)
     )
 
@@ -205,14 +184,6 @@ cdef inline bint write_text(Buffer* buffer, const Slot* slot, object text) excep
     return write_content(buffer, slot, content, size)
 
 
-cdef inline bint write_int(Buffer* buffer, const Slot* slot, object value) except -1:
-    cdef int overflow
-    cdef int64_t number = PyLong_AsLongLongAndOverflow(value, &overflow)
-    if overflow > 0 and slot.opcode == UNSIGNED and slot.width == 8 and not value >> 64:
-        return write_bits(buffer, slot, <uint64_t>value)
-    return not overflow and write_integer(buffer, slot, number)
-
-
 cdef inline bint is_member(object value) noexcept:
     return PyObject_TypeCheck(value, <PyTypeObject*>enum_type)
 
@@ -263,7 +234,7 @@ cdef inline bint write_body(Buffer* buffer, const Slot* slot, object value) exce
             buffer, slot, whole_seconds(value), dt.timedelta_microseconds(value)
         )
     if slot.opcode == DATE:
-        return dt.PyDate_CheckExact(value) and write_integer(
+        return dt.PyDate_CheckExact(value) and write_count(
             buffer, slot, day_number(dt.date_year(value), dt.date_month(value), dt.date_day(value))
         )
     if slot.opcode == BOOL:

@@ -1,0 +1,41 @@
+"""The plain Python of everything that `fast_wire` compiles."""
+
+from lexkey.encoding.composite import encode_composite, encode_first, encode_last
+from lexkey.encoding.encoder import Encoder
+from lexkey.encoding.scalars import (
+    encode_bool,
+    encode_bytes,
+    encode_f32,
+    encode_f64,
+    encode_i8,
+    encode_i16,
+    encode_i32,
+    encode_i64,
+    encode_string,
+    encode_time_unix_nanos,
+    encode_u8,
+    encode_u16,
+    encode_u32,
+    encode_u64,
+)
+
+__all__ = [
+    "Encoder",
+    "encode_bool",
+    "encode_bytes",
+    "encode_composite",
+    "encode_f32",
+    "encode_f64",
+    "encode_first",
+    "encode_i8",
+    "encode_i16",
+    "encode_i32",
+    "encode_i64",
+    "encode_last",
+    "encode_string",
+    "encode_time_unix_nanos",
+    "encode_u8",
+    "encode_u16",
+    "encode_u32",
+    "encode_u64",
+]
