@@ -20,3 +20,5 @@ def check(data):
         assert isinstance(values, DecodeError) or packer.pack(values) == key
     agreed(pure.unpack_many, fast.unpack_many, keys)
     agreed(pure.follow, fast.follow, keys, keys[::-1], b"table\0")
+    for count in range(len(fields) + 1):
+        agreed(pure.ends_of, fast.ends_of, keys, count)

@@ -5,6 +5,7 @@ An input is a byte for each field, and then rows, with `GAP` before each row.
 
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from itertools import product
 from uuid import UUID
 
@@ -15,6 +16,7 @@ GAP = b"\xc1\xf5"  # Neither is UTF-8, and the first is not MessagePack.
 PREFIX = b"k\0"
 fenced = bytes
 """Copies a row before a kernel reads it. The harness puts a stricter one here."""
+_MEMBERS = {"i64": (-1, 100), "str": ("", "a\1é€\U0001f600")}
 
 
 def _shapes():
@@ -23,6 +25,8 @@ def _shapes():
         with suppress(SchemaError):
             Field("", *shape)
             yield shape
+            if kind in _MEMBERS:
+                yield *shape, False, _MEMBERS[kind]
 
 
 SHAPES = list(_shapes())
@@ -31,6 +35,8 @@ _SAMPLES = {
     "bool": True,
     "uuid": UUID(int=2**127 + 0xAB),
     "datetime": datetime(1969, 7, 20, 20, 17, 40, 1, tzinfo=UTC),
+    "naive": datetime(1969, 7, 20, 20, 17, 40, 1),
+    "decimal": Decimal("-1.25E-12"),
     "timedelta": timedelta(-1, 2, 3),
     "date": date(2024, 2, 29),
     "str": "a\1é€\U0001f600",

@@ -2,9 +2,11 @@
 
 import math
 import os
+import pickle
 import subprocess
 import sys
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from typing import Annotated, Optional
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -12,6 +14,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 import pytest
+from msgspec import Meta
+from support.fields import EVERY_FIELD
 
 import lexkey
 from lexkey import (
@@ -25,7 +29,9 @@ from lexkey import (
     Escaped,
     Fixed,
     KeySchema,
+    NaiveDatetime,
     SchemaError,
+    UnixNanos,
     encode_i64,
 )
 
@@ -50,6 +56,14 @@ def one(annotation):
         (Desc[U8 | None], None, "ff"),
         (Desc[U8 | None], 1, "fefe"),
         (Desc[str], "a\0", "9efefeff"),
+        (NaiveDatetime, datetime(1970, 1, 1, 0, 0, 1), "80000000000f4240"),
+        (UnixNanos, 1, "8000000000000001"),
+        (Decimal, Decimal(0), "80"),
+        (Decimal, Decimal("12.5"), "c1334711"),
+        (Decimal, Decimal("-12.5"), "3eccb8ee"),
+        (Decimal, Decimal("0.05"), "bf9711"),
+        (Decimal, Decimal("1.2E+50"), "c2723411"),
+        (Desc[Decimal], Decimal("1.5"), "3edc8eff"),
     ],
 )
 def test_bytes_worked_out_from_the_format(annotation, value, expected):
@@ -72,6 +86,15 @@ def test_bytes_worked_out_from_the_format(annotation, value, expected):
         (bytes, bytearray(b"a"), b"a"),
         (datetime, pd.Timestamp(1000, tz="UTC"), datetime(1970, 1, 1, 0, 0, 0, 1, UTC)),
         (timedelta, pd.Timedelta(1000), timedelta(microseconds=1)),
+        (NaiveDatetime, pd.Timestamp(1000), datetime(1970, 1, 1, 0, 0, 0, 1)),
+        (NaiveDatetime, np.datetime64(1000, "ns"), datetime(1970, 1, 1, 0, 0, 0, 1)),
+        (UnixNanos, pd.Timestamp(-1, tz="Asia/Tokyo"), -1),
+        (UnixNanos, pd.Timestamp(2**63 - 1, tz="UTC"), 2**63 - 1),
+        (UnixNanos, pd.Timestamp(1383458400 * 10**9 + 1, tz=NEW_YORK), 1383458400 * 10**9 + 1),
+        (UnixNanos, datetime(2013, 11, 3, 1, tzinfo=NEW_YORK, fold=1), 1383458400 * 10**9),
+        (UnixNanos, np.int64(5), 5),
+        (Decimal, 100, Decimal(100)),
+        (Decimal, Decimal("1.500"), Decimal("1.5")),
         # The hour that happens twice.
         (
             datetime,
@@ -124,12 +147,27 @@ def test_conversions(annotation, value, read_back):
         (timedelta, pd.Timedelta(-1), "microsecond"),
         (timedelta, timedelta.max, "timedelta"),
         (date, datetime(2020, 1, 1, tzinfo=UTC), "datetime"),
+        (Annotated[datetime, Meta(tz=False)], datetime(2020, 1, 1), "NaiveDatetime"),
+        (NaiveDatetime, datetime(2020, 1, 1, tzinfo=UTC), "without a time zone"),
+        (NaiveDatetime, pd.Timestamp(1), "UnixNanos"),
+        (NaiveDatetime, pd.NaT, "NaT"),
+        (NaiveDatetime, pd.Timestamp(np.datetime64("20000-01-01", "s")), "years"),
+        (UnixNanos, pd.Timestamp(np.datetime64("20000-01-01", "s"), tz="UTC"), "2262"),
+        (UnixNanos, datetime(2020, 1, 1), "with a time zone"),
+        (UnixNanos, datetime(2263, 1, 1, tzinfo=UTC), "2262"),
+        (UnixNanos, 2**63, str(2**63)),
+        (UnixNanos, 1.0, "float"),
+        (Decimal, 0.5, "float"),
+        (Decimal, True, "bool"),
+        (Decimal, Decimal("sNaN"), "finite"),
+        (Decimal, Decimal("Infinity"), "finite"),
     ],
 )
 def test_a_misfit_is_refused_with_the_field_and_the_cause(annotation, value, told):
     with pytest.raises(EncodeError, match=told) as raised:
         one(annotation).pack((value,))
     assert "the_field" in str(raised.value)
+    assert raised.value.field == "the_field"
 
 
 @pytest.mark.parametrize(
@@ -152,6 +190,10 @@ def test_a_misfit_is_refused_with_the_field_and_the_cause(annotation, value, tol
         (datetime, encode_i64(1)),
         (timedelta, encode_i64(-1)),
         (date, b"\xff" * 4),
+        (NaiveDatetime, b"\xff" * 8),
+        # Nothing, no end mark, a trailing zero, a leading zero, and an exponent of 01 and of -0.
+        *((Decimal, bytes.fromhex(text)) for text in ["", "c123", "c12321", "c12231"]),
+        *((Decimal, bytes.fromhex(text)) for text in ["c22331", "bfb311"]),
     ],
 )
 def test_malformed_keys_are_refused(annotation, data):
@@ -204,6 +246,28 @@ def test_other_types_are_not_field_types(annotation):
 def test_a_schema_is_a_mapping_of_names(fields):
     with pytest.raises(SchemaError):
         KeySchema(fields)
+
+
+def test_every_schema_can_be_pickled_under_its_public_name():
+    for field in EVERY_FIELD:
+        schema, keys = one(field.annotation), [(value,) for value in field.edges]
+        pickled = pickle.dumps(schema)
+        assert b"lexkey.keys" not in pickled
+        loaded = pickle.loads(pickled)
+        assert loaded == schema
+        assert loaded.unpack_many(loaded.pack_many(keys)) == schema.unpack_many(
+            schema.pack_many(keys)
+        )
+
+
+def test_a_pickle_of_the_first_release_loads():
+    pickled = (
+        b"clexkey.schema.key_schema\nKeySchema\n((dVthe_field\nc_operator\ngetitem\n(ctyping\n"
+        b"Annotated\n(c__builtin__\nunicode\nclexkey.schema.annotations\nFlag\n(VDesc\ntRttRstR."
+    )
+    code = f"import pickle; print(pickle.loads({pickled}))"
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert printed.strip() == repr(one(Desc[str]))
 
 
 def test_the_pure_twin_can_be_forced():

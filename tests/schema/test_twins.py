@@ -3,7 +3,7 @@
 import math
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from enum import IntEnum, StrEnum
+from enum import Enum, IntEnum, IntFlag, StrEnum
 from uuid import UUID
 
 import numpy as np
@@ -11,22 +11,22 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.fields import EVERY_FIELD as FIELDS
 from support.fields import (
-    FIELDS,
     KINDS,
     declared,
     in_stored_order,
     keys_of,
     placements,
     ranks,
-    schemas,
     stored,
 )
+from support.fields import every_schema as schemas
 from support.stores import require
 from support.wire import wire_key
 
 from lexkey import DecodeError, EncodeError
-from lexkey.keys.field import parse_field
+from lexkey.keys.field import enumerations_of, parse_field
 
 STRANGERS = [
     *(value for kind in KINDS.values() for value in kind.edges),
@@ -37,6 +37,11 @@ STRANGERS = [
     *(IntEnum("Level", "LOW").LOW, StrEnum("Colour", "RED").RED),
     *(datetime(2020, 1, 1), datetime.max.replace(tzinfo=UTC), timedelta.min, date(2020, 1, 1)),
     *(pd.Timestamp(1, tz="UTC"), pd.Timestamp(1000, tz="UTC"), pd.Timedelta(1), pd.NaT, pd.NA),
+    *Enum("Other", {"RED": "red", "ZERO": 0, "HALF": 0.5, "TRUE": True}),
+    *(IntFlag("Bits", "A B")(3), pd.Timestamp(1), pd.Timestamp(1000), np.datetime64(1, "ns")),
+    *(pd.Timestamp(np.datetime64("20000-01-01", "s"), tz=zone) for zone in (None, "UTC")),
+    *(pd.Timedelta(np.timedelta64(10**15, "s")), datetime(2020, 1, 1, fold=1)),
+    *map(Decimal, ["NaN", "sNaN", "-Infinity", "-0E+5", "1.50", "1" * 1001]),
 ]
 prefixes = st.sampled_from([b"", b"name\x00"])
 schemas_with_keys = schemas.flatmap(
@@ -47,10 +52,11 @@ schemas_with_keys = schemas.flatmap(
 def twins(schema, prefix=b""):
     """A (packer, unpacker) of each kind."""
     fields = [parse_field(*item) for item in declared(schema).items()]
+    enumerations = enumerations_of(fields, declared(schema))
     return [
         (
-            require(f"lexkey.keys.kernel.{twin}_pack").Packer(fields, prefix=prefix),
-            require(f"lexkey.keys.kernel.{twin}_unpack").Unpacker(fields, prefix=prefix),
+            require(f"lexkey.keys.kernel.{twin}_pack").Packer(fields, prefix, enumerations),
+            require(f"lexkey.keys.kernel.{twin}_unpack").Unpacker(fields, prefix, enumerations),
         )
         for twin in ("pure", "fast")
     ]
@@ -123,3 +129,30 @@ def test_long_parts(size):
     for field in (field for field in FIELDS if field.kind in ("str", "bytes")):
         value = "\x01" * size if field.kind == "str" else b"\x00" * size
         assert_documented((FIELDS[0], field), [(1, value)], b"name\x00")
+
+
+@given(schemas_with_keys, prefixes, st.sampled_from([b"", b"\x00", b"\x00tail"]))
+def test_the_end_of_the_leading_fields_is_found(case, prefix, tail):
+    schema, keys = case
+    tail = b"" if schema[-1].last_only else tail
+    packed = [prefix + wire_key(schema, key) + tail for key in keys]
+    for count in range(len(schema) + 1):
+        ends = [len(prefix + wire_key(schema[:count], key[:count])) for key in keys]
+        for _, unpacker in twins(schema, prefix):
+            assert [unpacker.end_of(key, count) for key in packed] == ends
+            assert unpacker.ends_of(packed, count) == ends
+
+
+def test_a_refusal_gives_its_field_and_row():
+    keys = [(1, 1), (2, 2), (3, "three")]
+    for packer, _ in twins((FIELDS[0], FIELDS[0])):
+        with pytest.raises(EncodeError) as alone:
+            packer.pack(keys[2])
+        with pytest.raises(EncodeError) as many:
+            packer.pack_many(iter(keys))
+        with pytest.raises(EncodeError) as rows:
+            packer.pack_rows([(key, b"") for key in keys[1:]], bytes, True)
+        with pytest.raises(EncodeError) as short:
+            packer.pack_many([(1, 1), (2,)])
+        found = [(each.value.field, each.value.row) for each in (alone, many, rows, short)]
+        assert found == [("f1", None), ("f1", 2), ("f1", 1), (None, 1)]

@@ -5,7 +5,9 @@ import math
 import struct
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, timezone
-from typing import Annotated
+from decimal import Decimal
+from enum import Enum
+from typing import Annotated, Literal
 from uuid import UUID
 
 from hypothesis import strategies as st
@@ -26,6 +28,41 @@ class Kind:
     annotation: object
     edges: list
     values: st.SearchStrategy
+    part: str | None = None
+    """The kind whose bytes this one has, if it is another's."""
+
+
+class Colour(Enum):
+    """Neither the order of the members nor that of their names is the order of the values."""
+
+    RED = "red"
+    WHITE = ""
+    REDDISH = "red\x01"
+    ECRU = "écru"
+    BLUE = "blue"
+
+
+class Level(Enum):
+    HIGH = 2**63 - 1
+    OFF = 0
+    LOW = -(2**63)
+    MIDDLE = 256
+
+
+def _listed(annotation, members, part):
+    return Kind(annotation, list(members), st.sampled_from(list(members)), part)
+
+
+def _shortest(number):
+    """Without trailing zeros, but a whole number of up to 40 digits is written out."""
+    if not number:
+        return Decimal(0)
+    sign, digits, exponent = number.as_tuple()
+    while digits[-1] == 0:
+        digits, exponent = digits[:-1], exponent + 1
+    if exponent > 0 and len(digits) + exponent <= 40:
+        digits, exponent = digits + (0,) * exponent, 0
+    return Decimal((sign, digits, exponent))
 
 
 def _integers(annotation, bits, signed):
@@ -47,6 +84,14 @@ _SPAN_EDGES = [-LONGEST_SPAN, -MICROSECOND, timedelta(0), MICROSECOND, timedelta
 # Prefixes of each other, and the bytes that separate, escape, terminate and end.
 _TEXT_EDGES = ["", "\0", "\x01", "\x02", "a", "a\0", "a\0b", "a\x01", "a\x01\x01", "a\x02", "ab"]
 _BYTES_EDGES = [b"\xfe", b"\xff", b"\xff\x00", b"\xff\xff", b"a\xff", b"a\xfe"]
+_MAGNITUDES = ["1E-999999999999999999", "1E-10", "9.9E-10", "1E-9", "0.1", "1", "1.2", "1.20001"]
+_MAGNITUDES += ["100", "9" * 40, "1" + "0" * 38 + "1", "1E+40", "9.9E+999999999999999999"]
+_DECIMALS = st.builds(
+    lambda *parts: Decimal(parts),
+    st.integers(0, 1),
+    st.lists(st.integers(0, 9), min_size=1, max_size=45),
+    st.integers(-50, 12) | st.integers(-(10**17), 10**17),
+)
 
 KINDS = {
     "int": _integers(int, 64, signed=True),
@@ -88,6 +133,24 @@ KINDS = {
         st.binary(min_size=2, max_size=2),
     ),
 }
+FIRST_KINDS = tuple(KINDS)
+KINDS |= {
+    "Decimal": Kind(
+        Decimal,
+        [Decimal(0), *(Decimal(sign + each) for each in _MAGNITUDES for sign in "+-")],
+        _DECIMALS,
+    ),
+    "NaiveDatetime": Kind(
+        lexkey.NaiveDatetime,
+        [datetime.min, datetime(1970, 1, 1) - MICROSECOND, datetime(1970, 1, 1), datetime.max],
+        st.datetimes().map(lambda moment: moment.replace(fold=0)),
+    ),
+    "UnixNanos": _integers(lexkey.UnixNanos, 64, signed=True),
+    "Colour": _listed(Colour, Colour, "str"),
+    "Level": _listed(Level, Level, "int"),
+    "Words": _listed(Literal["b", "a", "ab", ""], ["b", "a", "ab", ""], "str"),
+    "Numbers": _listed(Literal[3, -1, 0], [3, -1, 0], "int"),
+}
 
 
 @dataclass(frozen=True)
@@ -112,6 +175,10 @@ class Field:
         return Desc[annotation] if self.descending else annotation
 
     @property
+    def part(self):
+        return KINDS[self.kind].part or self.kind
+
+    @property
     def last_only(self):
         return self.kind == "bytes" and not (self.escaped or self.descending)
 
@@ -132,31 +199,41 @@ class Field:
         """What reads back when `value` is written."""
         if value is not None and self.kind == "F32":
             return struct.unpack("f", struct.pack("f", value))[0]
-        return value.astimezone(UTC) if isinstance(value, datetime) else value
+        if isinstance(value, Decimal):
+            return _shortest(value)
+        return value.astimezone(UTC) if getattr(value, "tzinfo", None) else value
 
     def rank(self, value):
         """Sorts as the values do, whatever the direction: None first, and -0.0 below 0.0."""
         value = self.stored(value)
         if isinstance(value, float):
             return (value, math.copysign(1, value))
+        if isinstance(value, Enum):
+            return (value.value,)
         return () if value is None else (value,)
 
 
-FIELDS = [
+EVERY_FIELD = [
     Field(kind, *flags)
     for kind in KINDS
     for flags in itertools.product([False, True], repeat=3)
-    if kind in ("str", "bytes") or not flags[0]
+    if Field(kind).part in ("str", "bytes") or not flags[0]
 ]
-# Variable width is where ranges go wrong, so it gets half of the draws.
-_any_field = st.sampled_from([f for f in FIELDS if f.kind in ("str", "bytes")]) | st.sampled_from(
-    FIELDS
-)
-schemas = st.builds(
-    lambda leading, last: (*leading, last),
-    st.lists(_any_field.filter(lambda field: not field.last_only), max_size=3),
-    _any_field,
-)
+
+
+def schemas_of(fields):
+    # Variable width is where ranges go wrong, so it gets half of the draws.
+    varying = [field for field in fields if field.kind in ("str", "bytes", "Decimal")]
+    any_field = st.sampled_from(varying) | st.sampled_from(fields)
+    return st.builds(
+        lambda leading, last: (*leading, last),
+        st.lists(any_field.filter(lambda field: not field.last_only), max_size=3),
+        any_field,
+    )
+
+
+FIELDS = [field for field in EVERY_FIELD if field.kind in FIRST_KINDS]
+schemas, every_schema = schemas_of(FIELDS), schemas_of(EVERY_FIELD)
 
 
 def placements(field):

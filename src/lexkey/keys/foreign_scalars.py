@@ -1,12 +1,15 @@
 """Turns the scalars of NumPy and pandas into built-in ones, without importing either."""
 
 import sys
-from datetime import date, timedelta
+from datetime import MAXYEAR, MINYEAR, date, timedelta
 from typing import Any
 
 
 def to_builtin(value: Any) -> Any:
-    """The built-in value that equals `value` exactly, or `value` itself if there is none."""
+    """The built-in value that equals `value` exactly, or `value` itself if there is none.
+
+    A pandas time beyond the range of the built-in type that it extends becomes NumPy's.
+    """
     numpy, pandas = sys.modules.get("numpy"), sys.modules.get("pandas")
     if numpy and isinstance(value, numpy.datetime64 | numpy.timedelta64):
         return _from_numpy_time(value)
@@ -15,9 +18,9 @@ def to_builtin(value: Any) -> Any:
     if numpy and isinstance(value, numpy.generic):
         return value.item()
     if pandas and isinstance(value, pandas.Timestamp) and not value.nanosecond:
-        return value.to_pydatetime()
+        return value.to_pydatetime() if MINYEAR <= value.year <= MAXYEAR else value.asm8
     if pandas and isinstance(value, pandas.Timedelta) and not value.nanoseconds:
-        return value.to_pytimedelta()
+        return _from_numpy_time(value.asm8)
     return value
 
 

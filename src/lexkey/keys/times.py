@@ -3,7 +3,7 @@
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
-from lexkey.encoding import encode_i32, encode_i64
+from lexkey.encoding.scalars import encode_i32, encode_i64
 from lexkey.keys.bodies import Misfit, read_signed
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -11,7 +11,7 @@ NAIVE_EPOCH = datetime(1970, 1, 1)
 EPOCH_DAY = EPOCH.toordinal()
 MICROSECOND = timedelta(microseconds=1)
 
-_NANOSECOND_YEARS = "a datetime from 1677-09-22 to 2262-04-11"
+_NANOSECOND_YEARS = "a datetime with a time zone, from 1677-09-22 to 2262-04-11"
 
 
 def _is_datetime(value: Any) -> bool:
@@ -38,7 +38,7 @@ def unix_nanos(moment: datetime) -> int:
 
 def write_datetime(value: Any) -> bytes:
     if not _is_datetime(value):
-        raise Misfit("a datetime with a time zone")
+        raise Misfit(_NANOSECOND_YEARS)
     if value.utcoffset() is None:
         raise Misfit(
             "a datetime with a time zone (in text, Z or an offset; "
@@ -53,7 +53,7 @@ def read_datetime(body: bytes) -> datetime:
 
 def write_naive(value: Any) -> bytes:
     if not _is_datetime(value):
-        raise Misfit("a datetime without a time zone")
+        raise Misfit("a datetime without a time zone, in the years 1 to 9999")
     if value.tzinfo is not None:
         raise Misfit("a datetime without a time zone (declare datetime for aware times)")
     return encode_i64(_microseconds(value - NAIVE_EPOCH, "UnixNanos"))
@@ -70,7 +70,7 @@ def write_nanos(value: Any) -> bytes:
     if _is_datetime(value) and value.utcoffset() is not None:
         return _write_count(unix_nanos(value), _NANOSECOND_YEARS)
     if not isinstance(value, int) or isinstance(value, bool):
-        raise Misfit("nanoseconds since 1970 as an int, or a datetime with a time zone")
+        raise Misfit(f"nanoseconds since 1970 as an int, or {_NANOSECOND_YEARS}")
     return encode_i64(value)
 
 
