@@ -16,34 +16,24 @@ from lexkey.values.description import Description, describe
 
 _SCALARS: dict[str, Callable[[Description], ColumnType]] = {
     "bool": lambda _: Bool(),
-    "int": lambda given: Integer(given.get("kind", "i64")),
-    "float": lambda given: Float(given.get("kind", "f64")),
+    "int": lambda given: Integer(given.kind or "i64"),
+    "float": lambda given: Float(given.kind or "f64"),
     "decimal": lambda _: DecimalText(),
     "str": lambda _: Text(),
-    "bytes": lambda given: Binary(given["max_length"] if "kind" in given else 0),
+    "bytes": lambda given: Binary((given.max_length or 0) if given.kind else 0),
     "bytearray": lambda _: Binary(),
     "memoryview": lambda _: Binary(),
     "uuid": lambda _: Uuid(),
-    "datetime": lambda given: Timestamp(aware=given.get("tz", True)),
+    "datetime": lambda given: Timestamp(aware=given.tz is not False),
     "date": lambda _: Date(),
     "timedelta": lambda _: Duration(),
-    "time": lambda given: Packed(()) if given.get("tz") else TimeOfDay(),
+    "time": lambda given: Packed(()) if given.tz else TimeOfDay(),
 }
 
 
-def _alternatives(description: Description) -> list[Description]:
-    """The types that a value may have. An enum or a literal has those of its values."""
-    if description["type"] == "union":
-        return [each for member in description["of"] for each in _alternatives(member)]
-    if description["type"] == "literal":
-        names = ["none" if each is None else type(each).__name__ for each in description["values"]]
-        return [{"type": name} for name in dict.fromkeys(names)]
-    return [description]
-
-
 def _container(description: Description) -> ColumnType | None:
-    name = description["type"]
-    parts = [column_type(part) for part in description.get("of", ())]
+    name = description.type
+    parts = [column_type(part) for part in description.parts]
     if name in ("list", "vartuple", "set", "frozenset"):
         return List(parts[0], is_set=name.endswith("set"))
     if name == "dict":
@@ -51,22 +41,22 @@ def _container(description: Description) -> ColumnType | None:
         has_arrow_keys = not (key.nullable or key.arrow.num_fields)
         return Map(key, value) if has_arrow_keys else None
     # A null could not say whether a field is None or left out, and Parquet has no empty struct.
-    if not parts or "optional" in description:
+    if not parts or description.optional:
         return None
-    names = description.get("fields") or map(str, range(len(parts)))
+    names = description.fields or map(str, range(len(parts)))
     members = dict(zip(names, parts, strict=True))
-    return Struct(members, as_tuple=name != "object", tag=description.get("tag"))
+    return Struct(members, as_tuple=name != "object", tag=description.tag)
 
 
 def column_type(description: Description) -> ColumnType:
-    alternatives = _alternatives(description)
-    names = {each["type"] for each in alternatives}
-    present = [each for each in alternatives if each["type"] != "none"]
+    alternatives = description.alternatives
+    names = {each.base for each in alternatives}
+    present = [each for each in alternatives if each.base != "none"]
     if not present:
         return Nothing()
     found = None
     if len(present) == 1:
-        found = _SCALARS.get(present[0]["type"], _container)(present[0])
+        found = _SCALARS.get(present[0].base, _container)(present[0])
     found = found or Packed(names)
     found.nullable = bool(names & {"none", "any", "raw"})
     return found

@@ -11,11 +11,11 @@ import msgspec
 from lexkey.encoding import encode_bytes
 from lexkey.errors import DecodeError, EncodeError, brief, described
 from lexkey.keys.foreign_scalars import to_builtin
-from lexkey.values.description import MAX_NESTING, Description, parts_of, type_text
+from lexkey.values.description import MAX_NESTING, Description, type_text
 from lexkey.values.equality import attribute_names, has_only_plain_classes, is_same
 from lexkey.values.kernel import RoundTrips
 
-RAW_BYTES: Description = {"type": "bytes"}
+RAW_BYTES = Description("bytes")
 
 # msgspec lets these built-in errors through for some malformed or misfitting input.
 CODEC_ERRORS = (msgspec.MsgspecError, TypeError, ValueError, OverflowError, RecursionError)
@@ -98,7 +98,7 @@ class MessageCodec(Reader):
     def __init__(self, owner: str, annotation: Any, description: Description) -> None:
         super().__init__(owner, msgspec.msgpack.Decoder(annotation).decode)
         self._description = description
-        self._may_nest = any(part["type"] in ("any", "recursion") for part in parts_of(description))
+        self._may_nest = any(part.type in ("any", "recursion") for part in description.walk())
         self._is_plain = has_only_plain_classes(annotation)
         self.encode = self.round_trips(self.round_trip).encode
 
@@ -132,7 +132,7 @@ class MessageCodec(Reader):
             problem = f"it is nested more than {MAX_NESTING} deep"
         except CODEC_ERRORS as error:
             problem = str(error)
-        expected = "" if "fields" in self._description else f" as {type_text(self._description)}"
+        expected = "" if self._description.fields else f" as {type_text(self._description)}"
         raise EncodeError(f"{self.owner}: cannot store {described(value)}{expected}: {problem}")
 
 
