@@ -142,25 +142,26 @@ class KeyLayout:
             )
         if not isinstance(partition, tuple):
             partition = (partition,)
-        selected = self.block(partition)
         if lower is None and upper is None and starts_with is None:
-            return selected
+            return self.block(partition)
+        head = self.packer.pack_leading(partition)
         if len(partition) == self._count:
             raise EncodeError(
                 f"the partition {brief(partition)} gives every field, so none is left to bound"
             )
+        block = (head + b"\0", head + b"\1") if partition else self.everything
         if starts_with is None:
             low = () if lower is None else as_tuple(lower)
             high = () if upper is None else as_tuple(upper)
-            return self._between(selected, partition, low, high, inclusive)
+            return self._between(block, partition, low, high, inclusive)
         if lower is not None or upper is not None:
             raise EncodeError("starts_with takes the place of lower and upper: give only one")
-        prefix = selected.start + write_part_prefix(self.fields[len(partition)], starts_with)
+        prefix = block[0] + write_part_prefix(self.fields[len(partition)], starts_with)
         return _new(ByteRange, prefix_scan_bounds(prefix))
 
     def _between(
         self,
-        block: ByteRange,
+        block: tuple[bytes, bytes | None],
         partition: tuple[Any, ...],
         low: tuple[Any, ...],
         high: tuple[Any, ...],
