@@ -40,7 +40,7 @@ def servers(mongo_servers):
 @pytest.fixture(scope="session")
 def cluster(mongo_servers):
     with mongo_servers.Servers() as servers:
-        cluster = servers.cluster()
+        cluster = servers.cluster(routers=2)
         cluster.spread("spread", SPLITS)
         yield cluster
 
@@ -73,8 +73,9 @@ def new_store(cluster, spreads):
             spreads.append(cluster.rows_by_shard("spread"))
             # Much quicker than dropping the database and sharding another.
             cluster.client.spread.lexkey_rows.delete_many({})
+            # Readers take their moment from the last write beside the leases.
             cluster.client.spread.lexkey_control.update_one(
-                {"_id": "store"}, {"$unset": {"turn": 1}}
+                {"_id": "store"}, {"$unset": {"turn": 1}, "$inc": {"leases": 1}}
             )
 
     return lambda: SpreadStore(cluster.url("spread"))

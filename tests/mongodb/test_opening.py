@@ -95,6 +95,39 @@ def test_a_url_cannot_weaken_the_guarantees(store, commands):
     assert "cannot be changed" in refusal(store.location, options={"w": 1})
 
 
+def test_a_urls_tags_and_staleness_are_ignored_with_its_read_preference(replica_set, name):
+    reading = "readPreference=secondary&readPreferenceTags=dc:east&maxStalenessSeconds=120"
+    with lexkey.open(f"{replica_set.url(name)}&{reading}", timeout=5) as db:
+        orders_in(db).put(Order("acme", 1))
+        assert list(orders_in(db).scan()) == [Order("acme", 1)]
+
+
+def test_no_spelling_of_an_option_changes_the_read_preference(closed_port):
+    from pymongo import ReadPreference
+
+    for options in [
+        {"readPreference": "secondary"},
+        {"readpreference": "secondary"},
+        {"read_preference": ReadPreference.SECONDARY},
+        {"READ_PREFERENCE": ReadPreference.NEAREST},
+    ]:
+        url = f"mongodb://{closed_port}/shop"
+        assert "cannot be changed" in refusal(url, options=options, timeout=2)
+
+
+def test_a_user_who_cannot_shard_is_told_the_way_out_and_leaves_nothing(servers):
+    cluster = servers.cluster(members=(1,), routers=2, checks_roles=True)
+    cluster.client.shop.command("createUser", "ann", pwd=SECRET, roles=["readWrite"])
+    url = cluster.routers[1].url("shop").replace("//", f"//ann:{SECRET}@")
+    message = refusal(url)
+    assert "needs the enableSharding action" in message and "open the store once" in message
+    assert cluster.client.shop.list_collection_names() == []
+    lexkey.open(cluster.url("shop")).close()
+    with lexkey.open(url) as db:
+        orders_in(db).put(Order("acme", 1))
+        assert list(orders_in(db).scan()) == [Order("acme", 1)]
+
+
 def test_an_unreachable_server_is_refused_within_the_timeout(closed_port):
     start = time.monotonic()
     message = refusal(f"mongodb://ann:{SECRET}@{closed_port}/shop", timeout=2)

@@ -37,7 +37,7 @@ def test_bulk_calls_take_a_request_for_each_batch(store, commands):
         "put": 6,
         "put_many": 6,
         "put_many of records": 8,
-        "get": 1,
+        "get": 2,
         "get_many": 2,
         "short scan": 2,
         "scan": 3,

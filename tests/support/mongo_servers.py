@@ -1,5 +1,6 @@
 """Real MongoDB servers on loopback: a standalone, a replica set, or a sharded cluster."""
 
+import secrets
 import shutil
 import socket
 import subprocess
@@ -92,10 +93,11 @@ class ReplicaSet:
 
 
 class Cluster:
-    """A router and its shards, each of which is the one member of a zone with its name."""
+    """Routers and their shards, each of which is the one member of a zone with its name."""
 
-    def __init__(self, router, shards):
-        self.router = router
+    def __init__(self, routers, shards):
+        self.routers = routers
+        self.router = router = routers[0]
         self.shards = shards
         self.client = router.client
         self.url = router.url
@@ -166,17 +168,33 @@ class Servers(ExitStack):
         replicas.primary()
         return replicas
 
-    def cluster(self, members=(1, 1)):
-        """A shard for each number in `members`, with that many. The balancer is off."""
-        config = self._members("config", 1, "--configsvr")
-        shards = [self._members(f"shard{n}", size, "--shardsvr") for n, size in enumerate(members)]
+    def cluster(self, members=(1, 1), routers=1, checks_roles=False):
+        """A shard for each number in `members`, with that many. The balancer is off.
+
+        With `checks_roles`, every router but the first allows users only what their roles do.
+        """
+        strict = lax = ()
+        if checks_roles:
+            key_file = self._directory / "key"
+            key_file.touch(0o600)
+            key_file.write_text(secrets.token_hex())
+            strict = ("--keyFile", str(key_file))
+            lax = (*strict, "--transitionToAuth")
+        config = self._members("config", 1, "--configsvr", *lax)
+        shards = [
+            self._members(f"shard{n}", size, "--shardsvr", *lax) for n, size in enumerate(members)
+        ]
         for replicas in (config, *shards):
             replicas.initiate()
         config.primary()
-        router = self._start("mongos", "--configdb", config.seeds).wait_until_listening()
+        started = [
+            self._start("mongos", "--configdb", config.seeds, *(strict if n else lax))
+            for n in range(routers)
+        ]
+        router, *_ = [each.wait_until_listening() for each in started]
         router.client.admin.command("balancerStop")
         for shard in shards:
             shard.primary()
             router.client.admin.command("addShard", shard.seeds, name=shard.name)
             router.client.admin.command("addShardToZone", shard.name, zone=shard.name)
-        return Cluster(router, shards)
+        return Cluster(started, shards)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
+from dataclasses import replace
 from typing import Any, TypeAlias, TypeVar
 from urllib.parse import unquote
 
@@ -23,6 +24,13 @@ Document: TypeAlias = dict[str, Any]
 
 POLL_SECONDS = 0.02
 
+_FIXED_OPTIONS = {
+    "w": "majority",
+    "readPreference": "primary",
+    # This form also overrides a URL's tags and maxStalenessSeconds, which "primary" would refuse.
+    "read_preference": pymongo.ReadPreference.PRIMARY,
+}
+
 
 def _client(url: str, settings: Settings, patience: float) -> "pymongo.MongoClient[Document]":
     rest = url.partition("://")[2]
@@ -35,9 +43,11 @@ def _client(url: str, settings: Settings, patience: float) -> "pymongo.MongoClie
     # The driver would drop what follows a dot, so that app.live and app.test were one store.
     if "." in unquote(rest.partition("?")[0].partition("/")[2]):
         raise StoreError("the name of a MongoDB database cannot contain '.'")
-    options = settings.binding_options(
-        {"serverSelectionTimeoutMS": patience * 1000},
-        {"w": "majority", "readPreference": "primary"},
+    # The driver ignores the case of an option's name.
+    spellings = {name.lower(): name for name in _FIXED_OPTIONS}
+    given = {spellings.get(k.lower(), k): v for k, v in (settings.options or {}).items()}
+    options = replace(settings, options=given).binding_options(
+        {"serverSelectionTimeoutMS": patience * 1000}, _FIXED_OPTIONS
     )
     try:
         return pymongo.MongoClient(url, **options)

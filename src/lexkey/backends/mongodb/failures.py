@@ -10,6 +10,7 @@ from pymongo.errors import (
 
 from lexkey.errors import ConflictError, LexKeyError, StoreError
 
+UNAUTHORIZED = 13
 NAMESPACE_EXISTS = 48
 WRITE_CONFLICT = 112
 _NO_PRIMARY = 133

@@ -8,7 +8,7 @@ from typing import Any
 from pymongo.errors import OperationFailure
 
 from lexkey.backends.mongodb.connection import Connection, Document
-from lexkey.backends.mongodb.failures import NAMESPACE_EXISTS
+from lexkey.backends.mongodb.failures import NAMESPACE_EXISTS, UNAUTHORIZED
 from lexkey.backends.settings import Settings
 from lexkey.errors import CorruptionError, StoreError, brief
 
@@ -32,7 +32,7 @@ def in_range(start: bytes, stop: bytes | None) -> Document:
     return {"_id": bounds}
 
 
-def _requests(sizes: Iterable[int]) -> Iterator[slice]:
+def requests(sizes: Iterable[int]) -> Iterator[slice]:
     """Runs of items, each within the server's limits on one request: 16 MiB and 100,000 writes."""
     start = stop = total = 0
     for stop, size in enumerate(sizes, 1):
@@ -47,12 +47,12 @@ def _requests(sizes: Iterable[int]) -> Iterator[slice]:
 def in_lists(keys: Iterable[bytes]) -> list[Document]:
     """Filters that together match these keys, each small enough to send."""
     ids = [key.hex() for key in keys if len(key) <= MAX_KEY_SIZE]
-    return [{"_id": {"$in": ids[run]}} for run in _requests(map(len, ids))]
+    return [{"_id": {"$in": ids[run]}} for run in requests(map(len, ids))]
 
 
 def as_documents(keys: Sequence[bytes], values: Sequence[bytes]) -> Iterator[list[Document]]:
     """The rows, in lists that each take one request."""
-    for run in _requests(map(add, map(len, keys), map(len, values))):
+    for run in requests(map(add, map(len, keys), map(len, values))):
         rows = zip(keys[run], values[run], strict=True)
         yield [{"_id": key.hex(), "v": value} for key, value in rows]
 
@@ -79,26 +79,44 @@ def missing_store(connection: Connection) -> StoreError:
     return StoreError(f"there is no store in the MongoDB database {connection.database.name!r}")
 
 
+def _create_sharded_rows(connection: Connection) -> None:
+    rows = connection.database[ROWS]
+    try:
+        connection.client.admin.command("shardCollection", rows.full_name, key={"_id": 1})
+    except OperationFailure as error:
+        if error.code != UNAUTHORIZED:
+            raise
+        raise StoreError(
+            f"creating a store on a sharded cluster needs the enableSharding action on the "
+            f"database {connection.database.name!r}; grant the user that, or open the store once "
+            "as a user who has it, after which the readWrite role is enough"
+        ) from None
+    # A shard learns what it owns at its first request, and would abort a transaction for that.
+    rows.count_documents({"_id": {"$type": "null"}})
+
+
 def _create(connection: Connection, *, sharded: bool) -> None:
     """Each step is safe to repeat, after a crash or beside another client."""
     database = connection.database
-    try:
-        database.create_collection(ROWS, check_exists=False)
-    except OperationFailure as error:
-        if error.code != NAMESPACE_EXISTS:
-            raise
     if sharded:
-        connection.client.admin.command("shardCollection", database[ROWS].full_name, key={"_id": 1})
-        # A shard learns what it owns at its first request, and would abort a transaction for that.
-        database[ROWS].count_documents({"_id": {"$type": "null"}})
+        _create_sharded_rows(connection)
+    else:
+        try:
+            database.create_collection(ROWS, check_exists=False)
+        except OperationFailure as error:
+            if error.code != NAMESPACE_EXISTS:
+                raise
     database[CONTROL].create_index("used", expireAfterSeconds=LEASE_SECONDS)
     database[CONTROL].update_one(
         {"_id": STORE}, {"$setOnInsert": {"layout": LAYOUT, "version": 0}}, upsert=True
     )
 
 
-def prepare(connection: Connection, settings: Settings) -> None:
-    """Make sure of a store that this release can use, or raise `StoreError` and change nothing."""
+def prepare(connection: Connection, settings: Settings) -> bool:
+    """Make sure of a store that this release can use, or raise `StoreError` and change nothing.
+
+    Returns whether the server is the router of a sharded cluster.
+    """
     database = connection.database
     server = connection.ask(lambda: database.command("hello"))
     sharded = server.get("msg") == "isdbgrid"
@@ -117,3 +135,4 @@ def prepare(connection: Connection, settings: Settings) -> None:
             f"the store's collections have layout {brief(store.get('layout'))}, and this release "
             f"of lexkey reads layout {LAYOUT}; upgrade lexkey"
         )
+    return sharded

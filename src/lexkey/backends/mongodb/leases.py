@@ -9,6 +9,9 @@ it never conflicts with another announcement.
 
 An exclusive writer would never win among busy ones. When it loses it takes a turn, for which new
 transactions wait. A turn affects only who waits: no guarantee rests on it, or on any clock.
+
+No turn helps against a client that was killed mid-commit, whose lease stays locked until the server
+rolls it back. So between two exclusive commits, all turns together have a budget of time.
 """
 
 import threading
@@ -23,6 +26,10 @@ from lexkey.backends.mongodb.connection import Connection, Document
 from lexkey.backends.mongodb.failures import conflict
 from lexkey.backends.mongodb.layout import CONTROL, LEASE_SECONDS, STORE, missing_store
 
+TURN_BUDGET_SECONDS = 10
+_BUDGET_RETURNS_SECONDS = 90
+"""After so long without a turn. By then a server with default limits has ended any transaction."""
+
 _RENEW = {"$inc": {"version": 1}, "$currentDate": {"used": True}}
 _TURN_IS_ON = {"$gt": ["$turn.until", "$$NOW"]}
 
@@ -35,10 +42,8 @@ class Lease:
 
 
 class Standing(NamedTuple):
-    """What a transaction finds in the control collection as it begins."""
+    """What a writer finds in the control collection before it begins."""
 
-    version: int
-    """How many exclusive commits there have been."""
     has_lease: bool
     must_wait: bool
 
@@ -73,31 +78,34 @@ class Leases:
     def give_back(self, lease: Lease) -> None:
         self._idle.append(lease)
 
-    def standing(self, lease: Lease | None, session: ClientSession) -> Standing:
-        wanted = [STORE] if lease is None else [STORE, lease.id]
+    def standing(self, lease: Lease, session: ClientSession) -> Standing:
         is_anothers = {"$ne": ["$turn.owner", self._this_thread()]}
         documents = self._control.find(
-            {"_id": {"$in": wanted}},
-            {"version": 1, "must_wait": {"$and": [_TURN_IS_ON, is_anothers]}},
+            {"_id": {"$in": [STORE, lease.id]}},
+            {"must_wait": {"$and": [_TURN_IS_ON, is_anothers]}},
             session=session,
         )
         found = {document["_id"]: document for document in documents}
         if STORE not in found:
             raise missing_store(self._connection)
-        return Standing(found[STORE]["version"], len(found) == 2, found[STORE]["must_wait"])
+        return Standing(len(found) == 2, found[STORE]["must_wait"])
 
-    def join(self, lease: Lease, standing: Standing, session: ClientSession) -> None:
+    def join(self, lease: Lease, session: ClientSession) -> None:
         """Make this transaction conflict with any exclusive one that overlaps it."""
         if not lease.is_announced:
-            unchanged = {"_id": STORE, "version": standing.version}
-            if not self._connection.ask(
+            unchanged = self._connection.in_time(
+                lambda: self._control.find_one(STORE, {"version": 1}, session=session)
+            )
+            if unchanged is None or not self._connection.ask(
                 lambda: self._control.update_one(unchanged, {"$inc": {"leases": 1}}).matched_count
             ):
                 raise conflict()
             lease.is_announced = True
-        self._connection.in_time(
+        renewal = self._connection.in_time(
             lambda: self._control.update_one({"_id": lease.id}, _RENEW, session=session)
         )
+        if not renewal.matched_count:
+            raise conflict()
 
     def exclude_others(self, session: ClientSession) -> None:
         """Make this transaction conflict with every other that overlaps it, and end its turn."""
@@ -108,9 +116,19 @@ class Leases:
         """Have other threads wait for this one's next exclusive commit, unless one has a turn."""
         owner = self._this_thread()
         is_free = {"$or": [{"$not": _TURN_IS_ON}, {"$eq": ["$turn.owner", owner]}]}
-        turn: Document = {"owner": owner, "until": {"$add": ["$$NOW", int(seconds * 1000)]}}
+        is_recent = {"$gt": ["$turn.until", {"$add": ["$$NOW", -_BUDGET_RETURNS_SECONDS * 1000]}]}
+        spent = {"$cond": [is_recent, {"$ifNull": ["$turn.spent", 0]}, 0]}
+        start = {"$max": ["$turn.until", "$$NOW"]}
+        wanted = {"$subtract": [{"$add": ["$$NOW", int(seconds * 1000)]}, start]}
+        added = {"$min": [wanted, {"$subtract": [TURN_BUDGET_SECONDS * 1000, spent]}]}
+        turn: Document = {
+            "owner": owner,
+            "until": {"$add": [start, added]},
+            "spent": {"$add": [spent, added]},
+        }
+        is_granted = {"$and": [is_free, {"$gt": [added, 0]}]}
         self._connection.in_time(
             lambda: self._control.update_one(
-                {"_id": STORE, "$expr": is_free}, [{"$set": {"turn": turn}}]
+                {"_id": STORE, "$expr": is_granted}, [{"$set": {"turn": turn}}]
             )
         )

@@ -3,8 +3,9 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain
-from typing import Any, NamedTuple, TypeVar
+from itertools import chain, starmap
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from bson import Timestamp
 from pymongo.client_session import ClientSession
@@ -15,12 +16,17 @@ from pymongo.read_concern import ReadConcern
 from lexkey.backends.contract import Chunk, View
 from lexkey.backends.kernel import pump_iterator
 from lexkey.backends.mongodb.connection import Connection, Document
-from lexkey.backends.mongodb.layout import ROWS, in_lists, in_range, keys_of, rows_of
+from lexkey.backends.mongodb.layout import ROWS, in_lists, in_range, keys_of, requests, rows_of
+from lexkey.backends.mongodb.rations import Rations, within_ration
 
 _T = TypeVar("_T")
 
+Range: TypeAlias = tuple[bytes, bytes | None]
+
 _AS_MANY_AS_FIT = 1 << 30
 _SMALLEST_BATCH = 1024
+_RANGES_AT_ONCE = 128
+"""Each takes a stage of a pipeline, which may have 200."""
 
 
 class _Request(NamedTuple):
@@ -43,6 +49,11 @@ def _batches(cursor: Cursor[Document]) -> Iterator[list[Document]]:
         yield [first] if others == 0 else [first, *cursor.to_list(others)]
 
 
+def _size_of(chunk: Chunk) -> int:
+    keys, values, _ = chunk
+    return sum(map(len, keys)) + sum(map(len, values))
+
+
 class MongodbView(View):
     def __init__(self, rows: Collection[Document], session: ClientSession | None) -> None:
         """The moment is that of the session's transaction, or else of the rows' read concern."""
@@ -52,6 +63,7 @@ class MongodbView(View):
         """The read that would go on from the last one."""
         self._rest: Iterator[Any] | None = None
         """If there is a cursor, the rows of the expected read. The driver kills a dropped one."""
+        self._key_rations = Rations()
 
     @abstractmethod
     def _run(self, request: Callable[[], _T], *, short: bool = True) -> _T:
@@ -64,11 +76,27 @@ class MongodbView(View):
         cursor = self._rows.find(wanted, batch_size=_AS_MANY_AS_FIT, session=self._in_session)
         return cursor.to_list()
 
-    def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
+    def _get(
+        self, keys: Sequence[bytes], find: Callable[[Document], list[Document]]
+    ) -> list[bytes | None]:
         found: dict[bytes, bytes] = {}
         for wanted in in_lists(keys):
-            found.update(rows_of(self._run(partial(self._find, wanted))))
+            found.update(rows_of(self._run(partial(find, wanted))))
         return list(map(found.get, keys))
+
+    def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        return self._get(keys, self._find)
+
+    def _find_some(self, wanted: Document) -> list[Document]:
+        with self._rows.find(wanted, batch_size=_AS_MANY_AS_FIT, session=self._in_session) as found:
+            return within_ration(found, "_id")
+
+    def get_some(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        def fetch(some: Sequence[bytes]) -> list[bytes | None]:
+            some = some[next(requests(2 * len(key) for key in some))]
+            return self._get(some, self._find_some)
+
+        return self._key_rations.leading(keys, fetch, lambda value: len(value or b""))
 
     def read(
         self, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool
@@ -111,7 +139,7 @@ class MongodbView(View):
         self._rest = None
 
 
-class _AtMoment(ReadConcern):
+class AtMoment(ReadConcern):
     """At any level but this, a read can see half of a commit that spans shards."""
 
     def __init__(self, moment: Timestamp | None) -> None:
@@ -128,9 +156,42 @@ class Snapshot(MongodbView):
 
     def __init__(self, connection: Connection, moment: Timestamp | None) -> None:
         """Without a `moment`, each request reads at its own."""
-        rows = connection.database.get_collection(ROWS, read_concern=_AtMoment(moment))
+        rows = connection.database.get_collection(ROWS, read_concern=AtMoment(moment))
         super().__init__(rows, None)
         self._connection = connection
+        self._range_rations = Rations()
 
     def _run(self, request: Callable[[], _T], *, short: bool = True) -> _T:
         return self._connection.ask(request) if short else self._connection.insist(request)
+
+    def _unite(self, pipelines: list[list[Document]]) -> list[Document]:
+        first, *others = pipelines
+        unions = [{"$unionWith": {"coll": ROWS, "pipeline": other}} for other in others]
+        with self._rows.aggregate([*first, *unions], batchSize=_AS_MANY_AS_FIT) as found:
+            return within_ration(found, "range")
+
+    def read_many(
+        self, ranges: Sequence[Range], reverse: bool, limit: int, with_values: bool
+    ) -> list[Chunk]:
+        def pipeline(number: int, keys: Range) -> list[Document]:
+            return [
+                {"$match": in_range(*keys)},
+                {"$sort": {"_id": -1 if reverse else 1}},
+                {"$limit": min(limit, _AS_MANY_AS_FIT)},
+                {"$project": {"range": {"$literal": number}} | ({"v": 1} if with_values else {})},
+            ]
+
+        def fetch(some: Sequence[Range]) -> list[Chunk]:
+            sizes = (2 * len(start + (stop or b"")) for start, stop in some[:_RANGES_AT_ONCE])
+            some = some[next(requests(sizes))]
+            if len(some) == 1:
+                return [self.read(*some[0], reverse, limit, with_values)]
+            documents = self._run(partial(self._unite, list(starmap(pipeline, enumerate(some)))))
+            by_range: list[list[Document]] = [[] for _ in some]
+            # The server promises no order for a union.
+            for document in sorted(documents, key=itemgetter("_id"), reverse=reverse):
+                by_range[document["range"]].append(document)
+            rows = map(rows_of if with_values else keys_of, by_range)
+            return [pump_iterator(each, None, reverse, limit, with_values) for each in rows]
+
+        return self._range_rations.leading(ranges, fetch, _size_of)

@@ -1,19 +1,18 @@
 """A transaction on the server, which reads until its one batch of writes."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import pymongo
 from pymongo.errors import PyMongoError, ServerSelectionTimeoutError
-from pymongo.read_concern import ReadConcern
 
-from lexkey.backends.contract import Batch, Writer
+from lexkey.backends.contract import Batch, Chunk, Writer
 from lexkey.backends.mongodb import failures
 from lexkey.backends.mongodb.connection import POLL_SECONDS, Connection
 from lexkey.backends.mongodb.layout import ROWS, as_documents, in_lists, in_range
 from lexkey.backends.mongodb.leases import Leases, Standing
-from lexkey.backends.mongodb.views import MongodbView
+from lexkey.backends.mongodb.views import AtMoment, MongodbView, Range, Snapshot
 from lexkey.errors import LockedError, StoreError
 from lexkey.structures.sorted_rows import in_order
 
@@ -21,7 +20,9 @@ _T = TypeVar("_T")
 
 
 class MongodbWriter(MongodbView, Writer):
-    def __init__(self, connection: Connection, leases: Leases, timeout: float) -> None:
+    def __init__(
+        self, connection: Connection, leases: Leases, timeout: float, is_sharded: bool
+    ) -> None:
         self._session = connection.client.start_session(causal_consistency=False)
         super().__init__(connection.database[ROWS], self._session)
         self._connection = connection
@@ -29,28 +30,25 @@ class MongodbWriter(MongodbView, Writer):
         self._lease = leases.take()
         self._must_abort = False
         try:
-            self._standing = self._wait_and_begin(timeout)
+            self._wait_for_turn(timeout)
+            self._begin(is_sharded)
         except BaseException:
             self.close()
             raise
         self._began = time.monotonic()
 
-    def _begin(self) -> Standing:
-        session = self._session
-        if session.in_transaction:
-            session.abort_transaction()
+    def _standing(self) -> Standing:
         self._lease = self._lease or self._leases.create()
-        session.start_transaction(ReadConcern("snapshot"), self._connection.database.write_concern)
-        return self._leases.standing(self._lease, session)  # The first read fixes the moment.
+        return self._leases.standing(self._lease, self._session)
 
-    def _wait_and_begin(self, timeout: float) -> Standing:
+    def _wait_for_turn(self, timeout: float) -> None:
         deadline = time.monotonic() + timeout
         while True:
-            standing = self._connection.ask(self._begin)
+            standing = self._connection.ask(self._standing)
             if not standing.has_lease:
                 self._lease = None
             elif not standing.must_wait:
-                return standing
+                return
             elif time.monotonic() < deadline:
                 time.sleep(POLL_SECONDS)
             else:
@@ -58,6 +56,23 @@ class MongodbWriter(MongodbView, Writer):
                     f"another client has been changing the catalog for over {timeout:g} s; "
                     "raise the timeout"
                 )
+
+    def _begin(self, is_sharded: bool) -> None:
+        """Start at the moment of the reply about the lease, which follows every returned commit."""
+        session = self._session
+        assert session.cluster_time is not None
+        # A router's clock also follows the last move of a range. From an earlier moment, writing
+        # to that range would conflict.
+        moment = session.cluster_time["clusterTime"] if is_sharded else session.operation_time
+        session.start_transaction(AtMoment(moment), self._connection.database.write_concern)
+        self._outside = Snapshot(self._connection, moment)
+
+    def read_many(
+        self, ranges: Sequence[Range], reverse: bool, limit: int, with_values: bool
+    ) -> list[Chunk]:
+        # The server refuses a union in a transaction. This one has written nothing yet, so a
+        # snapshot of its moment holds the same rows.
+        return self._outside.read_many(ranges, reverse, limit, with_values)
 
     def _run(self, request: Callable[[], _T], *, short: bool = True) -> _T:
         # An error ends the transaction, so nothing can be repeated within it.
@@ -101,7 +116,7 @@ class MongodbWriter(MongodbView, Writer):
             if batch.exclusive:
                 self._leases.exclude_others(self._session)
             else:
-                self._leases.join(lease, self._standing, self._session)
+                self._leases.join(lease, self._session)
             self._write(batch)
             self._commit()
         except PyMongoError as error:
@@ -110,7 +125,7 @@ class MongodbWriter(MongodbView, Writer):
             self._must_abort = not isinstance(error, ServerSelectionTimeoutError)
             self.close()
             if is_conflict and batch.exclusive:
-                self._leases.take_turn(min(1 + 2 * (time.monotonic() - self._began), 10))
+                self._leases.take_turn(1 + 2 * (time.monotonic() - self._began))
             raise
         if not batch.exclusive:
             lease.used = self._began
