@@ -6,6 +6,7 @@ from lexkey.api.table import Table
 from lexkey.api.table_index import TableIndex
 from lexkey.catalog.index_declaration import Index, casefold, desc, each
 from lexkey.catalog.inspection import Definition, FieldInfo, IndexInfo, KeyInfo
+from lexkey.catalog.migrations import rename_fields
 from lexkey.compiled import COMPILED
 from lexkey.encoding import (
     END_MARKER,
@@ -154,4 +155,5 @@ __all__ = [
     "prefix_range_bounds",
     "prefix_scan_bounds",
     "prefix_successor",
+    "rename_fields",
 ]

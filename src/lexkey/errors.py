@@ -40,6 +40,8 @@ class UniqueViolationError(LexKeyError, ValueError):
 
     index: str | None = None
     """The name of the unique index, or None for the primary key."""
+    row: int | None = None
+    """For `Database.table_from`, the position of the row that repeats a key, where it is known."""
 
     def __init__(self, *args: object, index: str | None = None) -> None:
         super().__init__(*args)

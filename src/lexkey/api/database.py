@@ -19,7 +19,7 @@ from lexkey.catalog.layouts import Layout, TableLayout, new_layout
 from lexkey.catalog.names import MARKER_KEY, check_name
 from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolver
-from lexkey.catalog.storing import check_format, find_layout, stored_definitions, unknown_name
+from lexkey.catalog.storing import check_format, find_layout, unknown_name, usable_names
 from lexkey.errors import (
     ReadOnlyError,
     SchemaError,
@@ -140,7 +140,7 @@ class Database:
 
     def _layout(self, name: str) -> Layout:
         layout = self._router.read(partial(find_layout, name=_existing_name(name)))
-        if layout is None:
+        if layout is None or layout.definition.loading:
             raise unknown_name(name)
         return layout
 
@@ -157,7 +157,7 @@ class Database:
 
     def names(self) -> list[str]:
         """The keyspaces and tables in the catalog, sorted."""
-        return list(self._router.read(stored_definitions))
+        return self._router.read(usable_names)
 
     def describe(self, name: str) -> Definition:
         """The fields, types and indexes of a keyspace or table. `KeyError` if there is none."""

@@ -13,7 +13,7 @@ from lexkey.values.description import FEATURES as VALUE_FEATURES
 from lexkey.values.description import Description, features_of
 
 FEATURES = frozenset(
-    {"any-names", "casefold", "each", "expiry", "migrations", "packed", "where"}
+    {"any-names", "casefold", "each", "expiry", "loading", "migrations", "packed", "where"}
     | KEY_FEATURES
     | VALUE_FEATURES
 )
@@ -43,6 +43,8 @@ class _Named(_Stored, frozen=True, kw_only=True):
     """The version that is being built, if any. Writers then note the rows that they change."""
     leftovers: tuple[int, ...] = ()
     """Versions that are no longer used, and whose keys have yet to be deleted."""
+    loading: str = ""
+    """While a new table is being filled, a random mark of that load. Nothing else may open it."""
     requires: tuple[str, ...] = ()
 
 
@@ -89,6 +91,7 @@ class _Requirements(msgspec.Struct):
 def _features(definition: StoredDefinition) -> Iterator[str | None]:
     yield from (field.feature for field in definition.key)
     yield "expiry" if definition.expiry else None
+    yield "loading" if definition.loading else None
     yield "packed" if definition.packed or definition.unpacking else None
     if definition.migrations or definition.migrating or definition.leftovers:
         yield "migrations"
@@ -117,15 +120,22 @@ def damaged_definition(name: str, error: Exception) -> CorruptionError:
     return CorruptionError(f"the catalog's definition of {brief(name)} is damaged: {error}")
 
 
+def stored_requirements(stored: bytes) -> tuple[str, ...]:
+    """The features that a definition lists. A damaged one lists none."""
+    try:
+        return msgspec.json.decode(stored, type=_Requirements).requires
+    except CODEC_ERRORS:
+        return ()
+
+
 def decode_definition(name: str, stored: bytes) -> StoredDefinition:
     """Raises `StoreError` if it needs a newer release, and `CorruptionError` if it is malformed."""
+    if unknown := set(stored_requirements(stored)) - FEATURES:
+        raise StoreError(
+            f"{brief(name)} needs the feature {brief(min(unknown))}, which this release does not "
+            "have; upgrade to a newer lexkey"
+        )
     try:
-        requires = msgspec.json.decode(stored, type=_Requirements).requires
-        if FEATURES.issuperset(requires):
-            return _decoder.decode(stored)
+        return _decoder.decode(stored)
     except CODEC_ERRORS as error:
         raise damaged_definition(name, error) from error
-    raise StoreError(
-        f"{brief(name)} needs the feature {brief(min(set(requires) - FEATURES))}, which this "
-        "release does not have; upgrade to a newer lexkey"
-    )

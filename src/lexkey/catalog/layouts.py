@@ -51,10 +51,10 @@ class Layout:
         return [self.keys.everything, *blocks, *(i.keys.everything for i in self.indexes.values())]
 
     @property
-    def unused_versions(self) -> list[int]:
+    def unused_versions(self) -> tuple[int, ...]:
         """The versions that may have keys though nothing reads them: half built, or replaced."""
         building = self.definition.migrating
-        return [*self.definition.leftovers, *[building] * bool(building)]
+        return self.definition.leftovers + (building,) * bool(building)
 
     def _flat_row(self) -> FlatRow:
         raise NotImplementedError

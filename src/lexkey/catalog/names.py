@@ -47,6 +47,11 @@ def storage_name(name: str, version: int) -> str:
     return f"{name}//{version}" if version else name
 
 
+def notes_range(storage_name: str) -> ByteRange:
+    """What the migration that builds a version keeps beside its rows."""
+    return ByteRange(storage_name.encode() + b"\2", storage_name.encode() + b"\4")
+
+
 def version_ranges(name: str, version: int) -> list[ByteRange]:
     """Every key of one version of a name: rows and blocks, index entries, and migration notes."""
     start = storage_name(name, version).encode()

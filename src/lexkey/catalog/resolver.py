@@ -102,6 +102,8 @@ class Resolver:
         if stored is None:
             raise SchemaError(f"{first.owner} has been dropped")
         layout = layout_of(first.name, stored)
+        if layout.definition.loading != first.definition.loading:
+            raise SchemaError(f"{first.owner} has been dropped, and is being made again")
         if layout.definition.migrations > first.definition.migrations:
             raise SchemaError(f"{first.owner} has been migrated; open it with the newer code")
         if layout.storage_name != first.storage_name or not _is_successor(layout, first):

@@ -9,6 +9,7 @@ from lexkey.catalog.definitions import (
     damaged_definition,
     encode_definition,
     required_features,
+    stored_requirements,
 )
 from lexkey.catalog.layouts import Layout, layout_of
 from lexkey.catalog.names import (
@@ -64,6 +65,12 @@ def stored_definitions(view: View) -> dict[str, bytes]:
     return found
 
 
+def usable_names(view: View) -> list[str]:
+    """The names, sorted, but for tables that are still being loaded."""
+    definitions = stored_definitions(view).items()
+    return [name for name, stored in definitions if "loading" not in stored_requirements(stored)]
+
+
 def find_layout(view: View, name: str) -> Layout | None:
     """What `name`, which must be valid, is in this view."""
     marker, stored = view.get_many([MARKER_KEY, definition_key(name)])
@@ -99,3 +106,12 @@ def save_definition(transaction: Transaction, name: str, definition: StoredDefin
     transaction.exclusive = True
     transaction.put_many(rows, "the catalog")
     return layout_of(name, stored)
+
+
+def lower_format(transaction: Transaction) -> None:
+    """Go back to format 1, if only a job that has now ended needed more."""
+    if check_format(transaction.get(MARKER_KEY)) > 1 and not any(
+        map(stored_requirements, stored_definitions(transaction).values())
+    ):
+        transaction.exclusive = True
+        transaction.put_many({MARKER_KEY: msgspec.json.encode(_Marker(1))}, "the catalog")

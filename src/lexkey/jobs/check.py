@@ -147,6 +147,8 @@ def _problems(view: View) -> Iterator[str]:
         known += [names.starting_with(names.progress_prefix(name)), *layout.ranges]
         for version in layout.unused_versions:
             known += names.version_ranges(name, version)
+        if layout.definition.leftovers:
+            known.append(names.notes_range(layout.storage_name))
         yield from _check_rows(view, layout)
         for index in layout.indexes.values():
             assert isinstance(layout, TableLayout)

@@ -1,5 +1,7 @@
 """Brings the catalog into line with what a program declares, one step at a time."""
 
+import contextlib
+import os
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -8,13 +10,17 @@ from msgspec.structs import replace
 
 from lexkey.backends.contract import View, walk
 from lexkey.catalog.declarations import Declaration, TableDeclaration
+from lexkey.catalog.definitions import StoredDefinition
 from lexkey.catalog.evolution import hook_warning, rename_warning
 from lexkey.catalog.layouts import Layout, TableLayout
 from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolver
-from lexkey.catalog.storing import find_layout, save_definition
+from lexkey.catalog.storing import find_layout, lower_format, save_definition
+from lexkey.errors import LexKeyError, SchemaError
+from lexkey.jobs.drop import drop
 from lexkey.jobs.fields import finish_dropping_fields
 from lexkey.jobs.indexes import build_index
+from lexkey.jobs.migrate import migrate
 from lexkey.query.rows import rows_of
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
@@ -22,13 +28,13 @@ from lexkey.transactions.transaction import Transaction
 Step = Callable[[], object]
 
 
-def _save(router: Router, name: str, before: Layout | None, after: object) -> None:
+def _save(router: Router, name: str, before: Layout | None, after: StoredDefinition) -> None:
     """Store a definition, unless the one that it was planned from has changed meanwhile."""
 
     def save(transaction: Transaction) -> None:
         found = find_layout(transaction, name)
         if (found and found.stored) == (before and before.stored):
-            save_definition(transaction, name, after)  # type: ignore[arg-type]
+            save_definition(transaction, name, after)
 
     router.write(save)
 
@@ -54,6 +60,12 @@ def _plan(router: Router, declaration: Declaration, layout: Layout | None) -> li
     save = partial(_save, router, declaration.name, layout)
     if layout is None:
         return [partial(save, declaration.first())]
+    if layout.definition.loading:
+        return [partial(drop, router, layout.name, only_if=layout.stored)]
+    if len(declaration.migrations) > layout.definition.migrations or (
+        layout.definition.leftovers and not router.backend.read_only and not router.scope()
+    ):
+        return [partial(migrate, router, declaration)]
     revised = declaration.revised(layout)
     if not isinstance(declaration, TableDeclaration):
         return [partial(save, revised)] * (revised != layout.definition)
@@ -92,3 +104,34 @@ def declare(router: Router, declaration: Declaration) -> Layout:
     ):
         _warn(router, first, declaration)
     return layout
+
+
+def create_loaded(
+    router: Router, name: str, definition: StoredDefinition, load: Callable[[Layout], None]
+) -> None:
+    """Create a name that nothing else can open until `load` has filled it. A failure leaves none.
+
+    Raises `SchemaError` if the name exists. What a killed load has left does not count.
+    """
+
+    def begin(transaction: Transaction) -> Layout:
+        if found := find_layout(transaction, name):
+            raise SchemaError(f"{found.owner} exists already; drop it first, or use another name")
+        return save_definition(transaction, name, replace(definition, loading=os.urandom(8).hex()))
+
+    def finish(transaction: Transaction) -> None:
+        loaded = Resolver(layout, catalog_codec).resolve(transaction).layout
+        save_definition(transaction, name, replace(loaded.definition, loading=""))
+        lower_format(transaction)
+
+    if (found := router.read(partial(find_layout, name=name))) and found.definition.loading:
+        drop(router, name, only_if=found.stored)
+    layout = router.write(begin)
+    try:
+        load(layout)
+        router.write(finish)
+    except BaseException:
+        with contextlib.suppress(LexKeyError):
+            drop(router, name, only_if=layout.stored)
+            router.write(lower_format)
+        raise

@@ -30,9 +30,13 @@ def _delete_indexed_rows(
     return None
 
 
-def drop(router: Router, name: str) -> None:
+def drop(router: Router, name: str, *, only_if: bytes | None = None) -> None:
+    """With `only_if`, do nothing unless that is the stored definition."""
+
     def step(transaction: Transaction, rest: ByteRange, budget: int) -> ByteRange | None:
         marker, stored = transaction.get_many([MARKER_KEY, definition_key(name)])
+        if only_if not in (None, stored):
+            return None
         if marker is None or stored is None:
             if rest is EVERYTHING:
                 raise unknown_name(name)

@@ -1,0 +1,61 @@
+"""`NextVersion`: a migrated copy of each row, beside the version that is in use."""
+
+from lexkey.catalog.conversion import Conversion
+from lexkey.catalog.declarations import Declaration
+from lexkey.catalog.layouts import Layout
+from lexkey.errors import EncodeError, SchemaError, StoreError, UniqueViolationError
+from lexkey.jobs.check import row_text
+from lexkey.query.rows import rows_of
+from lexkey.transactions.transaction import Transaction
+from lexkey.writes.delete import delete_rows
+from lexkey.writes.encoded_rows import EncodedRows
+from lexkey.writes.put import put_rows
+from lexkey.writes.stored import existing
+
+
+class NextVersion:
+    """`target` has no expiry, so that a row which has expired is copied like any other."""
+
+    def __init__(self, source: Layout, target: Layout, declaration: Declaration) -> None:
+        self._source, self._target = source, target
+        self._convert = Conversion(source, target, declaration)
+        # For each row that has been copied, this and its old key lead to its new key.
+        self._links = target.storage_name.encode() + b"\3to"
+
+    def _link(self, key: bytes) -> bytes:
+        return self._links + key[len(self._source.keys.prefix) :]
+
+    def remove(self, transaction: Transaction, keys: list[bytes]) -> None:
+        """Delete the copies of these rows, where they have any."""
+        links = existing(transaction, list(map(self._link, keys)))
+        delete_rows(rows_of(transaction, self._target), self._target, list(links.values()))
+        transaction.delete_many(links)
+
+    def _add(self, transaction: Transaction, keys: list[bytes], values: list[bytes]) -> None:
+        target = self._target
+        new_keys, new_values = self._convert(keys, values)
+        rows = dict(zip(new_keys, new_values, strict=True))
+        if len(rows) < len(keys):
+            raise UniqueViolationError("two rows would have one key")
+        put_rows(rows_of(transaction, target), target, EncodedRows(rows), "error", int)
+        transaction.put_many(dict(zip(map(self._link, keys), new_keys, strict=True)), target.owner)
+
+    def add(self, transaction: Transaction, keys: list[bytes], values: list[bytes]) -> None:
+        """Copy rows that have no copy. An error names the row, and the caller must roll back."""
+        try:
+            return transaction.attempt(lambda _: self._add(transaction, keys, values))
+        except StoreError:
+            raise
+        except Exception as error:
+            failure = error
+        for key, value in zip(keys, values, strict=True):  # One by one, to find the row at fault.
+            try:
+                self._add(transaction, [key], [value])
+            except Exception as error:
+                row = f"cannot migrate row {row_text(self._source, key)} of {self._source.owner}"
+                if isinstance(error, SchemaError | EncodeError | UniqueViolationError):
+                    error.args = (f"{row}: {error}",)
+                else:
+                    error.add_note(row)
+                raise
+        raise failure

@@ -1,0 +1,63 @@
+"""Deletes the versions of a name that nothing reads: a half-built copy, or the one it replaced."""
+
+from msgspec.structs import replace
+
+from lexkey.catalog.layouts import Layout
+from lexkey.catalog.names import notes_range, version_ranges
+from lexkey.catalog.storing import find_layout, lower_format, save_definition
+from lexkey.jobs.progress import progress_key
+from lexkey.jobs.steps import clear_part, run_steps
+from lexkey.structures.byte_range import EVERYTHING, ByteRange
+from lexkey.transactions.router import Router
+from lexkey.transactions.transaction import Transaction
+
+
+def heartbeat_key(layout: Layout) -> bytes:
+    """Holds who is migrating the name, and changes with each of its steps."""
+    return progress_key(layout, "migration")
+
+
+def abandon_copy(transaction: Transaction, layout: Layout) -> None:
+    """Give up the half-built copy, if there is one. A migration that is running starts again."""
+    if layout.definition.migrating:
+        definition = replace(layout.definition, migrating=0, leftovers=layout.unused_versions)
+        save_definition(transaction, layout.name, definition)
+        transaction.delete_many([heartbeat_key(layout)])
+
+
+def clear_leftovers(router: Router, name: str) -> None:
+    """Delete the keys of the versions that have been replaced or given up."""
+    State = tuple[bytes | None, ByteRange]
+
+    def step(transaction: Transaction, state: State, budget: int) -> State | None:
+        layout = find_layout(transaction, name)
+        if layout is None or not (versions := layout.definition.leftovers):
+            return None
+        rest = state[1] if state[0] == layout.stored else EVERYTHING
+        ranges = [keys for version in versions for keys in version_ranges(name, version)]
+        for keys in sorted([*ranges, notes_range(layout.storage_name)]):
+            if left := clear_part(transaction, keys.within(rest), budget):
+                return layout.stored, ByteRange(left.start, None)
+        # The same version may have been begun and given up again since the first step, so the
+        # last step is one that has looked at every range.
+        if rest.start:
+            return layout.stored, EVERYTHING
+        save_definition(transaction, name, replace(layout.definition, leftovers=()))
+        lower_format(transaction)
+        return None
+
+    start: State = None, EVERYTHING
+    run_steps(router, step, start)
+
+
+def clear_unused_versions(router: Router, name: str) -> None:
+    """Leave no copy of a row that has been deleted."""
+
+    def abandon(transaction: Transaction) -> None:
+        if layout := find_layout(transaction, name):
+            abandon_copy(transaction, layout)
+
+    layout = router.read(lambda view: find_layout(view, name))
+    if layout and layout.unused_versions:
+        router.write(abandon)
+        clear_leftovers(router, name)

@@ -1,0 +1,243 @@
+"""Migrations: what they give, what they refuse, and what goes on around them."""
+
+import enum
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec import Struct
+from support.concurrency import race
+from support.migrating import RACE_STEPS, check_race, every_key
+
+import lexkey
+from lexkey import (
+    DecodeError,
+    EncodeError,
+    Index,
+    SchemaError,
+    UniqueViolationError,
+    casefold,
+    each,
+    rename_fields,
+)
+
+NOW = datetime.now(UTC)
+
+
+class Old(Struct):
+    tenant: str
+    id: int
+    subject: str
+    tags: list[str] = []
+    at: datetime = NOW
+
+
+class New(Struct):
+    tenant: str
+    id: int
+    title: str
+    tags: list[str] = []
+    at: datetime = NOW
+    stars: int = 3
+
+
+KEY = ("tenant", "id")
+RENAME = rename_fields(subject="title")
+
+
+def old_table(db, rows=200, **options):
+    table = db.table("t", Old, key=KEY, **options)
+    table.put_many(Old("acme", n, f"S{n}", [f"tag{n % 3}"]) for n in range(rows))
+    return table
+
+
+def test_a_rename_keeps_the_values_and_a_new_field_gets_its_default(db):
+    old_table(db)
+    new = db.table("t", New, key=KEY, migrations=[RENAME])
+    assert list(new.scan()) == [New("acme", n, f"S{n}", [f"tag{n % 3}"]) for n in range(200)]
+    assert (db.describe("t").migrations, db.describe("t").prefix) == (1, b"t//1\0")
+    assert db.check() == []
+    assert all(key.startswith((b"\0lexkey", b"t//1\0")) for key in every_key(db))
+
+
+def test_only_the_missing_migrations_run_and_all_in_one_pass(db):
+    calls = []
+
+    def step(name):
+        def add(row):
+            calls.append(name)
+            return row | {"value": row["value"] + name}
+
+        return add
+
+    db.keyspace("k", key={"n": int}, value=str, migrations=[step("a")]).put(1, "")
+    steps = [step("a"), step("b"), step("c")]
+    assert db.keyspace("k", key={"n": int}, value=str, migrations=steps).get(1) == "bc"
+    assert db.keyspace("k", key={"n": int}, value=str, migrations=steps).get(1) == "bc"
+    assert calls == ["b", "c"]
+
+
+def test_a_keyspace_changes_its_key_and_its_value(db):
+    db.keyspace("k", key={"n": int}).put_many((n, b"%d" % n) for n in range(100))
+
+    def split(row):
+        return {"tens": row["n"] // 10, "units": str(row["n"] % 10), "value": float(row["value"])}
+
+    new = db.keyspace("k", key={"tens": int, "units": str}, value=float, migrations=[split])
+    assert dict(new.scan(4)) == {(4, str(n)): 40.0 + n for n in range(10)}
+
+
+def test_older_code_handles_and_page_tokens_are_refused_afterwards(db):
+    old = old_table(db)
+    token = old.scan().page(5).next
+    new = db.table("t", New, key=KEY, migrations=[RENAME])
+    for use in (lambda: old.get(("acme", 1)), lambda: old.put(Old("a", 1, "")), old.scan().count):
+        with pytest.raises(SchemaError, match="migrated"):
+            use()
+    with pytest.raises(SchemaError, match="older than the store"):
+        db.table("t", New, key=KEY)
+    with pytest.raises(DecodeError, match="page token"):
+        new.scan().page(5, token)
+
+
+def test_a_snapshot_from_before_keeps_the_old_version(db):
+    old = old_table(db)
+    with db.snapshot():
+        race(1, lambda _: db.table("t", New, key=KEY, migrations=[RENAME]))
+        assert (old.scan().count(), old.get(("acme", 7)).subject) == (200, "S7")
+
+
+def test_undeclared_indexes_and_expiry_follow_a_rename(db):
+    class Renamed(Struct):
+        tenant: str
+        id: int
+        title: str
+        labels: list[str]
+        opened: datetime
+
+    indexes = {
+        "text": Index(casefold("subject"), unique=True),
+        "tag": Index(each("tags"), where=lexkey.col("subject") != "S0"),
+    }
+    old = old_table(db, indexes=indexes)
+    old.put(Old("acme", 900, "gone", at=NOW - timedelta(days=2)))
+    old.set_expiry("at", timedelta(days=1))
+    steps = [RENAME, rename_fields(tags="labels", at="opened")]
+    new = db.table("t", Renamed, key=KEY, migrations=steps)
+    assert new.index("text").get("s7").title == "S7"
+    assert [row.id for row in new.index("tag").scan("tag0")] == list(range(3, 200, 3))
+    assert db.describe("t").expiry == ("opened", timedelta(days=1))
+    assert (new.get(("acme", 900)), db.check()) == (None, [])
+    new.set_expiry(None)
+    assert new.get(("acme", 900)).title == "gone"
+
+
+def test_a_migration_may_give_the_programs_own_classes(memory_db):
+    class Status(enum.Enum):
+        OPEN = "open"
+
+    class Place(Struct):
+        names: set[str]
+
+    class Rich(Struct):
+        status: Status
+        id: int
+        place: Place
+
+    old_table(memory_db, 3)
+
+    def enrich(row):
+        return {"id": row["id"], "status": Status.OPEN, "place": Place(set(row["tags"]))}
+
+    new = memory_db.table("t", Rich, key=("status", "id"), migrations=[enrich])
+    assert new.get((Status.OPEN, 2)) == Rich(Status.OPEN, 2, Place({"tag2"}))
+
+
+def at_150(change):
+    return lambda row: change(RENAME(row)) if row["id"] == 150 else RENAME(row)
+
+
+def without(name):
+    return lambda row: {field: value for field, value in row.items() if field != name}
+
+
+REFUSALS = {
+    "none": (at_150(lambda row: None), SchemaError, "got None"),
+    "omitted": (at_150(without("tags")), SchemaError, "lacks the field 'tags'"),
+    "unknown": (at_150(lambda row: row | {"x": 1}), SchemaError, "'x', which is not declared"),
+    "misfit": (at_150(lambda row: row | {"title": 5}), EncodeError, "title"),
+    "overwriting": (at_150(rename_fields(title="tags")), SchemaError, "overwrite the field 'tags'"),
+    "near key": (at_150(lambda row: row | {"id": 149}), UniqueViolationError, "key"),
+    "far key": (at_150(lambda row: row | {"id": 0}), UniqueViolationError, "key"),
+    "unique": (at_150(lambda row: row | {"title": "S1"}), UniqueViolationError, "title='S1'"),
+    "its own": (at_150(lambda row: 1 / 0), ZeroDivisionError, "division"),
+}
+
+
+@pytest.mark.parametrize(("function", "error", "cause"), REFUSALS.values(), ids=REFUSALS)
+def test_a_refusal_names_the_row_and_leaves_every_byte_as_it_was(db, function, error, cause):
+    old = old_table(db)
+    before, indexes = every_key(db), {"u": Index("title", unique=True)}
+    with pytest.raises(error, match=cause) as raised:
+        db.table("t", New, key=KEY, indexes=indexes, migrations=[function])
+    assert raised.match(r"row \('acme', 150\) of table 't'")
+    assert (every_key(db), old.get(("acme", 150)).subject) == (before, "S150")
+
+
+@pytest.mark.parametrize("user", ["index", "expiry"])
+@pytest.mark.parametrize("fields", [[], [("at", str)]], ids=["removed", "retyped"])
+def test_it_does_not_start_if_an_undeclared_user_would_lose_its_field(memory_db, user, fields):
+    from msgspec import defstruct
+
+    old = old_table(memory_db, indexes={"i": Index("at")} if user == "index" else None)
+    if user == "expiry":
+        old.set_expiry("at", timedelta(days=1))
+    before, record = every_key(memory_db), defstruct("R", [("id", int), *fields])
+    with pytest.raises(SchemaError, match=f"{user}.* uses the field 'at'"):
+        memory_db.table("t", record, key="id", migrations=[lambda row: 1 / 0])
+    assert every_key(memory_db) == before
+
+
+def test_a_migration_in_a_block_that_fails_is_undone(db):
+    old = old_table(db)
+    with pytest.raises(KeyError), db.transaction():
+        assert db.table("t", New, key=KEY, migrations=[RENAME]).scan().count() == 200
+        raise KeyError
+    assert (old.scan().count(), db.describe("t").migrations, db.check()) == (200, 0, [])
+
+
+def test_threads_that_start_together_migrate_once(db):
+    db.keyspace("k", key={"n": int}, value=int).put_many((n, n) for n in range(2000))
+    calls = []
+
+    def double(row):
+        calls.append(row["n"])
+        return row | {"value": 2 * row["value"]}
+
+    handles = race(4, lambda _: db.keyspace("k", key={"n": int}, value=int, migrations=[double]))
+    assert [sum(each.scan().iter_values()) for each in handles] == [2000 * 1999] * 4
+    assert set(calls) == set(range(2000))
+
+
+@pytest.mark.parametrize("bad", ["rename", [None], {"a": len}])
+def test_migrations_must_be_a_list_of_functions(memory_db, bad):
+    with pytest.raises(SchemaError, match="list of functions"):
+        memory_db.table("t", Old, key=KEY, migrations=bad)
+
+
+@pytest.mark.parametrize("names", [{}, {"a": 1}, {"a": "c", "b": "c"}])
+def test_rename_fields_checks_its_arguments(names):
+    with pytest.raises(SchemaError, match="rename_fields"):
+        rename_fields(**names)
+
+
+def test_rename_fields_can_swap_two():
+    assert rename_fields(a="b", b="a")({"a": 1, "b": 2, "c": 3}) == {"b": 1, "a": 2, "c": 3}
+
+
+@settings(max_examples=settings().max_examples // 4)
+@given(steps=RACE_STEPS, packed=st.just(False))
+def test_no_write_of_old_code_between_the_steps_is_lost_or_undone(new_store, steps, packed):
+    with new_store() as store:
+        check_race(store.open(), steps, packed)
