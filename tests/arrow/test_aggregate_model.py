@@ -89,6 +89,9 @@ def test_any_groups_and_measures_equal_the_model(small_steps, data):
         key = [random.choice([None, *VALUES[kind]]) for kind in key_kinds]
         choices = random.sample([None, *VALUES[measured]], 2)
         rows += [(*key, random.choice(choices)) for _ in range(random.randint(1, longest_run))]
+    if draw(st.booleans()):  # As a scan in key order has them.
+        rows = [row for row in rows if all(rank(value)[0] == 0 for value in row[:-1])]
+        rows.sort(key=lambda row: row[:-1])
 
     names = [*"ab"[: len(key_kinds)], "value"]
     types = [column_type(describe(kind | None)) for kind in kinds]
@@ -122,6 +125,21 @@ def test_any_groups_and_measures_equal_the_model(small_steps, data):
             assert [*map(rank, values)] == [*map(rank, expected)]
     if measured is not Decimal:
         assert found["first"].type == found["min"].type == schema.field("value").type
+
+
+def test_batches_whose_narrow_encodings_would_overflow_when_joined():
+    def numbered(values):
+        return pa.DictionaryArray.from_arrays(pa.array(range(100), pa.int8()), values)
+
+    one_run = pa.RunEndEncodedArray.from_arrays(pa.array([20_000], pa.int16()), [7])
+    for columns, counts in [
+        ([numbered([*range(start, start + 100)]) for start in (0, 100)], [1] * 200),
+        ([one_run] * 3, [60_000]),
+    ]:
+        counting = Aggregation(["group"], {"rows": Measure("group", "count")})
+        batches = [pa.record_batch({"group": column}) for column in columns]
+        found = counting.run(pa.schema({"group": pa.int64()}), batches)
+        assert found["rows"].to_pylist() == counts
 
 
 def starts_by_watching_the_clock(zone, every, instants):
@@ -207,8 +225,9 @@ def test_the_twins_agree(numbers, lengths, width, phase, greatest):
     calls += [("sum_floats", array("d", numbers), ends)]
     calls += [("gather", array("q", lengths), 4)]
     repeats = memoryview(bytes(number % 2 for number in numbers))
-    calls += [("find_runs", 3, [(repeats, size)]) for size in (1, 4, 8)]
-    calls += [("find_runs", max(len(ends) - 1, 0), [(repeats, ends), (repeats, 1)])]
+    calls += [("find_runs", 3, [(repeats, size)], []) for size in (1, 4, 8)]
+    calls += [("find_runs", max(len(ends) - 1, 0), [(repeats, ends), (repeats, 1)], [])]
+    calls += [("find_runs", len(repeats), [(repeats, 1)], [ends])]
     for name, *arguments in calls:
         fast, pure = (outcome(getattr(twin, name), *arguments) for twin in (fast_runs, pure_runs))
         assert fast == pure, name

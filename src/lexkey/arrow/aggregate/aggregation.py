@@ -34,7 +34,7 @@ def _steps(batches: Iterable[Any]) -> Iterator[list[Any]]:
     for batch in batches:
         step.append(batch)
         rows += batch.num_rows
-        size += batch.nbytes
+        size += batch.get_total_buffer_size()
         if rows >= STEP_ROWS or size >= STEP_BYTES:
             yield step
             step, rows, size = [], 0, 0
@@ -85,6 +85,7 @@ class _Groups:
         self._keys, self._measures = keys, measures
         self._held: list[_Partials] = []
         self._merged_rows = self._new_rows = 0
+        self._is_sorted = False
 
     def _reduced(self, columns: list[Array], ends: Array, *, are_rows: bool) -> list[Array]:
         """`columns` has one column for each partial result of each measure."""
@@ -112,7 +113,7 @@ class _Groups:
             columns = {name: plain(columns[name]).take(order) for name in measured}
         else:
             firsts = run_starts(ends)
-            keys = self._canonical(key.take(firsts) for key in keys)
+            keys = self._canonical(groups.at_starts(key, firsts) for key in keys)
         values = [columns[each.field.name] for each in self._measures for _ in each.reducer.of_rows]
         self._held.append(_Partials(keys, self._reduced(values, ends, are_rows=True), len(ends)))
         self._new_rows += len(ends)
@@ -122,15 +123,21 @@ class _Groups:
         if self._new_rows >= enough or len(self._held) * 1024 >= enough:
             self._merge()
 
+    def _ranks(self, keys: list[Array]) -> list[Array]:
+        return [key.order(values) for key, values in zip(self._keys, keys, strict=True)]
+
     def _merge(self) -> _Partials:
         held = self._held
-        keys = [groups.joined(arrays) for arrays in zip(*(each.keys for each in held), strict=True)]
-        parts = [
-            groups.joined(arrays) for arrays in zip(*(each.results for each in held), strict=True)
-        ]
-        order, ends = groups.gathered(keys, self._merged_rows + self._new_rows)
-        firsts = order.take(run_starts(ends))
-        results = self._reduced([part.take(order) for part in parts], ends, are_rows=False)
+        keys = [*map(groups.concatenated, zip(*(each.keys for each in held), strict=True))]
+        parts = [*map(groups.concatenated, zip(*(each.results for each in held), strict=True))]
+        ends = groups.sorted_runs(self._ranks(keys))
+        self._is_sorted = ends is not None
+        if ends is None:
+            order, ends = groups.gathered(keys, self._merged_rows + self._new_rows)
+            parts, firsts = [part.take(order) for part in parts], order.take(run_starts(ends))
+        else:
+            firsts = run_starts(ends)
+        results = self._reduced(parts, ends, are_rows=False)
         merged = _Partials([key.take(firsts) for key in keys], results, len(ends))
         self._held, self._merged_rows, self._new_rows = [merged], merged.rows, 0
         return merged
@@ -145,11 +152,9 @@ class _Groups:
             with measure.explained():
                 partials = [next(results) for _ in measure.reducer.of_rows]
                 columns.append(measure.reducer.finish(*partials))
-        if not keys:
+        if not keys or self._is_sorted:
             return columns
-        ranks = pa.table(
-            {str(place): key.order(values) for place, (key, values) in enumerate(keys)}
-        )
+        ranks = pa.table(self._ranks(merged.keys), [str(place) for place in range(len(keys))])
         order = pc.sort_indices(ranks, [(name, "ascending") for name in ranks.column_names])
         return [column.take(order) for column in columns]
 
@@ -193,6 +198,5 @@ class Aggregation:
         rows = 0 if keys else 1
         found.add({name: pa.nulls(rows, schema.field(name).type) for name in self.fields}, rows)
         for step in _steps(batches):
-            columns = {name: groups.joined([batch[name] for batch in step]) for name in self.fields}
-            found.add(columns, sum(batch.num_rows for batch in step))
+            found.add(groups.joined(step, self.fields), sum(batch.num_rows for batch in step))
         return pa.table(found.columns(), self._names)

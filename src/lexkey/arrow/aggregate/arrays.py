@@ -28,11 +28,6 @@ def from_words(data: bytes, kind: DataType) -> Array:
     return pa.Array.from_buffers(kind, len(data) // kind.byte_width, [None, pa.py_buffer(data)])
 
 
-def positions(length: int) -> Array:
-    """0, 1, 2 and so on."""
-    return pc.cumulative_sum(pa.repeat(ONE, length), start=-1)
-
-
 def run_starts(ends: Array) -> Array:
     return pa.concat_arrays([pa.repeat(ZERO, 1), ends])[:-1]
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lexkey.arrow.aggregate import decimals
-from lexkey.arrow.aggregate.arrays import ZERO, from_words, positions, raw, words
+from lexkey.arrow.aggregate.arrays import ZERO, from_words, raw, words
 from lexkey.arrow.column_type import Array, is_text, plain
 from lexkey.arrow.kernel import runs
 
@@ -16,26 +16,38 @@ _SHORTEST_MEAN_RUN = 4
 """With runs any shorter, hashing all the rows at once is cheaper than reducing the runs first."""
 
 
-def joined(arrays: Sequence[Array]) -> Array:
-    """Parts of a column as one array, which is a dictionary if they are all encoded alike."""
-    first = arrays[0]
-    if len(arrays) > 1:
-        if not all(array.type == first.type and _can_join(array) for array in arrays):
-            arrays = [plain(array) for array in arrays]
-            arrays = [array.cast(arrays[0].type) for array in arrays]
-        first = pa.concat_arrays(arrays)
-    if not pa.types.is_run_end_encoded(first.type):
-        return first
-    numbered = pa.RunEndEncodedArray.from_arrays(first.run_ends, positions(len(first.values)))
-    indices = pc.run_end_decode(numbered.slice(first.offset, len(first)))
-    return pa.DictionaryArray.from_arrays(indices, first.values, safe=False)
+def joined(batches: Sequence[Any], names: Sequence[str]) -> dict[str, Array]:
+    """Each named column as one array, which stays encoded if its parts are encoded alike."""
+    if len(batches) == 1:
+        return {name: batches[0][name] for name in names}
+    try:
+        table = pa.Table.from_batches(batches)
+        return {name: table[name].combine_chunks() for name in names}
+    except pa.ArrowException:
+        # Their encodings differ, an index or run end would overflow, or a dictionary has a null.
+        return {name: concatenated([batch[name] for batch in batches]) for name in names}
 
 
-def _can_join(array: Array) -> bool:
-    """Arrow cannot join dictionaries that hold nulls, and does not widen indices or run ends."""
-    if isinstance(array, pa.DictionaryArray):
-        return bool(array.type.index_type.bit_width >= 32 and not array.dictionary.null_count)
-    return not isinstance(array, pa.RunEndEncodedArray) or array.type.run_end_type.bit_width >= 32
+def concatenated(arrays: Sequence[Array]) -> Array:
+    """Parts of a column as one plain array."""
+    arrays = [plain(array) for array in arrays]
+    kind = arrays[0].type
+    return pa.concat_arrays([each if each.type == kind else each.cast(kind) for each in arrays])
+
+
+def _own_ends(key: Array) -> Array:
+    """Where the runs of a run-end encoded array end, which may be a slice."""
+    ends = key.run_ends.slice(key.find_physical_offset(), key.find_physical_length())
+    ends = pc.subtract(ends.cast(pa.int64()), pa.scalar(key.offset))
+    return pc.min_element_wise(ends, pa.scalar(len(key)))
+
+
+def at_starts(key: Array, starts: Array) -> Array:
+    """The key of each run that `existing_runs` found."""
+    if not isinstance(key, pa.RunEndEncodedArray):
+        return key.take(starts)
+    is_next = pc.is_in(starts, _own_ends(key)).cast(pa.int64())
+    return key.values.take(pc.cumulative_sum(is_next, start=key.find_physical_offset()))
 
 
 def _as_bytes(key: Array) -> Iterator[tuple[memoryview, Any]]:
@@ -55,9 +67,29 @@ def _as_bytes(key: Array) -> Iterator[tuple[memoryview, Any]]:
 
 def existing_runs(keys: Sequence[Array], length: int) -> Array | None:
     """The ends of runs of rows with equal keys, or None if they are too short to be of use."""
-    columns = [column for key in keys if length for column in _as_bytes(key)]
-    ends = from_words(runs.find_runs(length, columns), pa.int64())
+    columns: list[tuple[memoryview, Any]] = []
+    known_ends = []
+    for key in keys if length else ():
+        if isinstance(key, pa.RunEndEncodedArray):
+            known_ends.append(words(_own_ends(key)))
+        else:
+            columns += _as_bytes(key)
+    ends = from_words(runs.find_runs(length, columns, known_ends), pa.int64())
     return ends if len(ends) * _SHORTEST_MEAN_RUN <= length else None
+
+
+def sorted_runs(ranks: Sequence[Array]) -> Array | None:
+    """The ends of the groups, if the rows are in the order of these numbers and none is missing."""
+    if not ranks or not len(ranks[0]):
+        return None
+    rises, stays = pa.scalar(False), pa.scalar(True)
+    for rank in ranks:
+        rises = pc.or_(rises, pc.and_(stays, pc.less(rank[:-1], rank[1:])))
+        stays = pc.and_(stays, pc.equal(rank[:-1], rank[1:]))
+    if not pc.all(pc.or_(rises, stays), skip_nulls=False, min_count=0).as_py():
+        return None
+    is_end = pa.concat_arrays([pa.repeat(False, 1), rises, pa.repeat(True, 1)])
+    return pc.indices_nonzero(is_end).view(pa.int64())
 
 
 def canonical(field: Any, key: Array) -> Array:

@@ -127,8 +127,7 @@ cdef inline void mark_sized(
 ) noexcept:
     cdef Py_ssize_t row
     for row in range(length - 1):
-        if memcmp(data + row * size, data + (row + 1) * size, size):
-            marks[row] = 1
+        marks[row] |= memcmp(data + row * size, data + (row + 1) * size, size) != 0
 
 
 cdef int mark_changes(
@@ -162,11 +161,17 @@ cdef int mark_changes(
     return 0
 
 
-def find_runs(Py_ssize_t length, columns):
+def find_runs(Py_ssize_t length, columns, known_ends):
     cdef bytearray marked = bytearray(length)
     cdef char* marks = marked
     cdef char* found
     cdef Py_ssize_t run, start = 0
+    cdef const int64_t[::1] known
+    for known in known_ends:
+        for run in range(known.shape[0]):
+            if not 0 < known[run] <= length:
+                raise ValueError("a run lies outside its values")
+            marks[known[run] - 1] = 1
     for data, sizes in columns:
         mark_changes(marks, length, data, sizes)
     if length:

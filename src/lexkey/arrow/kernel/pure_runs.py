@@ -59,12 +59,19 @@ def find_extremes(values: Sequence[float], ends: Sequence[int], greatest: bool) 
     return array("q", places).tobytes()
 
 
-def find_runs(length: int, columns: Sequence[tuple[memoryview, int | Sequence[int]]]) -> bytes:
+def find_runs(
+    length: int,
+    columns: Sequence[tuple[memoryview, int | Sequence[int]]],
+    known_ends: Sequence[Sequence[int]],
+) -> bytes:
     """The ends, as int64, of the runs of rows that have the same bytes in every column.
 
     A column is its bytes, with either the size of a value or the `length + 1` offsets of them.
+    A run also ends at each of the `known_ends`.
     """
-    ends = {length} - {0}
+    ends = ({length} - {0}).union(*known_ends)
+    if not all(0 < end <= length for end in ends):
+        raise ValueError("a run lies outside its values")
     for data, sizes in columns:
         offsets = [sizes * row for row in range(length + 1)] if isinstance(sizes, int) else sizes
         if len(offsets) != length + 1 or offsets[0] < 0:
