@@ -4,6 +4,7 @@ from lexkey.api.database import Database, open
 from lexkey.api.keyspace import Keyspace
 from lexkey.api.table import Table
 from lexkey.api.table_index import TableIndex
+from lexkey.catalog.conditions import Condition, col
 from lexkey.catalog.index_declaration import Index, casefold, desc, each
 from lexkey.catalog.inspection import Definition, FieldInfo, IndexInfo, KeyInfo
 from lexkey.catalog.migrations import rename_fields
@@ -92,6 +93,7 @@ __all__ = [
     "U32",
     "U64",
     "ClosedError",
+    "Condition",
     "ConflictError",
     "CorruptionError",
     "Database",
@@ -125,6 +127,7 @@ __all__ = [
     "UnixNanos",
     "UnknownNameError",
     "casefold",
+    "col",
     "desc",
     "each",
     "encode_bool",

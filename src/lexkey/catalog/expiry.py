@@ -1,20 +1,79 @@
 """Which rows of a name have expired."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from lexkey.catalog.definitions import StoredExpiry
+from lexkey.catalog.evaluator import Sieve, row_sieve, without
 from lexkey.catalog.flat_row import FlatRow
+from lexkey.catalog.literals import SPELLINGS, check_field, operand_of
+from lexkey.catalog.predicates import StoredCondition
+from lexkey.catalog.value_sets import AFTER, ValueSet
+from lexkey.errors import EncodeError, SchemaError
+from lexkey.keys.times import EPOCH, MICROSECOND
+from lexkey.values.description import type_text
+
+_EARLIEST = (datetime.min.replace(tzinfo=UTC) - EPOCH) // MICROSECOND
 
 
 class Expiry:
-    """Raises `SchemaError` unless the row has the field, and it holds instants."""
+    """Raises `SchemaError` unless the row has the field, and it holds instants.
+
+    Every `now` is in nanoseconds since 1970.
+    """
 
     def __init__(self, stored: StoredExpiry, row: FlatRow) -> None:
+        self.field = check_field(row, stored.field)
         self._after = stored.after
-        self._read = row.columns([stored.field])
+        self._row = row
+        try:
+            operand = operand_of(row, self.field, False)
+        except SchemaError:
+            operand = None
+        if operand is None or not ("datetime" in operand.types or operand.field.kind == "nanos"):
+            raise SchemaError(
+                f"rows expire by a datetime with a time zone or a UnixNanos, and field "
+                f"{self.field!r} of {row.owner} is {type_text(row.types[self.field])}"
+            )
+        self._type = operand.types[0]
+        self.admits_naive = "naive" in operand.types
+        """Whether the field's type lets a naive time through, so that writes need `check`."""
+
+    def _cutoff(self, now: int) -> datetime | int | None:
+        """The latest time of an expired row. None if no time is that early."""
+        if self._type == "int":
+            cutoff = now - 1000 * self._after
+            return cutoff if cutoff >= -(2**63) else None
+        cutoff = now // 1000 - self._after
+        return EPOCH + cutoff * MICROSECOND if cutoff >= _EARLIEST else None
+
+    def condition(self, now: int) -> StoredCondition:
+        """What the expired rows match."""
+        if (cutoff := self._cutoff(now)) is None:
+            return StoredCondition("is_in", self.field)
+        return StoredCondition("<=", self.field, self._type, (SPELLINGS[self._type].write(cutoff),))
+
+    def living(self, now: int) -> ValueSet:
+        """The times of the rows that have not expired."""
+        cutoff = self._cutoff(now)
+        edges = () if cutoff is None else ((cutoff, AFTER),)
+        return ValueSet(self.field, self._type, edges, lowest=not edges, null=True)
+
+    def sieve(self, now: int) -> Sieve:
+        """Passes the rows that have not expired. A naive time is no instant, so it never does."""
+        return row_sieve(self.living(now), self._row, is_lenient=True)
 
     def expired(self, keys: list[bytes], values: list[bytes], now: int) -> list[bool]:
-        """Whether each stored row has expired at `now`, in nanoseconds since 1970."""
-        since = timedelta(microseconds=now // 1000 - self._after)
-        cutoff = datetime(1970, 1, 1, tzinfo=UTC) + since
-        return [time is not None and time <= cutoff for time in self._read(keys, values)[0]]
+        """Whether each stored row has expired."""
+        every = b"\1" * len(keys)
+        return list(map(bool, without(every, self.sieve(now)(every, keys, values))))
+
+    def check(self, keys: list[bytes], values: list[bytes]) -> None:
+        """Raise `EncodeError` if one of these rows has a naive time, which would never expire."""
+        try:
+            row_sieve(self.living(0), self._row)(b"\1" * len(keys), keys, values)
+        except EncodeError:
+            raise EncodeError(
+                f"the rows of {self._row.owner} expire by field {self.field!r}, so it needs a "
+                "datetime with a time zone",
+                field=self.field,
+            ) from None

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, final, get_args, get_origin
+from typing import Any, final
 
 import msgspec
 
 from lexkey.catalog.definitions import StoredIndex
 from lexkey.catalog.flat_row import FlatRow
 from lexkey.catalog.indexes import IndexLayout
+from lexkey.catalog.literals import item_types
 from lexkey.catalog.names import check_name
 from lexkey.catalog.predicates import bind
 from lexkey.errors import SchemaError, brief, described
@@ -104,15 +105,6 @@ def _fields(index: Index) -> list[IndexedField]:
     return [IndexedField(field) if isinstance(field, str) else field for field in index.fields]
 
 
-def _item_types(annotation: Any) -> set[Any]:
-    """The types of the items of a list, set or tuple, which may be annotated or optional."""
-    if get_origin(annotation) in (list, set, frozenset, tuple):
-        return set(get_args(annotation)) - {...}
-    if get_origin(annotation) is dict:
-        return set()
-    return {item for inner in get_args(annotation) for item in _item_types(inner)}
-
-
 def _key_field(field: IndexedField, annotations: Mapping[str, Any]) -> Field:
     if field.name not in annotations:
         raise SchemaError(
@@ -121,7 +113,7 @@ def _key_field(field: IndexedField, annotations: Mapping[str, Any]) -> Field:
         )
     annotation = annotations[field.name]
     if field.each:
-        if len(items := _item_types(annotation)) != 1:
+        if len(items := item_types(annotation)) != 1:
             raise SchemaError(
                 f"each({field.name!r}) needs a list, set or tuple with one type of item, "
                 f"got {brief(annotation)}"

@@ -14,15 +14,16 @@ from lexkey.arrow.kernel.columns_builder cimport (
     Column, finish_column, free_column, is_utf8, put_bool, put_bytes, put_cell, put_float,
     put_null, put_number, put_reserved, reserve, start_column, zeroed,
 )
-from lexkey.arrow.kernel.columns_msgpack cimport (
-    ARRAY, MAP, NIL, STRING, Item, big_endian, read_item, skip_item, take,
-)
+from lexkey.arrow.kernel.columns_msgpack cimport take
 from lexkey.keys.kernel.parts cimport (
     Bytes, Part, find_part, read_content, read_float, read_signed, read_unsigned, skip_prefix,
 )
 from lexkey.keys.kernel.plan cimport (
     BOOL, BYTES, DATE, DATETIME, FIRST_DAY, FLOAT, LAST_DAY, NAIVE, NANOS, PYTHON, SIGNED, TEXT,
     TIMEDELTA, UNSIGNED, UUID, Slot, is_in_calendar, plan_slots,
+)
+from lexkey.values.kernel.msgpack cimport (
+    ARRAY, MAP, NIL, STRING, Item, big_endian, read_item, skip_item,
 )
 
 from lexkey.arrow.kernel import pure_columns
