@@ -1,7 +1,11 @@
 """How many requests each call makes, and which shards they reach."""
 
+from functools import partial
+
 import pytest
 from support.orders import Order, orders_in
+
+import lexkey
 
 pytestmark = pytest.mark.xdist_group("mongodb")
 
@@ -39,9 +43,9 @@ def test_bulk_calls_take_a_request_for_each_batch(store, commands):
         "put_many of records": 8,
         "get": 2,
         "get_many": 2,
-        "short scan": 2,
-        "scan": 3,
-        "count": 2,
+        "short scan": 3,
+        "scan": 4,
+        "count": 3,
         "unique lookup": 4,
         "index scan": 6,
         "delete_range": 5,
@@ -49,9 +53,17 @@ def test_bulk_calls_take_a_request_for_each_batch(store, commands):
     assert requests(db.check, []) < ROWS / 50
 
 
+def test_a_get_on_a_replica_set_is_one_request(replica_set, name, commands):
+    with lexkey.open(replica_set.url(name), options=commands.options) as db:
+        orders = orders_in(db)
+        orders.put(Order("acme", 1))
+        commands.clear()
+        assert (orders.get(("acme", 1)), len(commands)) == (Order("acme", 1), 1)
+
+
 @pytest.fixture
-def shards_reached(cluster):
-    """`shards_reached(call)` says, for each shard, whether the call read its rows' collection."""
+def reads_by_shard(cluster):
+    """`reads_by_shard(call)` says how often the call read each shard's collection of rows."""
 
     def reads():
         tops = (shard.primary().client.admin.command("top") for shard in cluster.shards)
@@ -60,16 +72,23 @@ def shards_reached(cluster):
     def reached(call):
         before = reads()
         call()
-        return [now > then for now, then in zip(reads(), before, strict=True)]
+        return [now - then for now, then in zip(reads(), before, strict=True)]
 
     return reached
 
 
-def test_a_scan_of_one_tenant_reaches_only_its_shard(cluster, store, shards_reached):
+def test_a_scan_of_one_tenant_reaches_only_its_shard(cluster, store, reads_by_shard):
     rows = store.open().keyspace("t", key={"tenant": str, "n": int})
     rows.put_many(((tenant, n), b"") for tenant in ("acme", "acme2") for n in range(1500))
     assert cluster.rows_by_shard("spread") == [1500, 1500]
-    rows.get(("acme", 0))  # The first read after a change of the catalog looks at that too.
+    for_definition = reads_by_shard(lambda: rows.get_many([]))
+    assert for_definition[0] > 0 == for_definition[1]
     for tenant, holders in [("acme", [True, False]), ("acme2", [False, True]), ((), [True, True])]:
-        scans = rows.scan(tenant), rows.scan(tenant, reverse=True)
-        assert shards_reached(lambda: [(list(s), s.count()) for s in scans]) == holders  # noqa: B023
+        scan = rows.scan(tenant)
+        for call in (
+            partial(list, scan),
+            partial(list, rows.scan(tenant, reverse=True)),
+            scan.count,
+        ):
+            reads = zip(reads_by_shard(call), for_definition, strict=True)
+            assert [made > needed for made, needed in reads] == holders
