@@ -57,6 +57,7 @@ from lexkey.errors import (
     UniqueViolationError,
     UnknownNameError,
 )
+from lexkey.jobs.usage import Usage
 from lexkey.keys.annotations import (
     F32,
     F64,
@@ -126,6 +127,7 @@ __all__ = [
     "UniqueViolationError",
     "UnixNanos",
     "UnknownNameError",
+    "Usage",
     "casefold",
     "col",
     "desc",

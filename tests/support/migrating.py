@@ -1,6 +1,5 @@
 """A model of a migration that old code writes around, with each step's turn chosen by the test."""
 
-
 from unittest.mock import patch
 
 from hypothesis import strategies as st
@@ -105,4 +104,6 @@ def check_race(db, steps, packed):
     expected = [After(f"c{code}", *key) for key, code in model.items()]
     assert list(new.scan()) == sorted(expected, key=lambda row: row.code)
     assert db.check() == []
-    assert all(key.startswith((b"\0lexkey", b"t//1\0", b"t//1\1", b"t//1/")) for key in every_key(db))
+    assert all(
+        key.startswith((b"\0lexkey", b"t//1\0", b"t//1\1", b"t//1/")) for key in every_key(db)
+    )

@@ -28,10 +28,12 @@ from lexkey.errors import (
     described,
 )
 from lexkey.jobs.check import check
-from lexkey.jobs.copy import copy
+from lexkey.jobs.copy import copy_all, copy_matching
 from lexkey.jobs.declare import declare
 from lexkey.jobs.drop import drop
+from lexkey.jobs.matching import check_fields
 from lexkey.jobs.purge import purge
+from lexkey.jobs.usage import Usage, usage
 from lexkey.transactions.blocks import Block
 from lexkey.transactions.engine import Engine
 from lexkey.transactions.router import Router
@@ -208,24 +210,40 @@ class Database:
         """
         return Block(self._router, writes=False)
 
-    def purge(self, fields: Mapping[str, Any], *, dry_run: bool = False) -> list[str]:
+    def purge(
+        self, fields: Mapping[str, Any], *, dry_run: bool = False, batch_size: int | None = None
+    ) -> list[str]:
         """Delete every row whose key, or table record, has all these field values.
 
         It covers each keyspace and table in the catalog that has all the fields, and returns their
-        sorted names. It is atomic, except on an engine that limits commits. Fields that nothing has
-        raise `SchemaError`, and a value that misfits one `EncodeError`; then nothing is deleted.
+        sorted names. It is atomic, unless `batch_size` or the engine limits the rows in a commit.
+        Fields that nothing has raise `SchemaError`, and a value that misfits one `EncodeError`;
+        then nothing is deleted.
         """
-        return purge(self._router, fields, dry_run=dry_run)
+        return purge(self._router, fields, dry_run=dry_run, batch_size=batch_size)
+
+    def usage(self, *, matching: Mapping[str, Any] | None = None) -> dict[str, Usage]:
+        """The rows and stored bytes of each name, or of what `purge(matching)` would delete."""
+        wanted = None if matching is None else check_fields(matching, "matching")
+        return self._router.read(partial(usage, wanted=wanted))
 
     def check(self) -> list[str]:
         """What is wrong: empty if every key and value decodes, and indexes match their rows."""
         return self._router.read(check)
 
-    def copy_to(self, other: "Database") -> None:
-        """Stream one moment of every key and value into an empty database of any engine."""
+    def copy_to(self, other: "Database", *, matching: Mapping[str, Any] | None = None) -> None:
+        """Stream one moment of every key and value into an empty database of any engine.
+
+        With `matching`, copy what `purge(matching)` would delete, with its definitions. The target
+        may then hold other rows: the copy is one commit, and a taken key or unique value, or
+        another definition, raises and changes nothing.
+        """
         if not isinstance(other, Database):
             raise StoreError(f"copy_to takes an open Database, got {described(other)}")
-        self._router.read(partial(copy, target=other._router))
+        if matching is None:
+            return self._router.read(partial(copy_all, target=other._router))
+        wanted = check_fields(matching, "matching")
+        self._router.read(partial(copy_matching, target=other._router, wanted=wanted))
 
     def compact(self) -> None:
         """Give the space of deleted rows back to the system, where the engine can."""

@@ -117,7 +117,7 @@ def encode_definition(definition: StoredDefinition) -> bytes:
 
 
 def damaged_definition(name: str, error: Exception) -> CorruptionError:
-    return CorruptionError(f"the catalog's definition of {brief(name)} is damaged: {error}")
+    return CorruptionError(f"the catalog's entry for {brief(name)} is damaged: {error}")
 
 
 def stored_requirements(stored: bytes) -> tuple[str, ...]:

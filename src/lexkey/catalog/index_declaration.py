@@ -70,7 +70,7 @@ class Index:
 
     fields: tuple[str | IndexedField, ...]
     unique: bool
-    where: Any
+    where: Any = None
 
     def __init__(
         self, *fields: str | IndexedField, unique: bool = False, where: Any = None

@@ -7,12 +7,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from lexkey.backends.contract import View
 from lexkey.catalog.case_folding import fold
 from lexkey.catalog.definitions import StoredIndex
 from lexkey.catalog.flat_row import FlatRow, attribute_of, values_getter
 from lexkey.catalog.names import check_name
 from lexkey.catalog.predicates import Predicate, fields_of
-from lexkey.errors import EncodeError
+from lexkey.errors import CorruptionError, EncodeError
 from lexkey.keys.field import check_key, fields_text
 from lexkey.keys.kernel import Packer
 from lexkey.keys.key_layout import KeyLayout
@@ -128,3 +129,13 @@ class IndexLayout:
     def row_keys(self, keys: list[bytes], values: list[bytes]) -> list[bytes]:
         """The keys of the rows that these entries lead to. Only a unique index needs `values`."""
         return self.keys.unpacker.follow(keys, values or [b""] * len(keys), self.row_prefix)
+
+    def rows(self, view: View, row_keys: list[bytes]) -> list[bytes]:
+        """The values of the first of these rows, which entries lead to, and of as many as fit."""
+        rows: list[Any] = view.get_some(row_keys)
+        if not all(rows) and None in rows:
+            raise CorruptionError(
+                f"{self.owner} points to the missing row {row_keys[rows.index(None)].hex()}; "
+                "to mend the index, drop it and declare it again"
+            )
+        return rows

@@ -10,8 +10,8 @@ import msgspec
 from lexkey.backends.contract import View
 from lexkey.catalog import names
 from lexkey.catalog.indexes import IndexLayout
-from lexkey.catalog.layouts import Layout, TableLayout
-from lexkey.catalog.storing import all_layouts
+from lexkey.catalog.layouts import Layout
+from lexkey.catalog.storing import find_layout
 from lexkey.errors import DecodeError, described
 from lexkey.keys.field import Field
 from lexkey.keys.key_layout import KeyLayout
@@ -143,8 +143,8 @@ def _pairs(keys: KeyLayout, key: bytes) -> tuple[tuple[str, Any], ...]:
     return tuple(zip((f.name for f in keys.fields), keys.unpacker.unpack(key), strict=True))
 
 
-def _explain_entry(table: TableLayout, name: str, key: bytes) -> KeyInfo:
-    index = table.indexes[name]
+def _explain_entry(table: Layout, index: IndexLayout, key: bytes) -> KeyInfo:
+    name = index.name
     head = index.keys.without_tail(key)
     indexed = _pairs(index.keys, head)
     if index.definition.unique and all(value is not None for _, value in indexed):
@@ -161,14 +161,14 @@ def explain(view: View, key: bytes) -> KeyInfo:
     key = bytes(key)
     if key == names.MARKER_KEY or key.startswith((names.DEFINITION_PREFIX, names.PROGRESS_PREFIX)):
         raise DecodeError("the key is one of the catalog's own, and has no fields")
-    for name, layout in all_layouts(view).items():
+    start = key.partition(b"\0")[0][: 2 * names.MAX_NAME_SIZE + 8]
+    name = start.partition(b"/")[0].decode(errors="replace")
+    if layout := find_layout(view, name):
         if key.startswith(layout.keys.prefix):
             return KeyInfo(name=name, index=None, indexed=(), key=_pairs(layout.keys, key))
-        if isinstance(layout, TableLayout):
-            for index in layout.indexes.values():
-                if key.startswith(index.keys.prefix):
-                    return _explain_entry(layout, index.name, key)
-    start = key.partition(b"\0")[0][: 2 * names.MAX_NAME_SIZE + 1]
+        for index in layout.indexes.values():
+            if key.startswith(index.keys.prefix):
+                return _explain_entry(layout, index, key)
     raise DecodeError(
         f"the key starts with {start!r}, and belongs to no keyspace, table or index in the catalog"
     )

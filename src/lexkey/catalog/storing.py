@@ -1,5 +1,7 @@
 """Reads and writes the catalog: the store's format marker, and the definition of each name."""
 
+from collections.abc import Iterable
+
 import msgspec
 
 from lexkey.backends.contract import View, walk
@@ -48,6 +50,11 @@ def check_format(marker: bytes | None) -> int:
     if found < 1:
         raise CorruptionError(f"the store's format marker is damaged: no format {found} exists")
     return found
+
+
+def marker_for(definitions: Iterable[StoredDefinition]) -> bytes:
+    """The marker of the lowest format that can express them."""
+    return msgspec.json.encode(_Marker(2 if any(map(required_features, definitions)) else 1))
 
 
 def stored_definitions(view: View) -> dict[str, bytes]:
@@ -101,8 +108,8 @@ def save_definition(transaction: Transaction, name: str, definition: StoredDefin
             f"cannot create {name!r}: the store holds keys but no catalog, so it is either "
             "another library's, which keyspace(None, key=...) opens, or an unfinished copy"
         )
-    if found < (needed := 2 if required_features(definition) else 1):
-        rows[MARKER_KEY] = msgspec.json.encode(_Marker(needed))
+    if found < check_format(marker := marker_for([definition])):
+        rows[MARKER_KEY] = marker
     transaction.exclusive = True
     transaction.put_many(rows, "the catalog")
     return layout_of(name, stored)
@@ -114,4 +121,4 @@ def lower_format(transaction: Transaction) -> None:
         map(stored_requirements, stored_definitions(transaction).values())
     ):
         transaction.exclusive = True
-        transaction.put_many({MARKER_KEY: msgspec.json.encode(_Marker(1))}, "the catalog")
+        transaction.put_many({MARKER_KEY: marker_for([])}, "the catalog")

@@ -10,7 +10,7 @@ from lexkey.jobs.steps import clear_part, run_steps
 from lexkey.structures.byte_range import EVERYTHING, ByteRange
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
-from lexkey.writes.delete import Deletion
+from lexkey.writes.delete import delete_rows
 
 
 def _delete_indexed_rows(
@@ -24,9 +24,10 @@ def _delete_indexed_rows(
     with contextlib.suppress(CorruptionError, DecodeError):
         layout = layout_of(name, stored)  # It raises for a name that needs a newer release.
         if layout.indexes and transaction.backend.max_commit_rows is not None:
-            rows = layout.keys.everything.within(rest)
-            last, _ = Deletion(layout, rows).run_part(transaction, None, budget)
-            return None if last is None else rows.after(last)
+            rows, count = layout.keys.everything.within(rest), budget // (1 + len(layout.indexes))
+            keys, values, more = transaction.read(*rows, False, max(count, 1), True)
+            delete_rows(transaction, layout, keys, values)
+            return rows.after(keys[-1]) if more else None
     return None
 
 

@@ -1,122 +1,80 @@
 """Deletes everything that has some field values, across the whole catalog."""
 
 from collections.abc import Mapping
-from enum import Enum
-from itertools import takewhile
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
-from lexkey.backends.contract import View
-from lexkey.catalog.layouts import Layout, TableLayout
-from lexkey.catalog.storing import all_layouts
-from lexkey.errors import EncodeError, SchemaError, brief, described
+from lexkey.arguments import row_count
+from lexkey.catalog.storing import find_layout
+from lexkey.errors import SchemaError
+from lexkey.jobs.matching import check_fields, matching_names
 from lexkey.jobs.progress import rewind_past_deleted_rows
 from lexkey.jobs.steps import run_steps
-from lexkey.keys.part_writer import write_part
-from lexkey.query.rows import rows_of
+from lexkey.jobs.versions import abandon_copy, clear_some_leftovers, clear_unused_versions
+from lexkey.structures.byte_range import EVERYTHING
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
-from lexkey.values.codec import MessageCodec
-from lexkey.values.equality import is_same
-from lexkey.writes.delete import Deletion, whole_partition
 
 
-def _plain(value: Any) -> Any:
-    """The catalog knows an enum only by its values."""
-    return value.value if isinstance(value, Enum) else value
+class _Place(NamedTuple):
+    """How far a purge in steps has come."""
+
+    left: tuple[str, ...] | None = None
+    """The names that it has yet to finish, from the current one. None before the first step."""
+    route: bytes = b""
+    after: bytes | None = None
 
 
-def _plan_one(layout: Layout, wanted: Mapping[str, Any]) -> Deletion | None:
-    """How to delete the matching rows of one name, or None if it lacks one of the fields."""
-    key = layout.keys.fields
-    in_key = {field.name for field in key}
-    in_record = layout.fields.keys() if isinstance(layout, TableLayout) else in_key
-    if not wanted.keys() <= in_record:
-        return None
-    try:
-        parts = {
-            position: write_part(field, wanted[field.name])
-            for position, field in enumerate(key)
-            if field.name in wanted
-        }
-    except EncodeError as error:
-        raise EncodeError(f"{layout.owner}: {error}") from None
-    leading = tuple(wanted[field.name] for field in takewhile(lambda f: f.name in wanted, key))
-    if len(leading) == len(wanted):
-        return whole_partition(layout, leading)
-
-    later_parts = {position: part for position, part in parts.items() if position >= len(leading)}
-    attributes = {}
-    if isinstance(layout, TableLayout):
-        for name in wanted.keys() - in_key:
-            owner = f"field {name!r} of {layout.owner}"
-            codec = MessageCodec(owner, layout.flat.annotations[name], layout.fields[name].type)
-            _, attributes[name] = codec.round_trip(_plain(wanted[name]))
-        reader = layout.flat.reader_of(attributes)
-
-    def matches(keys: list[bytes], values: list[bytes]) -> list[bool]:
-        tests = []
-        unpacked = layout.keys.unpacker.unpack_many(keys) if later_parts else []
-        for position, part in later_parts.items():
-            tests.append([write_part(key[position], row[position]) == part for row in unpacked])
-        records = reader.decode_many(values) if attributes else []
-        for name, value in attributes.items():
-            found = (getattr(record, name) for record in records)
-            is_nan = value != value
-            tests.append([is_same(value, each) if is_nan else each == value for each in found])
-        return list(map(all, zip(*tests, strict=True)))
-
-    return Deletion(layout, layout.keys.block(leading), matches)
-
-
-def _plan(view: View, wanted: Mapping[str, Any]) -> dict[str, Deletion]:
-    plans = {name: _plan_one(layout, wanted) for name, layout in all_layouts(view).items()}
-    covered = {name: plan for name, plan in plans.items() if plan is not None}
-    if not covered:
-        raise SchemaError(f"no keyspace or table has the fields {brief(list(wanted))}")
-    return covered
-
-
-def _tidy(transaction: Transaction, deletion: Deletion) -> None:
-    if isinstance(deletion.layout, TableLayout):
-        rewind_past_deleted_rows(transaction, deletion.layout)
-
-
-def purge(router: Router, fields: Mapping[str, Any], *, dry_run: bool) -> list[str]:
-    if not isinstance(fields, Mapping) or not fields:
-        raise SchemaError(f"purge takes a mapping of at least one field, got {described(fields)}")
-    wanted = dict(fields)
-    if dry_run:
-        return list(router.read(lambda view: _plan(view, wanted)))
+def _in_steps(router: Router, wanted: Mapping[str, Any], batch_size: int | None) -> list[str]:
     covered: list[str] = []
 
-    def at_once(transaction: Transaction) -> None:
-        plans = _plan(transaction, wanted)
-        covered[:] = plans
-        for deletion in plans.values():
-            deletion.run(rows_of(transaction, deletion.layout))
-            _tidy(transaction, deletion)
-
-    def one_chunk(
-        transaction: Transaction, place: tuple[str, bytes | None], budget: int
-    ) -> tuple[str, bytes | None] | None:
-        # Planned afresh each time, since an index may have been added meanwhile.
-        plans = _plan(transaction, wanted)
-        covered[:] = plans
-        for name, deletion in plans.items():
-            if name < place[0]:
+    def step(transaction: Transaction, place: _Place, budget: int) -> _Place | None:
+        # Planned afresh each time, since an index may have been added or dropped meanwhile.
+        plans = matching_names(transaction, wanted)
+        if place.left is None:
+            covered[:] = plans
+        names, rows = place.left or tuple(plans), batch_size or budget
+        for position, name in enumerate(names):
+            if (matching := plans.get(name)) is None:
+                if layout := find_layout(transaction, name):
+                    raise SchemaError(
+                        f"{layout.owner} lost one of the fields while they were being purged, so "
+                        "some of the rows may remain; purge it by the fields that it now has"
+                    )
                 continue
-            after = place[1] if name == place[0] else None
-            if budget < 1:
-                return name, after
-            last, budget = deletion.run_part(rows_of(transaction, deletion.layout), after, budget)
-            _tidy(transaction, deletion)
+            if budget < 1 or rows < 1:
+                return _Place(names[position:])
+            cost = 1 + len(matching.layout.indexes)
+            after = place.after if place.route == matching.route else None
+            last, read = matching.delete_some(transaction, after, max(min(rows, budget // cost), 1))
+            rows, budget = rows - read, budget - max(cost * read, 1)
+            rewind_past_deleted_rows(transaction, matching.layout)
+            abandon_copy(transaction, matching.layout)
             if last is not None:
-                return name, last
+                return _Place(names[position:], matching.route, last)
         return None
 
-    if router.backend.max_commit_rows is None:
-        router.write(at_once)
-    else:
-        start: tuple[str, bytes | None] = "", None
-        run_steps(router, one_chunk, start)
+    run_steps(router, step, _Place())
+    for name in covered:
+        clear_unused_versions(router, name)
     return covered
+
+
+def _at_once(wanted: Mapping[str, Any], transaction: Transaction) -> list[str]:
+    plans = matching_names(transaction, wanted)
+    for matching in plans.values():
+        matching.delete_all(transaction)
+        rewind_past_deleted_rows(transaction, matching.layout)
+        abandon_copy(transaction, matching.layout)
+        clear_some_leftovers(matching.layout.name, transaction, EVERYTHING, 0)
+    return list(plans)
+
+
+def purge(router: Router, fields: Any, *, dry_run: bool, batch_size: Any) -> list[str]:
+    wanted = check_fields(fields, "purge")
+    size = None if batch_size is None else row_count("batch_size", batch_size, 1)
+    if dry_run:
+        return list(router.read(partial(matching_names, wanted=wanted)))
+    if size is None and router.backend.max_commit_rows is None:
+        return router.write(partial(_at_once, wanted))
+    return _in_steps(router, wanted, size)

@@ -1,5 +1,7 @@
 """Deletes the versions of a name that nothing reads: a half-built copy, or the one it replaced."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from lexkey.catalog.layouts import Layout
@@ -25,29 +27,29 @@ def abandon_copy(transaction: Transaction, layout: Layout) -> None:
         transaction.delete_many([heartbeat_key(layout)])
 
 
+def clear_some_leftovers(
+    name: str, transaction: Transaction, rest: ByteRange, budget: int
+) -> ByteRange | None:
+    """One step of `clear_leftovers`. It is the only one, unless the engine limits commits."""
+    layout = find_layout(transaction, name)
+    if layout is None or not (versions := layout.definition.leftovers):
+        return None
+    ranges = [keys for version in versions for keys in version_ranges(name, version)]
+    for keys in sorted([*ranges, notes_range(layout.storage_name)]):
+        if left := clear_part(transaction, keys.within(rest), budget):
+            return ByteRange(left.start, None)
+    # Another copy may have been begun and given up since the first step, so the last step is one
+    # that has looked at every range.
+    if rest.start:
+        return EVERYTHING
+    save_definition(transaction, name, replace(layout.definition, leftovers=()))
+    lower_format(transaction)
+    return None
+
+
 def clear_leftovers(router: Router, name: str) -> None:
     """Delete the keys of the versions that have been replaced or given up."""
-    State = tuple[bytes | None, ByteRange]
-
-    def step(transaction: Transaction, state: State, budget: int) -> State | None:
-        layout = find_layout(transaction, name)
-        if layout is None or not (versions := layout.definition.leftovers):
-            return None
-        rest = state[1] if state[0] == layout.stored else EVERYTHING
-        ranges = [keys for version in versions for keys in version_ranges(name, version)]
-        for keys in sorted([*ranges, notes_range(layout.storage_name)]):
-            if left := clear_part(transaction, keys.within(rest), budget):
-                return layout.stored, ByteRange(left.start, None)
-        # The same version may have been begun and given up again since the first step, so the
-        # last step is one that has looked at every range.
-        if rest.start:
-            return layout.stored, EVERYTHING
-        save_definition(transaction, name, replace(layout.definition, leftovers=()))
-        lower_format(transaction)
-        return None
-
-    start: State = None, EVERYTHING
-    run_steps(router, step, start)
+    run_steps(router, partial(clear_some_leftovers, name), EVERYTHING)
 
 
 def clear_unused_versions(router: Router, name: str) -> None:

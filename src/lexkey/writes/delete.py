@@ -1,8 +1,7 @@
 """Deletes rows together with their index entries. Each `view` is `rows_of` its layout."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from itertools import compress
 from typing import Any
 
 from lexkey.backends.contract import walk
@@ -11,8 +10,6 @@ from lexkey.catalog.layouts import Layout, TableLayout
 from lexkey.structures.byte_range import ByteRange
 from lexkey.transactions.transaction import WritableView
 from lexkey.writes.stored import existing, note_changes, owned_entries
-
-RowFilter = Callable[[list[bytes], list[bytes]], list[bool]]
 
 
 def _release(
@@ -46,12 +43,10 @@ def delete_rows(
 
 @dataclass(frozen=True)
 class Deletion:
-    """A range of rows, or the matching ones in it."""
+    """A range of rows."""
 
     layout: Layout
     rows: ByteRange
-    matches: RowFilter | None = None
-    """Picks rows from the range, given their keys and values. None takes them all."""
     partition: Mapping[str, Any] | None = None
     """If the rows are all those that have these field values, the values."""
 
@@ -66,42 +61,18 @@ class Deletion:
             return None
         return index.keys.block(tuple(self.partition[field.name] for field in leading))
 
-    def _chosen(self, keys: list[bytes], values: list[bytes]) -> tuple[list[bytes], list[bytes]]:
-        if self.matches is None:
-            return keys, values
-        chosen = self.matches(keys, values)
-        return list(compress(keys, chosen)), list(compress(values, chosen))
-
     def run(self, view: WritableView) -> None:
-        """Delete everything, reading rows only if a filter, an index or a migration needs them."""
+        """Delete them, reading them only if an index or a running migration needs that."""
         by_row = []
         for index in self.layout.indexes.values():
             if (entries := self._entries_in(index)) is None:
                 by_row.append(index)
             else:
                 view.delete_range(*entries)
-        if by_row or self.matches is not None or self.layout.definition.migrating:
-            for chunk in walk(view, *self.rows):
-                keys, values = self._chosen(*chunk)
+        if by_row or self.layout.definition.migrating:
+            for keys, values in walk(view, *self.rows, with_values=bool(by_row)):
                 _release(view, self.layout, by_row, keys, values)
-                if self.matches is not None:
-                    view.delete_many(keys)
-        if self.matches is None:
-            view.delete_range(*self.rows)
-
-    def run_part(
-        self, view: WritableView, after: bytes | None, budget: int
-    ) -> tuple[bytes | None, int]:
-        """Go on from `after` for about `budget` keys.
-
-        Returns the last row looked at, or None when done, and what is left of the budget.
-        """
-        rows = self.rows if after is None else self.rows.after(after)
-        cost = 1 + len(self.layout.indexes)
-        with_values = cost > 1 or self.matches is not None
-        keys, values, more = view.read(*rows, False, max(budget // cost, 1), with_values)
-        delete_rows(view, self.layout, *self._chosen(keys, values))
-        return keys[-1] if more else None, budget - max(cost * len(keys), 1)
+        view.delete_range(*self.rows)
 
 
 def whole_partition(layout: Layout, values: tuple[Any, ...]) -> Deletion:
