@@ -1,6 +1,7 @@
 """One tenant's rows: matched, measured, moved and purged in steps."""
 
 import enum
+import itertools
 from datetime import UTC, datetime
 from decimal import Decimal
 from math import nan
@@ -97,8 +98,13 @@ class Note(Struct):
 @pytest.mark.parametrize("batch_size", [None, 1, 7])
 @pytest.mark.parametrize(
     "index",
-    [Index("tenant"), Index("tenant", "id", unique=True), Index(casefold("tenant"))]
-    + [Index("tenant", each("tags")), Index("id", "tenant")],
+    [
+        Index("tenant"),
+        Index("tenant", "id", unique=True),
+        Index(casefold("tenant")),
+        Index("tenant", each("tags")),
+        Index("id", "tenant"),
+    ],
     ids=repr,
 )
 def test_a_purge_is_exact_whatever_index_starts_with_the_field(db, index, batch_size):
@@ -146,7 +152,7 @@ def test_each_step_is_consistent_and_takes_at_most_the_batch_size(db, monkeypatc
     between_steps(monkeypatch, look)
     db.purge({"tenant": "acme"}, batch_size=25)
     look(None)
-    assert left[-1] == 0 and max(a - b for a, b in zip(left, left[1:], strict=False)) == 25
+    assert left[-1] == 0 and max(a - b for a, b in itertools.pairwise(left)) == 25
 
 
 @pytest.mark.parametrize("change", ["drop_index", "migrate"])
