@@ -1,13 +1,15 @@
 """Holds an adapter to the contract, with a dict as the model. It needs no test library."""
 
 import random
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, nullcontext
+from functools import partial
 from itertools import product
 from typing import Any
 
 from lexkey.backends.contract import CHUNK_BYTES, Backend, Batch, View, walk
-from lexkey.errors import ConflictError, LexKeyError, brief
+from lexkey.errors import ConflictError, LexKeyError, StoreError, brief
 from lexkey.structures.byte_range import is_empty
 
 __all__ = ["BackendConformance"]
@@ -74,6 +76,30 @@ def _filled(backend: Backend, keys: list[bytes]) -> _Rows:
     return rows
 
 
+def _in_steps(call: Callable[[Any], list[Any]], requests: list[Any]) -> list[Any]:
+    """Every answer of a call that may return early."""
+    answers: list[Any] = []
+    while len(answers) < len(requests):
+        some = call(requests[len(answers) :])
+        _expect(bool(some), True, "at least the first request is answered")
+        answers += some
+    return answers
+
+
+def _expect_conflict(backend: Backend, first: Batch, second: Batch) -> None:
+    """Of two writers that overlap, the later must fail."""
+    with closing(backend.begin()) as winner, closing(backend.begin()) as loser:
+        _expect([winner.get(b"z"), loser.get(b"z")], [None, None], "get")
+        winner.commit(first)
+        try:
+            loser.commit(second)
+        except Exception as error:
+            known = error if isinstance(error, LexKeyError) else backend.translate(error)
+            _expect(type(known), ConflictError, "the error of the later commit")
+        else:
+            raise AssertionError(f"{second} committed, though it overlapped {first}")
+
+
 class BackendConformance:
     """Subclass this under pytest, with a `backend` fixture that gives an open, empty adapter."""
 
@@ -110,10 +136,40 @@ class BackendConformance:
         keys = [b"\xff", b"b", b"a", b"", b"a", b"a\0", b"a" * (backend.max_key_size + 1)]
         expected = list(map(rows.get, keys))
         _expect(list(map(backend.get, keys)), expected, "Backend.get")
+        _expect(backend.get_many(keys), expected, "Backend.get_many")
         for open_view in (backend.snapshot, backend.begin):
             with closing(open_view()) as view:
                 _expect(list(map(view.get, keys)), expected, "View.get")
                 _expect(view.get_many(keys), expected, "get_many")
+                _expect(_in_steps(view.get_some, keys), expected, "get_some")
+
+    def test_many_ranges_read_as_each_does_alone(self, backend: Backend) -> None:
+        _filled(backend, _EDGES)
+        ranges = [(b"\x80", b"\x80\x7f"), (b"\1", b"\2"), (b"", b"\x7f"), (b"\xff\xff", None)]
+        with closing(backend.snapshot()) as view:
+            for reverse, limit, with_values in product((False, True), (1, 3), (False, True)):
+                read = partial(
+                    view.read_many, reverse=reverse, limit=limit, with_values=with_values
+                )
+                for (start, stop), chunk in zip(ranges, _in_steps(read, ranges), strict=True):
+                    about = f"read_many of ({start!r}, {stop!r}), {reverse=}, {limit=}"
+                    alone = view.read(start, stop, reverse, limit, with_values)
+                    _expect(chunk[:2], alone[:2], about)
+                    has_more = view.count(start, stop) > len(chunk[0])
+                    _expect(chunk[2] or not has_more, True, f"{about} tells of more rows")
+
+    def test_many_large_values_come_a_few_at_a_time(self, backend: Backend) -> None:
+        size = min(CHUNK_BYTES // 2 + 1, backend.max_value_size)
+        rows = {bytes([n]): bytes([n]) * size for n in range(1, 4)}
+        _commit(backend, Batch(puts=rows))
+        keys = list(rows) * 12
+        with closing(backend.snapshot()) as view:
+            values = view.get_some(keys)
+            chunks = view.read_many([(key, key + b"\0") for key in keys], False, 1, True)
+        _expect(values, [rows[key] for key in keys[: len(values)]], "get_some")
+        _expect([c[1] for c in chunks], [[rows[key]] for key in keys[: len(chunks)]], "read_many")
+        for about, count in (("get_some", len(values)), ("read_many", len(chunks))):
+            _expect(0 < count * size < 16 * CHUNK_BYTES, True, f"{about} returns early")
 
     def test_the_shortest_and_longest_keys_are_stored(self, backend: Backend) -> None:
         longest = b"\xff" * backend.max_key_size
@@ -189,25 +245,48 @@ class BackendConformance:
                     seen = {*view.get_many(keys), view.get(keys[-1])}
                     seen.update(*(values for _, values in walk(view, b"", None)))
                 _expect(len(seen), 1, "the number of versions in one snapshot")
+                _expect(len(set(backend.get_many(keys))), 1, "the versions in one get_many")
             writing.result()
 
     def test_writers_that_may_overlap_detect_conflicts(self, backend: Backend) -> None:
         same_key = Batch(puts={b"a": b"1"}), Batch(puts={b"a": b"2", b"b": b"2"})
         exclusive = Batch(puts={b"c": b"1"}, exclusive=True), Batch(puts={b"d": b"2"})
         rows: _Rows = {}
-        for first, second in () if backend.single_writer else (same_key, exclusive):
-            with closing(backend.begin()) as winner, closing(backend.begin()) as loser:
-                _expect([winner.get(b"z"), loser.get(b"z")], [None, None], "get")
-                winner.commit(first)
-                try:
-                    loser.commit(second)
-                except Exception as error:
-                    known = error if isinstance(error, LexKeyError) else backend.translate(error)
-                    _expect(type(known), ConflictError, "the error of the later commit")
-                else:
-                    raise AssertionError(f"{second} committed, though it overlapped {first}")
+        for first, second in (same_key, exclusive):
             rows = _applied(rows, first)
-        _expect_store(backend, rows)
+            if backend.single_writer:  # They take turns, and the later one must read the earlier.
+                _commit(backend, first)
+                with closing(backend.begin()) as writer:
+                    _expect(writer.get_many(list(rows)), list(rows.values()), "the next writer")
+                    _expect_range(writer, rows)
+                _commit(backend, second)
+                rows = _applied(rows, second)
+            else:
+                _expect_conflict(backend, first, second)
+            _expect_store(backend, rows)
+
+    def test_vacuum_changes_no_row_and_no_view_or_is_refused(self, backend: Backend) -> None:
+        old_rows = _filled(backend, _EDGES)
+        change = Batch(ranges=[(b"\x7f", b"\x80")], puts={b"\0": b"changed", b"new": b""})
+        rows = _applied(old_rows, change)
+        with closing(backend.snapshot()) as older:
+            _commit(backend, change)
+            with closing(backend.snapshot()) as latest:
+                _expect(backend.lock(10), True, "lock with no rival")
+                try:
+                    backend.vacuum(nullcontext)
+                except StoreError:
+                    if type(backend).vacuum is not Backend.vacuum:
+                        raise
+                finally:
+                    backend.unlock()
+                _expect_store(backend, rows)
+                _commit(backend, Batch(deletes=[b"new"]))
+                for view, seen in ((older, old_rows), (latest, rows)):
+                    _expect_range(view, seen, chunk=50)
+                    _expect_range(view, seen, b"\0\x80", b"\x80\0", chunk=7)
+                    _expect(view.get_many(_EDGES), list(map(seen.get, _EDGES)), "get_many")
+        _expect_store(backend, _applied(rows, Batch(deletes=[b"new"])))
 
     def test_any_error_has_a_translation(self, backend: Backend) -> None:
         _expect(isinstance(backend.translate(Exception("odd")), LexKeyError), True, "translate")

@@ -10,7 +10,8 @@ serialises writers, and guarantees the following:
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -21,6 +22,9 @@ CHUNK_BYTES = 2 << 20
 
 Chunk: TypeAlias = tuple[list[bytes], list[bytes], bool]
 """Keys, their values, and whether more rows may follow. If they may, there is at least one key."""
+
+Alone: TypeAlias = Callable[[], AbstractContextManager[object]]
+"""Gives a block during which no other thread is in a call of the backend or of its views."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -152,10 +156,10 @@ class Backend(ABC):
     def compact(self) -> None:  # noqa: B027
         """Give the space of deleted rows back to the system, if the engine can."""
 
-    def vacuum(self) -> None:
+    def vacuum(self, alone: Alone) -> None:
         """Rewrite the files so that none holds a deleted byte. The caller holds the `lock`.
 
-        Open views keep their moment, and other threads go on reading.
+        Open views keep their moment, and other threads go on reading except `with alone():`.
         """
         raise StoreError(f"vacuum rewrites a store's files, which {self.engine} cannot do")
 

@@ -1,6 +1,8 @@
 """The engine behind `":memory:"`: a sorted dict that lasts as long as its handle."""
 
-from lexkey.backends.contract import Backend, Batch, Chunk, Writer
+from collections.abc import Sequence
+
+from lexkey.backends.contract import Alone, Backend, Batch, Chunk, Writer
 from lexkey.backends.kernel import pump_iterator
 from lexkey.structures.sorted_map import ABSENT, SortedMap
 
@@ -48,11 +50,18 @@ class MemoryBackend(Backend):
             value = self._rows.get(key)
         return None if value is ABSENT else value
 
+    def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        with self._rows.lock:
+            return [None if value is ABSENT else value for value in map(self._rows.get, keys)]
+
     def snapshot(self, stop: bytes | None = None) -> Writer:
         return _MemoryView(self._rows)
 
     def begin(self) -> Writer:
         return _MemoryView(self._rows)
+
+    def vacuum(self, alone: Alone) -> None:
+        """There are no files, and a deleted row is freed when the last view of it closes."""
 
     def close(self) -> None:
         self._rows = SortedMap()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lexkey.backends.contract import Backend
+from lexkey.backends.embedded.files import make_directory
 from lexkey.backends.embedded.identify import identify
 from lexkey.backends.memory import MemoryBackend
 from lexkey.backends.settings import Settings
@@ -14,7 +15,7 @@ from lexkey.errors import LexKeyError, StoreError, brief, described
 
 _ADAPTERS = {
     "lmdb": ("lmdb.backend", "LmdbBackend"),
-    "rocksdb": ("rocksdb", "RocksdbBackend"),
+    "rocksdb": ("rocksdb.backend", "RocksdbBackend"),
     "leveldb": ("leveldb", "LeveldbBackend"),
     "mongodb": ("mongodb", "MongodbBackend"),
 }
@@ -51,7 +52,7 @@ def _open_directory(path: Path, engine: str | None, settings: Settings) -> Backe
     elif settings.read_only or not settings.create:
         raise StoreError(f"there is no store at {path}")
     adapter = _adapter(found or engine or "lmdb")
-    path.mkdir(parents=True, exist_ok=True)
+    make_directory(path, sync=settings.sync)
     backend: Backend = adapter(path.resolve(), settings)
     return backend
 

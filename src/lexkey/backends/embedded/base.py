@@ -1,33 +1,15 @@
 """What the adapters of the engines that live in a directory have in common."""
 
-import contextlib
 import ctypes
-import os
 from abc import abstractmethod
 from pathlib import Path
 
 from lexkey.backends.contract import Backend
 from lexkey.backends.embedded.claim import Claim
-from lexkey.backends.embedded.identify import identify
+from lexkey.backends.embedded.files import sync_directory
 from lexkey.backends.embedded.threads import claim_threads
 from lexkey.backends.settings import Settings
 from lexkey.errors import LexKeyError, StoreError
-
-MANY_DELETES = 1000
-"""From this many rows, a deleted range is worth clearing away so that scans need not skip it."""
-REOPEN = "remove the cause, then close and reopen the database"
-"""The advice for an engine that stops taking writes after one has failed."""
-
-
-def _sync_entries(path: Path) -> None:
-    """A synced file can still vanish in a power cut if its name, or its directory's, is not."""
-    for directory in (path, path.parent):
-        with contextlib.suppress(OSError):  # Not every system or file system can.
-            descriptor = os.open(directory, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
 
 
 class EmbeddedBackend(Backend):
@@ -45,10 +27,11 @@ class EmbeddedBackend(Backend):
         self._claim = self._make_claim()
         try:
             claim_threads(self.engine, needed=self.needs_threads)
-            is_new = identify(path) is None
             self._open()
-            if is_new and settings.sync:
-                _sync_entries(path)
+            if settings.sync and not self.read_only:
+                # The store may be new, or its maker may have been killed before it got this far.
+                sync_directory(path)
+                sync_directory(path.parent)
         except BaseException as error:
             self._give_up_claim()
             if isinstance(error, LexKeyError) or not isinstance(error, Exception):
@@ -58,8 +41,8 @@ class EmbeddedBackend(Backend):
                 raise StoreError(f"{self.engine} refused an option of {names}: {error}") from error
             raise self.translate(error) from error
 
-    def _make_claim(self) -> Claim | None:
-        return Claim(self.path, exclusive=True)
+    @abstractmethod
+    def _make_claim(self) -> Claim | None: ...
 
     def _give_up_claim(self) -> None:
         if self._claim is not None:

@@ -10,12 +10,12 @@ _claims: weakref.WeakValueDictionary[tuple[int, int], "Claim"] = weakref.WeakVal
 
 
 class Claim:
-    """This process's sole use of a directory, however it is spelled; if `exclusive`, anyone's."""
+    """This process's sole use of a directory, however it is spelled."""
 
-    def __init__(self, path: Path, *, exclusive: bool) -> None:
+    def __init__(self, path: Path) -> None:
         # The open descriptor also keeps the inode from being reused if the directory is deleted.
         self.lock = FileLock(path)
-        """A lock on the directory. Unless the claim is exclusive, it is the adapter's to use."""
+        """A lock on the directory, for the adapter to use between processes."""
         status = path.stat()
         self._identity = status.st_dev, status.st_ino
         if _claims.setdefault(self._identity, self) is not self:
@@ -24,9 +24,6 @@ class Claim:
                 f"{path} is already open in this process; share that Database, which is "
                 "thread-safe, or close it first"
             )
-        if exclusive and not self.lock.try_acquire():
-            self.forget()
-            raise LockedError(locked_by_another_process(path))
 
     def release(self) -> None:
         self.lock.release()
@@ -37,10 +34,3 @@ class Claim:
         self.lock.forget()
         if _claims.get(self._identity) is self:
             del _claims[self._identity]
-
-
-def locked_by_another_process(path: Path) -> str:
-    return (
-        f"{path} is open in another process, and its engine allows only one; close it there, "
-        "or use LMDB, which processes can share"
-    )

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from pathlib import Path
 
 if sys.platform == "win32":
@@ -47,3 +48,14 @@ else:
                 os.close(descriptor)
 
         __del__ = forget
+
+
+def acquire_by(lock: FileLock, deadline: float) -> bool:
+    """Poll for the lock, since `flock` has no timeout. The deadline is in monotonic time."""
+    pause = 0.00002
+    while not lock.try_acquire():
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(pause)
+        pause = min(pause * 2, 0.001)
+    return True

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from lexkey.compiled import COMPILED
 
 if TYPE_CHECKING or not COMPILED:
-    from lexkey.backends.kernel.pure_chunks import pump_cursor, pump_iterator
+    from lexkey.backends.kernel.pure_chunks import look_up, pump_cursor, pump_iterator
 else:
-    from lexkey.backends.kernel.fast_chunks import pump_cursor, pump_iterator
+    from lexkey.backends.kernel.fast_chunks import look_up, pump_cursor, pump_iterator
 
-__all__ = ["pump_cursor", "pump_iterator"]
+__all__ = ["look_up", "pump_cursor", "pump_iterator"]

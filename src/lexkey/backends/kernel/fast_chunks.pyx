@@ -1,4 +1,4 @@
-"""Drains an engine's iterator into a chunk, compiled. `pure_chunks` states the contract."""
+"""Collects a chunk from an engine, compiled. `pure_chunks` states the contract."""
 
 from cpython.bytes cimport PyBytes_AS_STRING
 from libc.string cimport memcmp
@@ -65,3 +65,17 @@ def pump_cursor(valid, key, value, step, bytes bound, bint reverse, Py_ssize_t l
             return keys, values, True
         step()
     return keys, values, False
+
+
+def look_up(get, keys):
+    cdef list values = []
+    cdef bytes value
+    cdef Py_ssize_t size = 0
+    for key in keys:
+        value = get(key)
+        values.append(value)
+        if value is not None:
+            size += len(value)
+            if size >= CHUNK_BYTES:
+                break
+    return values

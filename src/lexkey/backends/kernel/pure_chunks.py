@@ -1,4 +1,4 @@
-"""Drains an engine's iterator into a chunk, in plain Python.
+"""Collects a chunk from an engine's iterator or lookups, in plain Python.
 
 Both pumps start on the first row of a range. `bound` is its far end: the exclusive stop, or in
 `reverse` the inclusive start. They stop there, at `limit` rows or past `CHUNK_BYTES`, and
@@ -49,3 +49,15 @@ def pump_cursor(
             step()
 
     return pump_iterator(rows(), bound, reverse, limit, value is not None)
+
+
+def look_up(get: Callable[[bytes], bytes | None], keys: Iterable[bytes]) -> list[bytes | None]:
+    """`get` of each key in turn, until the values hold `CHUNK_BYTES`."""
+    values: list[bytes | None] = []
+    size = 0
+    for key in keys:
+        values.append(value := get(key))
+        size += len(value or b"")
+        if size >= CHUNK_BYTES:
+            break
+    return values

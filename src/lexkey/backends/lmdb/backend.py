@@ -5,21 +5,26 @@ import errno
 import os
 import threading
 import time
+import weakref
 from collections.abc import Sequence
-from typing import Any
 
 import lmdb
 
-from lexkey.backends.contract import Batch, Chunk, Writer
+from lexkey.backends.contract import Alone, Batch, Writer
 from lexkey.backends.embedded.base import EmbeddedBackend
 from lexkey.backends.embedded.claim import Claim
-from lexkey.backends.embedded.file_lock import FileLock
-from lexkey.backends.kernel import pump_iterator
-from lexkey.backends.lmdb import files
+from lexkey.backends.embedded.file_lock import FileLock, acquire_by
+from lexkey.backends.lmdb import files, vacuum
+from lexkey.backends.lmdb.environment import Environment, holding_directory
 from lexkey.backends.lmdb.map_size import initial_map_size
-from lexkey.errors import ConflictError, CorruptionError, LexKeyError, LockedError, StoreError
-from lexkey.structures.sorted_rows import in_order
+from lexkey.backends.lmdb.views import LmdbView, commit_batch, in_write_transaction
+from lexkey.errors import CorruptionError, LexKeyError, LockedError, StoreError
 from lexkey.structures.weak_group import WeakGroup
+
+_SKIP_QUEUE_FOR = 0.001
+"""For this many seconds after it has queued, a writer takes a free turn without queueing again."""
+_HOLD_QUEUE_FOR = 0.005
+"""The queue is the lock on the directory, which processes that open the store need too."""
 
 _DAMAGE = (
     lmdb.BadChecksumError,
@@ -34,68 +39,37 @@ _DAMAGE = (
 _open_backends: "WeakGroup[LmdbBackend]" = WeakGroup()
 
 
-def _seek_below(cursor: Any, stop: bytes | None) -> bool:
-    """Go to the last key below `stop`. The binding's own seek lands at or above its target."""
-    found: bool = cursor.prev() if stop is not None and cursor.set_range(stop) else cursor.last()
-    return found
-
-
-class _LmdbView(Writer):
-    """A read transaction. A write transaction belongs to its thread, so one lasts one `commit`."""
-
-    def __init__(self, backend: "LmdbBackend", transaction: Any) -> None:
-        self._backend = backend
-        self._transaction = transaction
-
-    def get(self, key: bytes) -> bytes | None:
-        return self._transaction.get(key) if key else None
-
-    def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        if b"" in keys:
-            return super().get_many(keys)
-        return list(map(self._transaction.get, keys))
-
-    def read(
-        self, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool
-    ) -> Chunk:
-        with self._transaction.cursor() as cursor:
-            # Iterating after a failed seek would start again from the other end.
-            if not (_seek_below(cursor, stop) if reverse else cursor.set_range(start)):
-                return [], [], False
-            rows = (cursor.iterprev if reverse else cursor.iternext)(True, with_values)
-            return pump_iterator(rows, start if reverse else stop, reverse, limit, with_values)
-
-    def commit(self, batch: Batch) -> None:
-        moment = self._transaction.id()
-        self.close()
-        self._backend.apply(batch, moment)
-
-    def close(self) -> None:
-        if self._transaction is not None:
-            self._transaction.abort()
-        self.drop()
-
-    def drop(self) -> None:
-        """Let go of the transaction. In a forked child, the binding then leaves it running."""
-        self._transaction = None
-        self._backend.views.discard(self)
-
-
 class LmdbBackend(EmbeddedBackend):
     """Writers take turns on a `flock`, which unlike LMDB's mutex has a timeout and no thread."""
 
     engine = "lmdb"
     min_key_size = 1
+    _environment: Environment
 
     def _make_claim(self) -> Claim:
-        claim = Claim(self.path, exclusive=False)
+        claim = Claim(self.path)
         self._queue = claim.lock
         return claim
 
     def _open(self) -> None:
-        data = self.path / "data.mdb"
+        self._renewing = threading.RLock()
+        self._turn: FileLock | None = None
+        self._queue_due = 0.0
+        with holding_directory(self.path, self.settings.timeout):
+            self._open_environment()
+        try:
+            self.max_key_size = self._environment.native.max_key_size()
+            self._environment.native.reader_check()
+            self._refuse_truncation()
+        except BaseException:
+            self._close()
+            raise
+        _open_backends.add(self)
+
+    def _open_environment(self) -> None:
+        data = self.path / files.DATA
         size = data.stat().st_size if data.exists() else 0
-        others = [backend.map_size for backend in _open_backends.members()]
+        others = [backend._environment.map_size for backend in _open_backends.members()]
         self._options = self.settings.binding_options(
             {
                 "map_size": initial_map_size(size, others),
@@ -115,96 +89,25 @@ class LmdbBackend(EmbeddedBackend):
                 **({} if self.read_only else {"lock": True}),
             },
         )
-        self.views: WeakGroup[_LmdbView] = WeakGroup()
-        self._mapping = threading.RLock()
         if size:
             files.refuse_foreign_file(data)
-        if self._options.get("lock", True):
-            readers, mode = self._options["max_readers"], self._options["mode"]
-            files.allocate_lock_file(self.path, readers, mode)
+            vacuum.settle(self.path)
         with contextlib.nullcontext() if size else files.creating(data):
-            self._open_environment(self._options.pop("map_size"))
-        try:
-            self.max_key_size = self._environment.max_key_size()
-            self._turn = FileLock(data)
-            self._file = files.DataFile(data, self._environment.stat()["psize"])
-            self._refuse_truncation()
-        except BaseException:
-            self._environment.close()
-            raise
-        _open_backends.add(self)
-
-    def _last_page(self) -> int:
-        number: int = self._environment.info()["last_pgno"]
-        return number
+            self._environment = Environment(self.path, self._options.pop("map_size"), self._options)
 
     def _refuse_truncation(self) -> None:
-        if self._file.holds(self._last_page()):
+        if self._environment.file.holds(self._environment.last_page()):
             return
         try:
             if not self.lock(self.settings.timeout):
                 raise LockedError(f"{self.path} must be verified, but another process is writing")
-            self._file.verify()
-            if not self.read_only:
-                self._file.extend_to(self._last_page())
+            file, last_page = self._environment.file, self._environment.last_page()
+            if not file.holds(last_page):
+                file.verify()
+                if not self.read_only:
+                    file.extend_to(last_page)
         finally:
             self.unlock()
-
-    def _open_environment(self, map_size: int) -> None:
-        while True:
-            try:
-                self._environment: Any = lmdb.open(str(self.path), map_size, **self._options)
-                break
-            except lmdb.MemoryError:
-                if map_size <= 1 << 20:
-                    raise
-                map_size //= 2
-        self.map_size: int = self._environment.info()["map_size"]
-
-    def _grow(self, needed: int) -> None:
-        """Remap, which would kill any open read transaction, and so waits for there to be none."""
-        deadline = time.monotonic() + min(self.settings.timeout, 2.0)
-        while True:
-            with self._mapping:
-                if needed <= self.map_size:
-                    return
-                if not self.views.members():
-                    self._remap(needed)
-                    return
-            if time.monotonic() > deadline:
-                raise StoreError(
-                    f"{self.path} has outgrown its map of {self.map_size} bytes, which cannot grow "
-                    "while a scan or snapshot is open; close them, or pass a larger "
-                    'options={"map_size": ...}'
-                )
-            time.sleep(0.005)
-
-    def _remap(self, needed: int) -> None:
-        # A failed set_mapsize closes the environment anyway, and opening can settle for less.
-        self._environment.close()
-        previous = self.map_size
-        self._open_environment(max(needed, previous * 2))
-        if self.map_size <= previous:
-            raise StoreError(f"{self.path} cannot grow: this process is out of address space")
-
-    def snapshot(self, stop: bytes | None = None) -> Writer:
-        while True:
-            with self._mapping:
-                try:
-                    view = _LmdbView(self, self._environment.begin())
-                except lmdb.ReadersFullError:
-                    if not self._environment.reader_check():
-                        raise
-                    continue
-                except lmdb.MapResizedError:
-                    needed = self.map_size + 1
-                else:
-                    self.views.add(view)
-                    return view
-            self._grow(needed)
-
-    def begin(self) -> Writer:
-        return self.snapshot()
 
     def get(self, key: bytes) -> bytes | None:
         try:
@@ -213,45 +116,178 @@ class LmdbBackend(EmbeddedBackend):
             return super().get(key)  # A view copes with a remap, full slots and an empty key.
         return value
 
-    def apply(self, batch: Batch, moment: int) -> None:
-        """Commit a batch that was computed from the transaction numbered `moment`."""
+    def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        try:
+            return [*map(self._environment.begin().get, keys)]
+        except lmdb.Error:
+            return super().get_many(keys)
+
+    def snapshot(self, stop: bytes | None = None) -> Writer:
         while True:
-            environment, map_size = self._environment, self.map_size
+            environment = self._environment
             try:
-                with environment.begin(write=True) as transaction:
-                    if transaction.id() != moment + 1:
-                        raise ConflictError("a program that does not use lexkey wrote meanwhile")
-                    _write(transaction, batch)
+                view = LmdbView(environment.begin(), self._apply)
+            except lmdb.ReadersFullError:
+                if not environment.native.reader_check():
+                    raise
+                continue
+            except lmdb.Error as error:
+                if not (environment.is_ending or isinstance(error, lmdb.MapResizedError)):
+                    raise
+            else:
+                # In this order no lock is needed: a thread that closes the environment sets
+                # `is_ending` first, and then looks for views.
+                environment.views.add(weakref.ref(view, environment.views.discard))
+                if not environment.is_ending:
+                    return view
+                view.close()
+            self._catch_up(environment)
+
+    def begin(self) -> Writer:
+        return self.snapshot()
+
+    def _apply(self, batch: Batch, moment: int) -> None:
+        while True:
+            environment = self._environment
+            try:
+                in_write_transaction(environment.native, commit_batch, batch, moment)
                 break
-            except (lmdb.MapFullError, lmdb.MapResizedError):
-                self._grow(map_size + 1)
+            except lmdb.Error as error:
+                is_full = isinstance(error, lmdb.MapFullError | lmdb.MapResizedError)
+                if not (is_full or environment.is_ending):
+                    raise
+            self._grow(environment)
         if batch.deletes or batch.ranges:  # Only these free pages that they have just taken.
-            self._file.extend_to(self._last_page())
+            environment.file.extend_to(environment.last_page())
+
+    def _catch_up(self, environment: Environment) -> None:
+        """Find out why `environment` refused a view, and replace it if it is out of date."""
+        with self._renewing:
+            if environment is not self._environment:
+                return
+            with holding_directory(self.path, self.settings.timeout):
+                vacuum.settle(self.path)
+                if environment.file.is_replaced():
+                    self._renew(environment.map_size)
+                    return
+                if environment.can_begin():
+                    return
+        self._grow(environment)
+
+    def _grow(self, environment: Environment) -> None:
+        """Remap, which would kill any open read transaction, and so waits for there to be none."""
+        deadline = time.monotonic() + min(self.settings.timeout, 2.0)
+        while not self._try_to_grow(environment, min(deadline, time.monotonic() + 0.05)):
+            if time.monotonic() > deadline:
+                raise StoreError(
+                    f"{self.path} has outgrown its map of {environment.map_size} bytes, which "
+                    "cannot grow while a scan or snapshot is open; close them, or pass a larger "
+                    'options={"map_size": ...}'
+                )
+            time.sleep(0.005)  # The owner of a view may need another one before it can finish.
+        if self._environment.map_size <= environment.map_size and (
+            self._environment.file.turn is environment.file.turn
+        ):
+            raise StoreError(f"{self.path} cannot grow: this process is out of address space")
+
+    def _try_to_grow(self, environment: Environment, deadline: float) -> bool:
+        """New views wait until the deadline, or busy threads might always have one open."""
+        with self._renewing:
+            if environment is not self._environment:
+                return True
+            was_ending = environment.is_ending
+            try:
+                environment.is_ending = True
+                while environment.open_views():
+                    if time.monotonic() >= deadline:
+                        return False
+                    time.sleep(0.0005)
+                with holding_directory(self.path, self.settings.timeout):
+                    vacuum.settle(self.path)
+                    was_ending = True
+                    self._renew(environment.map_size * 2)
+                return True
+            finally:
+                environment.is_ending = was_ending
+
+    def _renew(self, map_size: int, turn: FileLock | None = None) -> None:
+        """Open the files again. Views of a file that a vacuum has replaced keep its map alive."""
+        old = self._environment
+        old.is_ending = True
+        if not old.open_views():
+            old.native.close()
+        if not old.file.is_replaced():
+            turn = old.file.turn
+        self._environment = Environment(self.path, map_size, self._options, turn)
 
     def lock(self, wait: float) -> bool:
-        deadline = time.monotonic() + wait
-        # A waiter holds the queue, so that a process that writes in a loop cannot starve it.
-        try:
-            return _poll(self._queue, deadline) and _poll(self._turn, deadline)
-        finally:
-            self._queue.release()
+        now = time.monotonic()
+        while True:
+            environment = self._environment
+            turn = self._turn = environment.file.turn
+            is_taken = now < self._queue_due and turn.try_acquire()
+            if not (is_taken or self._queue_for(turn, now + wait)):
+                return False
+            # The lock counts only if no vacuum has replaced the file that it is on.
+            try:
+                environment.begin()
+                if not is_taken:  # Pages that a killed reader could see would never be reused.
+                    environment.native.reader_check()
+                return True
+            except lmdb.Error:
+                self.snapshot().close()
+            if self._environment.file.turn is turn:
+                return True
+            turn.release()
+
+    def _queue_for(self, turn: FileLock, deadline: float) -> bool:
+        """A waiter holds the queue, so that a process that writes in a loop cannot starve it."""
+        while True:
+            try:
+                if not acquire_by(self._queue, deadline):
+                    # The directory's holder may only be opening the store.
+                    return turn.try_acquire()
+                if acquire_by(turn, min(deadline, time.monotonic() + _HOLD_QUEUE_FOR)):
+                    self._queue_due = time.monotonic() + _SKIP_QUEUE_FOR
+                    return True
+            finally:
+                self._queue.release()
+            time.sleep(0.0015)  # Longer than another process pauses between its tries.
+            if time.monotonic() >= deadline:
+                return False
 
     def unlock(self) -> None:
-        self._turn.release()
+        if (turn := self._turn) is not None:
+            turn.release()
+            self._turn = None
+
+    def vacuum(self, alone: Alone) -> None:
+        with self._renewing:
+            environment, timeout = self._environment, self.settings.timeout
+            turn = vacuum.replace_files(self.path, environment, timeout)
+            self.unlock()
+            self._turn = turn
+            with holding_directory(self.path, timeout):
+                self._renew(environment.map_size, turn)
 
     def _close(self) -> None:
         self.unlock()
-        self._let_go()
+        with contextlib.ExitStack() as stack:
+            with contextlib.suppress(OSError):  # The directory is gone, or its holder has stalled.
+                stack.enter_context(holding_directory(self.path, 0))
+            self._let_go()
 
     def _let_go(self) -> None:
         _open_backends.discard(self)
-        self._turn.forget()
-        self._environment.close()
+        self._turn = None
+        self._environment.file.turn.forget()
+        self._environment.native.close()
 
     def abandon(self) -> None:
         # The child can open the store for itself only once the inherited environment is closed.
-        for view in self.views.members():
-            view.drop()
+        # Closing would end the parent's transactions, whereas the binding lets dropped ones run.
+        for view in self._environment.open_views():
+            view.transaction = None
         self._let_go()
         super().abandon()
 
@@ -268,31 +304,3 @@ class LmdbBackend(EmbeddedBackend):
         if os.strerror(errno.EIO) in str(error):  # What LMDB calls a write that was cut short.
             return StoreError(f"lmdb: {error}; the disk of {self.path} may be full")
         return super().translate(error)
-
-
-def _poll(lock: FileLock, deadline: float) -> bool:
-    pause = 0.00002
-    while not lock.try_acquire():
-        if time.monotonic() >= deadline:
-            return False
-        time.sleep(pause)
-        pause = min(pause * 2, 0.001)
-    return True
-
-
-def _write(transaction: Any, batch: Batch) -> None:
-    cursor = transaction.cursor()
-    for start, stop in batch.ranges:
-        if cursor.set_range(start):
-            # Each delete moves on to the next row; past the last one, the key is empty.
-            while b"" < cursor.key() < stop:
-                cursor.delete()
-    for key in sorted(batch.deletes):
-        if key:
-            transaction.delete(key)
-    if batch.puts:
-        keys, values = in_order(batch.puts)
-        rows = zip(keys, values, strict=True)
-        _, added = cursor.putmulti(rows, append=not cursor.set_range(keys[0]))
-        if added != len(keys):
-            raise StoreError(f"LMDB took only {added} of {len(keys)} rows")

@@ -5,8 +5,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from lexkey.backends.embedded.file_lock import FileLock
 from lexkey.errors import CorruptionError
 
+DATA, LOCK = "data.mdb", "lock.mdb"
+MAGIC = 0xBEEFC0DE
 _LOCK_HEADER, _READER_SLOT = 128, 64
 _SMALLEST_STORE = 2 * 4096
 
@@ -14,7 +17,7 @@ _SMALLEST_STORE = 2 * 4096
 def refuse_foreign_file(data: Path) -> None:
     """Before LMDB makes a lock file beside something that is not its own."""
     with data.open("rb") as file:
-        if 0xBEEFC0DE not in memoryview(file.read(64).ljust(64)).cast("I"):
+        if MAGIC not in memoryview(file.read(64).ljust(64)).cast("I"):
             raise CorruptionError(f"{data} is damaged, or is not an LMDB file")
 
 
@@ -23,13 +26,13 @@ def allocate_lock_file(path: Path, readers: int, mode: int) -> None:
     if not hasattr(os, "posix_fallocate"):
         return
     try:
-        descriptor = os.open(path / "lock.mdb", os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
     except FileExistsError:
         return
     try:
         os.posix_fallocate(descriptor, 0, _LOCK_HEADER + readers * _READER_SLOT)
     except OSError:
-        os.unlink(path / "lock.mdb")
+        os.unlink(path)
         raise
     finally:
         os.close(descriptor)
@@ -48,14 +51,20 @@ def creating(data: Path) -> Iterator[None]:
 
 
 class DataFile:
-    """Tells a truncated file from a sound one, which LMDB may leave without its last free pages."""
+    """The file that was at `path` when this was made. `turn` is the writers' lock on it."""
 
-    def __init__(self, path: Path, page_size: int) -> None:
+    def __init__(self, path: Path, page_size: int, turn: FileLock) -> None:
+        self.turn = turn
         self._path = path
+        self._status = path.stat()
         self._page_size = page_size
         self._pages_seen = 0
 
+    def is_replaced(self) -> bool:
+        return not os.path.samestat(self._status, self._path.stat())
+
     def holds(self, last_page: int) -> bool:
+        """If not, it is cut short, or else sound: LMDB may leave out its last free pages."""
         if last_page >= self._pages_seen:
             self._pages_seen = self._path.stat().st_size // self._page_size
         return last_page < self._pages_seen

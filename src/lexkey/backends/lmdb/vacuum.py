@@ -1,0 +1,164 @@
+"""Replaces an LMDB store's two files with fresh ones, under the processes that are using them.
+
+1. The rows are written to `vacuum.data`, and `vacuum.lock` is made beside it.
+2. The old data file is retired: its header is made to claim more pages than any map holds, so
+   that LMDB refuses to begin another transaction on it, in any program. Open ones carry on.
+3. `vacuum.data` becomes `data.mdb`. This is the point of no return.
+4. `vacuum.lock` becomes `lock.mdb`.
+
+Steps 2 to 4 hold the directory. A lexkey process that is refused a transaction takes the directory
+too, calls `settle` in case the vacuum was killed, and opens whatever files it then finds.
+"""
+
+import contextlib
+import os
+import struct
+import sys
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import lmdb
+
+from lexkey.backends.contract import walk
+from lexkey.backends.embedded.file_lock import FileLock
+from lexkey.backends.embedded.files import give_permissions, sync_directory, sync_file
+from lexkey.backends.lmdb import files
+from lexkey.backends.lmdb.environment import Environment, holding_directory
+from lexkey.backends.lmdb.views import LmdbView, in_write_transaction, put_in_order
+from lexkey.errors import StoreError, brief
+
+_NEW_DATA, _NEW_LOCK = "vacuum.data", "vacuum.lock"
+
+# LMDB's MDB_db, which describes a tree: padding, flags, depth, four counts and the root page.
+_TREE = struct.Struct("IHH5N")
+# Its MDB_meta, which the first two pages each hold: magic, version, address, map size, two trees
+# (the first one's padding is the page size), the last page and the transaction's number.
+_HEADER = struct.Struct("IIPN IHH5N IHH5N NN")
+_WORD = struct.Struct("N")
+_RETIRED = sys.maxsize // 2 + 1
+"""The bit of the last page's number that retires a file."""
+
+
+def _last_page_field(file: BinaryIO) -> tuple[int, int]:
+    """The position and value of the last page's number in the newer of the two headers."""
+    position = file.read(64).index(struct.pack("I", files.MAGIC))
+    headers = []
+    for _ in range(2):
+        file.seek(position)
+        fields = _HEADER.unpack(file.read(_HEADER.size))
+        headers.append((fields[-1], position + _HEADER.size - 2 * _WORD.size, fields[-2]))
+        position += fields[4]
+    return max(headers)[1:]
+
+
+def _is_retired(data: Path) -> bool:
+    try:
+        with data.open("rb") as file:
+            return bool(_last_page_field(file)[1] & _RETIRED)
+    except (FileNotFoundError, ValueError, struct.error):  # Opening will say what is wrong.
+        return False
+
+
+def _set_retired(data: Path, is_retired: bool) -> None:
+    with data.open("r+b") as file:
+        position, last_page = _last_page_field(file)
+        file.seek(position)
+        file.write(_WORD.pack(last_page | _RETIRED if is_retired else last_page & ~_RETIRED))
+
+
+def settle(path: Path) -> None:
+    """Undo or finish a vacuum that was cut short. The caller holds the directory."""
+    new_data, new_lock = path / _NEW_DATA, path / _NEW_LOCK
+    if _is_retired(path / files.DATA):
+        _set_retired(path / files.DATA, False)
+        sync_file(path / files.DATA)
+    if new_data.exists():
+        with contextlib.suppress(OSError):  # A reader may lack the permission.
+            if FileLock(new_data).try_acquire():  # A vacuum that still runs holds this.
+                new_lock.unlink(missing_ok=True)
+                new_data.unlink()
+    elif new_lock.exists():
+        sync_directory(path)  # Before anyone can commit to the new data file.
+        new_lock.replace(path / files.LOCK)
+
+
+def replace_files(path: Path, environment: Environment, timeout: float) -> FileLock:
+    """Vacuum the store, whose writers' lock the caller holds. Returns the same on the new file."""
+    if sys.platform == "win32":
+        raise StoreError("vacuum needs to replace an open file, which Windows does not allow")
+    for name in (files.DATA, files.LOCK):
+        if (path / name).is_symlink() or (path / name).stat().st_nlink > 1:
+            raise StoreError(
+                f"{path / name} is a link, so replacing it would leave the old file behind; "
+                "use copy_to"
+            )
+    turn = None
+    try:
+        with holding_directory(path, timeout):
+            settle(path)
+            (path / _NEW_DATA).touch(0o600, exist_ok=False)
+            turn = FileLock(path / _NEW_DATA)
+            turn.try_acquire()
+        # The write transaction shuts out programs that do not take lexkey's lock.
+        in_write_transaction(environment.native, _replace, path, environment, timeout)
+        return turn
+    except BaseException:
+        if turn is not None:
+            turn.release()
+        with contextlib.suppress(OSError), holding_directory(path, timeout):
+            settle(path)
+        raise
+
+
+def _replace(transaction: Any, path: Path, environment: Environment, timeout: float) -> None:
+    _copy_rows(transaction, path, environment)
+    (path / _NEW_LOCK).unlink(missing_ok=True)
+    files.allocate_lock_file(path / _NEW_LOCK, environment.native.max_readers(), 0o600)
+    (path / _NEW_LOCK).touch()
+    give_permissions(path / _NEW_LOCK, (path / files.LOCK).stat())
+    give_permissions(path / _NEW_DATA, (path / files.DATA).stat())
+    sync_file(path / _NEW_DATA)
+    with holding_directory(path, timeout):
+        _set_retired(path / files.DATA, True)
+        os.replace(path / _NEW_DATA, path / files.DATA)
+        settle(path)
+
+
+def _copy_rows(transaction: Any, path: Path, environment: Environment) -> None:
+    """LMDB's own compacting copy keeps half-empty pages, and deleted keys in its branch pages."""
+    size = (path / files.DATA).stat().st_size
+    last_page = environment.last_page()
+    source = LmdbView(environment.begin(), lambda *_: None)
+    with (
+        contextlib.closing(source),
+        lmdb.open(
+            str(path / _NEW_DATA),
+            size + size // 4 + (16 << 20),
+            subdir=False,
+            lock=False,
+            sync=False,
+            lib_version=environment.native.lib_version()[0],
+        ) as fresh,
+    ):
+        for keys, values in walk(source, b"", None, chunk_rows=(1 << 16, 1 << 16)):
+            _refuse_sub_databases(transaction, keys, values, last_page)
+            with fresh.begin(write=True) as appending:
+                put_in_order(appending, keys, values)
+
+
+def _refuse_sub_databases(
+    transaction: Any, keys: list[bytes], values: list[bytes], last_page: int
+) -> None:
+    """One reads as a row that describes a tree. Only a write to it tells the two apart."""
+    for key, value in zip(keys, values, strict=True):
+        if len(value) == _TREE.size:
+            _, _, depth, _, leaf_pages, _, rows, root = _TREE.unpack(value)
+            is_empty = root > sys.maxsize and not (depth or leaf_pages or rows)
+            if is_empty or (2 <= root <= last_page and 0 < leaf_pages <= rows and depth):
+                try:
+                    transaction.put(key, value)
+                except lmdb.IncompatibleError:
+                    raise StoreError(
+                        f"the store holds another program's sub-database {brief(key)}, "
+                        "which vacuum would lose"
+                    ) from None

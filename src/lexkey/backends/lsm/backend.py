@@ -1,0 +1,264 @@
+"""The adapter for an engine that only this process writes to, over a `NativeStore`."""
+
+import weakref
+from abc import abstractmethod
+from collections.abc import Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+
+from lexkey.backends.contract import Alone, Batch, Chunk, View, Writer
+from lexkey.backends.embedded.base import EmbeddedBackend
+from lexkey.backends.embedded.claim import Claim
+from lexkey.backends.kernel import look_up
+from lexkey.backends.lsm import vacuum
+from lexkey.backends.lsm.cleaner import SLOW, Cleaner, is_slow, keys_around, timed_read
+from lexkey.backends.lsm.empty_spans import EmptySpans, Span
+from lexkey.backends.lsm.native import NativeStore, Reader
+from lexkey.backends.lsm.saved_rows import SavedRows
+from lexkey.errors import LockedError
+from lexkey.structures.sorted_rows import in_order
+
+REOPEN = "remove the cause, then close and reopen the database"
+"""The advice for an engine that stops taking writes after one has failed."""
+
+
+class _Snapshot(View):
+    def __init__(self, backend: "LsmBackend", stop: bytes | None) -> None:
+        self._backend = backend
+        self.stop = stop
+        version = backend.version
+        self.reader = backend.readers[weakref.ref(self, backend.readers.pop)] = (
+            backend.store.reader(stop)
+        )
+        self.version = version if version == backend.version else version | 1
+        """The version that it shows. If odd, a commit overlapped, and it is some later one."""
+        self.is_open = True
+
+    def _is_latest(self) -> bool:
+        return self.version == self._backend.version and not self.version & 1
+
+    # A live lookup is faster than a reader's, and is right if nothing has been committed since.
+
+    def get(self, key: bytes) -> bytes | None:
+        backend = self._backend
+        if self.version == backend.version and not self.version & 1:
+            value = backend.store.get(key)
+            if self.version == backend.version:
+                return value
+        return self.reader.get(key)
+
+    def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        if self._is_latest():
+            values = self._backend.store.get_many(keys)
+            if self._is_latest():
+                return values
+        return [*map(self.reader.get, keys)]
+
+    def get_some(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        if self._is_latest():
+            values = look_up(self._backend.store.get, keys)
+            if self._is_latest():
+                return values
+        return look_up(self.reader.get, keys)
+
+    def read(
+        self, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool
+    ) -> Chunk:
+        backend = self._backend
+        low, high = start, stop
+        if backend.empty.spans:
+            low, high = backend.empty.skip(start, stop, reverse, self.version)
+            if high is not None and low >= high:
+                return [], [], False
+        began = perf_counter()
+        chunk = self.reader.read(low, high, reverse, limit, with_values)
+        if (took := perf_counter() - began) > SLOW and is_slow(chunk, took):
+            self._propose_span(start, stop, reverse, chunk[0])
+            if backend.cleaner.is_due_after(took):
+                backend.cleaner.start(partial(backend.clean, start, stop, reverse, limit))
+        return chunk
+
+    def _propose_span(
+        self, start: bytes, stop: bytes | None, reverse: bool, keys: list[bytes]
+    ) -> None:
+        if keys:
+            start, stop = (keys[0] + b"\0", stop) if reverse else (start, keys[0])
+        if stop is not None and self._is_latest():
+            self._backend.empty.propose(Span(start, stop, self.version, reverse))
+
+    def close(self) -> None:
+        self.is_open = False
+        self.reader.close()
+
+
+class _Writer(Writer):
+    """It reads the live store, which cannot change while the only writer is this one."""
+
+    def __init__(self, backend: "LsmBackend") -> None:
+        self._backend = backend
+
+    def get(self, key: bytes) -> bytes | None:
+        return self._backend.store.get(key)
+
+    def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        return self._backend.store.get_many(keys)
+
+    def get_some(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        return look_up(self._backend.store.get, keys)
+
+    def read(
+        self, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool
+    ) -> Chunk:
+        view = _Snapshot(self._backend, stop)
+        try:
+            return view.read(start, stop, reverse, limit, with_values)
+        finally:
+            view.close()
+
+    def commit(self, batch: Batch) -> None:
+        backend = self._backend
+        keys, values = in_order(batch.puts)
+        version = backend.version
+        try:
+            backend.version = (version + 1) | 1
+            if backend.empty.spans or backend.empty.proposed:
+                backend.empty.before_commit(version, keys)
+            backend.store.write(batch, keys, values)
+        finally:
+            backend.version = (backend.version | 1) + 1
+
+
+class LsmBackend(EmbeddedBackend):
+    store: NativeStore
+    advice_when_locked = "close it there, or use LMDB, which processes can share"
+
+    @abstractmethod
+    def _open_store(self, path: Path, *, sync: bool) -> NativeStore:
+        """Open a directory for writing, with the user's options. An empty one gets a new store."""
+
+    def _locked(self) -> LockedError:
+        return LockedError(
+            f"{self.path} is open in another process, and its engine allows only one; "
+            f"{self.advice_when_locked}"
+        )
+
+    def _make_claim(self) -> Claim | None:
+        claim = Claim(self.path)
+        if not claim.lock.try_acquire():
+            claim.forget()
+            raise self._locked()
+        return claim
+
+    def _open(self) -> None:
+        self.version = 0
+        """Rises before and after each commit, so it is odd during one. Reads between two sights
+        of one even number are of one moment."""
+        self.readers: dict[weakref.ref[_Snapshot], Reader] = {}
+        """Each view's reader. One that outlives the store keeps it locked or crashes, and weak
+        references to them would be gone if it were the collector that closed the store."""
+        self.empty = EmptySpans()
+        self.cleaner = Cleaner()
+        self.cleaner.is_stopped = self.read_only
+        self._cleaned_at = -1
+        self.store = self._open_first()
+
+    def _open_first(self) -> NativeStore:
+        vacuum.remove_leftovers(self.path)
+        return self._open_store(self.path, sync=self.settings.sync)
+
+    def get(self, key: bytes) -> bytes | None:
+        return self.store.get(key)
+
+    def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        version = self.version
+        values = [*map(self.store.get, keys)]
+        if version == self.version and not version & 1:
+            return values
+        return super().get_many(keys)
+
+    def snapshot(self, stop: bytes | None = None) -> View:
+        return _Snapshot(self, stop)
+
+    def begin(self) -> Writer:
+        return _Writer(self)
+
+    def compact(self) -> None:
+        self.store.compact()
+
+    def clean(self, start: bytes, stop: bytes | None, reverse: bool, limit: int) -> bool:
+        """The cleaner's work: if this read is slow even now, compact where it passes."""
+        with closing(self.snapshot(stop)) as view:
+            chunk, before = timed_read(view, start, stop, reverse, limit)
+        if not is_slow(chunk, before) or self._cleaned_at == self.version:
+            return False
+        self._cleaned_at = self.version
+        with closing(self.snapshot()) as view:
+            first, last = keys_around(view, chunk, start, stop, reverse)
+        self.store.compact(first, last)
+        with closing(self.snapshot(stop)) as view:
+            return timed_read(view, start, stop, reverse, limit)[1] < before * 0.8
+
+    def _open_views(self) -> list[_Snapshot]:
+        views = [reference() for reference in list(self.readers)]
+        return [view for view in views if view is not None and view.is_open]
+
+    def _set_reader(self, view: _Snapshot, reader: Reader) -> None:
+        view.reader.close()
+        view.reader = self.readers[weakref.ref(view)] = reader
+
+    def vacuum(self, alone: Alone) -> None:
+        with self.cleaner.working, vacuum.workshop(self.path) as workshop:
+            with closing(self.snapshot()) as latest:
+                vacuum.write_copy(latest, workshop, partial(self._open_store, sync=False))
+            self._save_older_views(alone)
+            with alone():
+                latest_views = [view for view in self._open_views() if view.version == self.version]
+                for view in latest_views:
+                    view.reader.close()
+                try:
+                    self.store.close()
+                    vacuum.switch_to(workshop)
+                finally:
+                    self.store = self._open_store(self.path, sync=self.settings.sync)
+                    for view in latest_views:
+                        self._set_reader(view, self.store.reader(view.stop))
+
+    def _save_older_views(self, alone: Alone) -> None:
+        """The files that they read are about to go, so each moment is copied to a nameless one."""
+        moments: dict[object, list[_Snapshot]] = {}
+        with alone():
+            self.version += self.version & 1  # An interrupt can leave it odd.
+            for view in self._open_views():
+                if view.version != self.version and not isinstance(view.reader, SavedRows):
+                    moment = view if view.version & 1 else (view.version, view.stop)
+                    moments.setdefault(moment, []).append(view)
+        for views in moments.values():
+            saved, start = SavedRows(self.path), b""
+            while views:
+                with alone():
+                    views = [view for view in views if view.is_open]
+                    if not views:
+                        break
+                    keys, values, more = views[0].reader.read(
+                        start, views[0].stop, False, 512, True
+                    )
+                    saved.append(keys, values)
+                    if more:
+                        start = keys[-1] + b"\0"
+                    while views and not more:
+                        self._set_reader(views.pop(), saved)
+
+    def _close(self) -> None:
+        self.store.is_closing = True
+        self.cleaner.stop()
+        for reader in list(self.readers.values()):
+            reader.close()
+        self.store.close()
+
+    def abandon(self) -> None:
+        # Freeing a reader can take a mutex that a thread of the parent held at the fork, and can
+        # delete files that the parent still reads.
+        self._inherited = list(self.readers.values())
+        super().abandon()

@@ -1,0 +1,87 @@
+"""Replaces a store's files with those of a fresh copy.
+
+Compacting is not enough: the manifest and the text logs quote keys, and LevelDB carries some of
+them into every later manifest. The copy is written in a subdirectory, with file numbers above all
+the store's. Its files move in beside the old ones, and replacing `CURRENT` switches to them.
+Before and after that, the engine itself takes the other set for obsolete and removes it on opening.
+"""
+
+import contextlib
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from lexkey.backends.contract import Batch, View, walk
+from lexkey.backends.embedded.files import give_permissions, sync_directory, sync_file
+from lexkey.backends.lsm.native import NativeStore
+
+_WORKSHOP = "lexkey-vacuum.tmp"
+_NUMBERED = re.compile(r"(?:MANIFEST-|OPTIONS-)?(\d+)(?:\.(?:log|sst|ldb|blob|dbtmp))?")
+_ROWS = re.compile(r"MANIFEST-\d+|\d+\.(?:sst|ldb|blob)")
+_REMADE_BY_OPENING = re.compile(r"LOG(\.old.*)?|OPTIONS-\d+")
+_UNNUMBERED = ("CURRENT", "IDENTITY", "LOG", "rocksdict-config.json")
+
+
+@contextlib.contextmanager
+def workshop(path: Path) -> Iterator[Path]:
+    """An empty subdirectory for the copy. The engine's files end up with their old permissions."""
+    remove_leftovers(path)
+    permissions = (path / "CURRENT").stat()
+    try:
+        (path / _WORKSHOP).mkdir(0o700)
+        yield path / _WORKSHOP
+        for file in path.iterdir():
+            if _NUMBERED.fullmatch(file.name) or file.name in _UNNUMBERED:
+                with contextlib.suppress(OSError):  # It is not ours, or a compaction removed it.
+                    give_permissions(file, permissions)
+    finally:
+        remove_leftovers(path)
+
+
+def remove_leftovers(path: Path) -> None:
+    """Remove what a vacuum that was cut short has left, and the engine would not."""
+    if (path / _WORKSHOP).is_dir() and (path / "CURRENT").exists():
+        current = (path / "CURRENT").read_text(errors="replace").strip()
+        if (path / current).is_file():
+            for manifest in path.glob("MANIFEST-*"):
+                if manifest.name != current:
+                    manifest.unlink()
+        shutil.rmtree(path / _WORKSHOP)
+
+
+def write_copy(source: View, workshop: Path, open_store: Callable[[Path], NativeStore]) -> None:
+    open_store(workshop).close()
+    # An engine numbers its new files above any log that it finds. The margin is for the files
+    # that the old store's compactions make meanwhile.
+    (workshop / f"{_highest_number(workshop.parent) + 1_000_000:06}.log").touch()
+    with contextlib.closing(open_store(workshop)) as copy:
+        for keys, values in walk(source, b"", None):
+            copy.write(Batch(), keys, values)
+    # Opening moves the log into a table, and starts a manifest that has a high number too.
+    open_store(workshop).close()
+    permissions = (workshop.parent / "CURRENT").stat()
+    for file in workshop.iterdir():
+        if file.is_file():
+            sync_file(file)
+            give_permissions(file, permissions)
+
+
+def _highest_number(path: Path) -> int:
+    return max(
+        int(found[1]) for file in path.iterdir() if (found := _NUMBERED.fullmatch(file.name))
+    )
+
+
+def switch_to(workshop: Path) -> None:
+    """Make the copy the store. Both are closed."""
+    path = workshop.parent
+    for file in list(path.iterdir()):
+        if _REMADE_BY_OPENING.fullmatch(file.name):
+            file.unlink()
+    for file in list(workshop.iterdir()):
+        if _ROWS.fullmatch(file.name):
+            file.rename(path / file.name)
+    sync_directory(path)
+    (workshop / "CURRENT").replace(path / "CURRENT")
+    sync_directory(path)

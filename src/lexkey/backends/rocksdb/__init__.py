@@ -1,0 +1,1 @@
+"""RocksDB, through the `rocksdict` binding in raw mode."""

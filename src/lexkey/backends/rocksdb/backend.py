@@ -1,0 +1,74 @@
+"""The RocksDB adapter: how it opens, and what its errors mean."""
+
+from pathlib import Path
+
+import rocksdict
+
+from lexkey.backends.contract import Alone
+from lexkey.backends.embedded.claim import Claim
+from lexkey.backends.lsm.backend import REOPEN, LsmBackend
+from lexkey.backends.lsm.native import NativeStore
+from lexkey.backends.rocksdb.options import native_options, refuse_logs_elsewhere
+from lexkey.backends.rocksdb.read_only import open_one_moment, remove_abandoned_links
+from lexkey.backends.rocksdb.store import RocksStore
+from lexkey.errors import CorruptionError, LexKeyError, StoreError
+
+
+class RocksdbBackend(LsmBackend):
+    engine = "rocksdb"
+    store: RocksStore
+    advice_when_locked = (
+        "to read beside that writer, pass read_only=True; to write, close it there, or use LMDB, "
+        "which processes can share"
+    )
+
+    @property
+    def needs_threads(self) -> bool:
+        return not self.read_only
+
+    def _make_claim(self) -> Claim | None:
+        return None if self.read_only else super()._make_claim()
+
+    def _open_store(self, path: Path, *, sync: bool = False) -> RocksStore:
+        return RocksStore(path, native_options(self.settings), read_only=self.read_only, sync=sync)
+
+    def _open_first(self) -> NativeStore:
+        refuse_logs_elsewhere(self.path)
+        if self.read_only:
+            return open_one_moment(self.path, self._open_store, self.settings.timeout)
+        remove_abandoned_links(self.path)
+        return super()._open_first()
+
+    def _open(self) -> None:
+        super()._open()
+        if not self.read_only:
+            try:
+                self.store.merge_small_tables()
+            except BaseException:
+                self._close()
+                raise
+
+    def vacuum(self, alone: Alone) -> None:
+        if others := sorted(set(self.store.families) - {"default"}):
+            raise StoreError(
+                f"the store holds another program's column family {others[0]!r}, "
+                "which vacuum would lose"
+            )
+        remove_abandoned_links(self.path)
+        super().vacuum(alone)
+
+    def translate(self, error: Exception) -> LexKeyError:
+        text = str(error)
+        if text.startswith("Corruption"):
+            return CorruptionError(f"{self.path} is damaged: {text}")
+        if "LOCK" in text and "lock" in text:
+            return self._locked()
+        if self.read_only and ("Permission denied" in text or "Read-only file system" in text):
+            return StoreError(
+                f"{self.path}: {text}; rocksdict writes rocksdict-config.json on every open, "
+                "so even read_only=True needs permission to write"
+            )
+        is_open = hasattr(self, "store")
+        if is_open and (text.startswith("IO error") or isinstance(error, rocksdict.DbClosedError)):
+            return StoreError(f"rocksdb: {text}; {REOPEN}")
+        return super().translate(error)

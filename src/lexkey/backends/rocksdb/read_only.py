@@ -1,0 +1,106 @@
+"""Opens a RocksDB store read-only at one true moment, even beside a writer.
+
+An open reads the manifest, and then the tables and logs that it names. If a flush or compaction
+comes between, RocksDB skips a log that has gone, or reports a table that has gone as damage.
+"""
+
+import contextlib
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from lexkey.backends.embedded.file_lock import FileLock
+from lexkey.backends.lsm.native import NativeStore
+from lexkey.errors import LockedError
+
+_PREFIX = "lexkey-reading-"
+_LINKS = re.compile(_PREFIX + r"\w{8}")
+_NEVER_REWRITTEN = re.compile(r"\d+\.(log|sst|blob)")
+_LEAST_ATTEMPTS = 5
+
+_State = tuple[bytes, bytes, set[str]]
+
+
+def _state(path: Path) -> _State:
+    """`CURRENT`, its manifest and the logs' names. No needed file goes before these change."""
+    current = manifest = b""
+    with contextlib.suppress(FileNotFoundError):  # It is being replaced, or opening reports it.
+        current = (path / "CURRENT").read_bytes()
+        if re.fullmatch(rb"MANIFEST-\d+\n", current):
+            manifest = (path / current.decode().strip()).read_bytes()
+    return current, manifest, {name for name in os.listdir(path) if name.endswith(".log")}
+
+
+def open_one_moment(
+    path: Path, open_store: Callable[[Path], NativeStore], timeout: float
+) -> NativeStore:
+    """`open_store` must open every table at once, since their names may go."""
+    deadline = time.monotonic() + timeout
+    remove_abandoned_links(path)
+    store, attempts = _open_in_place(path, open_store), 1
+    while store is None:
+        if attempts >= _LEAST_ATTEMPTS and time.monotonic() >= deadline:
+            raise LockedError(
+                f"a writer kept replacing the files of {path} for over {timeout:g} s; "
+                "raise the timeout, or read in the writer's process"
+            )
+        store = _open_links(path, open_store) or _open_in_place(path, open_store)
+        attempts += 1
+    return store
+
+
+def _open_in_place(path: Path, open_store: Callable[[Path], NativeStore]) -> NativeStore | None:
+    before = _state(path)
+    try:
+        store = open_store(path)
+    except Exception:
+        if _state(path) == before:
+            raise
+        return None
+    if _state(path) == before:
+        return store
+    store.close()
+    return None
+
+
+def _open_links(path: Path, open_store: Callable[[Path], NativeStore]) -> NativeStore | None:
+    """Replaying the logs can take longer than a busy writer leaves them. Linking them does not."""
+    with contextlib.ExitStack() as cleanup:
+        try:
+            links = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=path))
+            cleanup.callback(shutil.rmtree, links, ignore_errors=True)
+            in_use = FileLock(links)
+            cleanup.callback(in_use.forget)
+            if not (in_use.try_acquire() and _link_files(path, links)):
+                return None
+        except OSError:  # This user or file system cannot link, or the disk is full.
+            return None
+        return open_store(links)
+
+
+def _link_files(path: Path, links: Path) -> bool:
+    linked: set[str] = set()
+    for _ in range(20):
+        state = current, manifest, _ = _state(path)
+        for name in set(filter(_NEVER_REWRITTEN.fullmatch, os.listdir(path))) - linked:
+            with contextlib.suppress(FileNotFoundError):
+                os.link(path / name, links / name)
+                linked.add(name)
+        if manifest and _state(path) == state:
+            (links / current.decode().strip()).write_bytes(manifest)
+            (links / "CURRENT").write_bytes(current)
+            return True
+    return False
+
+
+def remove_abandoned_links(path: Path) -> None:
+    """Those of a reader that was killed while it opened. They would keep deleted rows on disk."""
+    for name in filter(_LINKS.fullmatch, os.listdir(path)):
+        with contextlib.suppress(OSError):
+            lock = FileLock(path / name)
+            if lock.try_acquire():
+                shutil.rmtree(path / name)
