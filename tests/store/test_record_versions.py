@@ -2,11 +2,12 @@
 
 import dataclasses
 import uuid
+import warnings
 
 import msgspec
 import pytest
 
-from lexkey import U8, Index, SchemaError
+from lexkey import U8, DecodeError, EncodeError, Index, SchemaError
 
 BASE = [("id", int), ("name", str)]
 
@@ -35,22 +36,65 @@ def test_rows_keep_the_default_that_a_field_had_when_added(db, version):
     assert (list(new.scan().iter_keys()), db.check()) == ([(2,)], [])
 
 
-def test_a_class_that_lacks_a_field_reads_but_does_not_write(version):
+def test_a_class_that_lacks_a_field_keeps_its_values(db, version):
     opened_before = version(*BASE)
-    New, new = version(*BASE, ("plan", str, "free"))
-    new.put(New(1, "ann", "paid"))
+    New, new = version(*BASE, ("plan", str, "free"), by_plan=Index("plan"))
     for Old, old in (opened_before, version(*BASE)):
+        new.put_many([New(1, "ann", "paid"), New(3, "cy", "paid"), New(4, "di", "paid")])
         assert old[1] == Old(1, "ann")
-        for write, argument in [
-            (old.put, Old(1, "anne")),
-            (old.insert, Old(2, "bob")),
-            (old.put_many, [Old(1, "anne")]),
-            (old.delete, 1),
-            (old.delete_range, ()),
-        ]:
-            with pytest.raises(SchemaError, match="plan"):
-                write(argument)
-    assert list(new.scan()) == [New(1, "ann", "paid")]
+        old.put(Old(1, "anne"))
+        old.insert(Old(2, "bob"))
+        old.delete(4)
+        old.put_many([Old(3, "cyd"), Old(4, "dee")])
+        paid, free = [New(1, "anne", "paid"), New(3, "cyd", "paid")], [New(2, "bob"), New(4, "dee")]
+        assert list(new.index("by_plan").scan()) == free + paid
+        old.delete_range(())
+        assert (list(new.scan()), db.check()) == ([], [])
+
+
+def test_a_new_row_cannot_do_without_a_field_that_has_no_stored_default(version):
+    Whole, whole = version(*BASE)
+    whole.put(Whole(1, "ann"))
+    Part, part = version(("id", int))
+    part.put(Part(1))
+    with pytest.raises(SchemaError, match=r"'name'.*migrations.*drop_field, which deletes"):
+        part.put_many([Part(1), Part(2)])
+    assert list(whole.scan()) == [Whole(1, "ann")]
+
+
+def test_a_narrower_class_refuses_only_the_rows_that_do_not_fit(version):
+    Old, old = version(*BASE)
+    New, new = version(("id", int), ("name", str | None))
+    new.put_many([New(1, None), New(2, "bob")])
+    old.put(Old(3, "cy"))
+    assert old[2] == Old(2, "bob")
+    with pytest.raises(DecodeError, match="name"):
+        old.get(1)
+    assert list(new.scan()) == [New(1, None), New(2, "bob"), New(3, "cy")]
+
+
+def test_what_looks_like_a_rename_gives_a_warning_once(db, version):
+    Old, old = version(*BASE)
+    old.put(Old(1, "ann"))
+    with pytest.warns(UserWarning, match=r"deletes.*rename_fields\(name='title'\)"):
+        version(("id", int), ("title", str, ""))
+    with warnings.catch_warnings(action="error"):
+        version(("id", int), ("title", str, ""))
+        version(("id", int), ("title", str, ""), ("age", int, 0))
+    assert db["users"][1] == {"id": 1, "name": "ann", "title": "", "age": 0}
+
+
+def test_a_catalog_handle_need_not_give_the_fields_added_since_it_was_opened(db, version):
+    version(*BASE)
+    dicts = db["users"]
+    New, new = version(*BASE, ("plan", str, "free"), by_plan=Index("plan"))
+    new.put_many([New(1, "ann", "paid"), New(2, "bob", "paid")])
+    dicts.put({"id": 1, "name": "anne"})  # Encoded under the old definition
+    dicts.put_many([{"id": 2, "name": "rob"}, {"id": 3, "name": "cy"}, dicts[1] | {"id": 4}])
+    assert [user.plan for user in new.scan()] == ["paid", "paid", "free", "paid"]
+    assert db.check() == []
+    with pytest.raises(EncodeError, match="lacks the field 'plan'"):
+        db["users"].put({"id": 5, "name": "ed"})
 
 
 def test_a_dropped_field_is_gone_from_every_row(db, version):
@@ -81,7 +125,6 @@ def test_a_key_or_indexed_field_cannot_be_dropped(db, version, name):
         [*BASE, ("plan", str)],
         [*BASE, ("plan", int, "free")],
         [("id", int), ("name", bytes)],
-        [("id", int), ("name", str | None)],
         [("id", U8), ("name", str)],
         [("name", str)],
     ],

@@ -150,7 +150,7 @@ class Database:
         """A `Keyspace` or `Table` from the catalog alone; records are dicts. Else `KeyError`."""
         layout = self._layout(name)
         handle = Table if isinstance(layout, TableLayout) else Keyspace
-        return handle(self._router, Resolver(layout, catalog_codec))
+        return handle(self._router, Resolver(layout, partial(catalog_codec, first=layout)))
 
     def __contains__(self, name: object) -> bool:
         return name in self.names()

@@ -96,7 +96,7 @@ def row_decoder(layout: Layout, columns: dict[str, ColumnType]) -> Decode:
         stored = {name: layout.flat.defaults.get(name) for name in columns}
         defaults = {name: default for name, default in stored.items() if default is not None}
         records = _MapDecoder(layout.owner, "column", columns, defaults)
-        return lambda _, values: records(values)
+        return lambda _, values: records(layout.flat.filled(values))
 
     *key_names, value_name = columns
     key_kernel = KeyColumns(layout.keys.fields, layout.keys.prefix)
@@ -107,6 +107,6 @@ def row_decoder(layout: Layout, columns: dict[str, ColumnType]) -> Decode:
     def decode(keys: list[bytes], values: list[bytes]) -> list[Array]:
         parts = zip(key_names, key_kernel.read(keys), strict=True)
         arrays = [_wrap(columns[name], len(keys), buffers) for name, buffers in parts]
-        return [*arrays, read_values(values)]
+        return [*arrays, read_values(layout.flat.filled(values))]
 
     return decode

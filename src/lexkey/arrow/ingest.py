@@ -8,7 +8,7 @@ import msgspec
 
 from lexkey.arguments import row_count
 from lexkey.arrow.column_type import MISFITS, Array, ColumnType, WrongType
-from lexkey.arrow.mapping import columns_of
+from lexkey.arrow.mapping import column_type
 from lexkey.arrow.nested import map_maker
 from lexkey.arrow.sources import wanted_batches
 from lexkey.catalog.layouts import KeyspaceLayout, Layout
@@ -105,7 +105,7 @@ def read_items(resolved: Resolved, data: Any, batch_size: int | None) -> Iterato
     """The stream's rows, lazily. A row is looked at only once the batches before it are taken."""
     layout, codec = resolved.layout, resolved.codec
     size = None if batch_size is None else row_count("batch_size", batch_size, 1)
-    columns = columns_of(layout, codec)
+    columns = {name: column_type(description) for name, description in codec.types.items()}
     batches = wanted_batches(layout.owner, data, columns)
     converter = _Converter(layout, codec, columns)
     return chain.from_iterable(converter.items(*each) for each in _slices(batches, size))

@@ -1,22 +1,20 @@
 """Which columns a keyspace or table has, and the `ColumnType` of each declared type."""
 
 from collections.abc import Callable
-from typing import Any
 
 from lexkey.arrow.column_type import ColumnType
 from lexkey.arrow.nested import List, Map, Struct
 from lexkey.arrow.numbers import Bool, DecimalText, Float, Integer
 from lexkey.arrow.opaque import Nothing, Packed
 from lexkey.arrow.strings import Binary, Text, Uuid
-from lexkey.arrow.times import Date, Duration, TimeOfDay, Timestamp
-from lexkey.catalog.flat_row import value_name
-from lexkey.catalog.layouts import KeyspaceLayout, Layout
-from lexkey.keys.field import Field
-from lexkey.values.description import Description, describe
+from lexkey.arrow.times import Date, Duration, Nanoseconds, TimeOfDay, Timestamp
+from lexkey.catalog.layouts import Layout
+from lexkey.catalog.records import Codec
+from lexkey.values.description import Description
 
 _SCALARS: dict[str, Callable[[Description], ColumnType]] = {
     "bool": lambda _: Bool(),
-    "int": lambda given: Integer(given.kind or "i64"),
+    "int": lambda given: Nanoseconds() if given.kind == "nanos" else Integer(given.kind or "i64"),
     "float": lambda given: Float(given.kind or "f64"),
     "decimal": lambda _: DecimalText(),
     "str": lambda _: Text(),
@@ -62,13 +60,6 @@ def column_type(description: Description) -> ColumnType:
     return found
 
 
-def _key_type(field: Field) -> ColumnType:
-    return column_type(describe(field.annotation))
-
-
-def columns_of(layout: Layout, reader: Any) -> dict[str, ColumnType]:
-    """A keyspace's key fields and then its value, or the fields of the records of `reader`."""
-    if not isinstance(layout, KeyspaceLayout):
-        return {name: column_type(description) for name, description in reader.types.items()}
-    columns = {field.name: _key_type(field) for field in layout.definition.key}
-    return columns | {value_name(layout.definition.key): column_type(layout.definition.value)}
+def columns_of(layout: Layout, codec: Codec) -> dict[str, ColumnType]:
+    """The fields of the flat row that the codec has, in the catalog's types, which fit any row."""
+    return {name: column_type(layout.flat.types[name]) for name in codec.types}

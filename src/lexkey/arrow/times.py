@@ -1,4 +1,4 @@
-"""Columns of times. All count microseconds, as Python's own types do."""
+"""Columns of times. All but `UnixNanos` count microseconds, as Python's own types do."""
 
 from datetime import date, datetime, time, timedelta
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from lexkey.arrow.column_type import Array, ColumnType, DataType, Misfit, WrongType
+from lexkey.arrow.numbers import Integer
 from lexkey.keys.part_writer import EPOCH
 
 _MICROSECOND = timedelta(microseconds=1)
@@ -59,6 +60,22 @@ class Timestamp(ColumnType):
             )
         start = EPOCH if self._aware else EPOCH.replace(tzinfo=None)
         return _since(start, _MICROSECOND, _counts(array, self.arrow))
+
+
+class Nanoseconds(ColumnType):
+    """`UnixNanos`, whose values are integers."""
+
+    arrow, decoded, kind = pa.timestamp("ns", "UTC"), int, "i64"
+    expected = "timestamps with a time zone, or integers"
+
+    def build(self, values: list[Any]) -> Array:
+        return Integer("i64").build(values).view(self.arrow)
+
+    def _read(self, array: Array) -> list[Any] | None:
+        if pa.types.is_integer(array.type):
+            return Integer("i64")._read(array)
+        is_aware = pa.types.is_timestamp(array.type) and array.type.tz
+        return _counts(array, self.arrow) if is_aware else None
 
 
 class Date(ColumnType):

@@ -120,7 +120,7 @@ class KeyspaceDeclaration(Declaration):
     def revised(self, layout: Layout) -> StoredKeyspace:
         key = self._revised_key(layout)
         assert isinstance(layout, KeyspaceLayout)
-        return replace(layout.definition, key=key, value=revised_value(layout, self._value))
+        return replace(layout.definition, key=key, value=revised_value(layout, self._declared[1]))
 
     def codec(self, layout: KeyspaceLayout) -> Codec:
         return Values(layout, self._declared)

@@ -1,13 +1,28 @@
 """What a stored definition's types become when a program declares its own."""
 
 from collections.abc import Iterable
+from typing import Any
+
+import msgspec
 
 from lexkey.catalog.definitions import RecordField
 from lexkey.catalog.layouts import KeyspaceLayout, TableLayout
-from lexkey.errors import SchemaError
-from lexkey.values.description import Description, type_text
+from lexkey.catalog.records import ClassRecords, split_fields
+from lexkey.errors import SchemaError, brief
+from lexkey.values.classes import classes_in, has_hook
+from lexkey.values.codec import RAW_BYTES, pack_message
+from lexkey.values.description import Description, describe, type_text
+from lexkey.values.equality import is_same
 from lexkey.values.record_class import RecordClass
+from lexkey.values.restoration import restore
 from lexkey.values.widening import widened
+
+_MIGRATE = "to convert the stored rows, add a function to migrations="
+
+
+def _advice(declared: Description) -> str:
+    has_class = any(part.fields for part in declared.walk())
+    return "a new nested field needs a constant default; otherwise, " * has_class + _MIGRATE
 
 
 def first_fields(record_class: RecordClass) -> tuple[RecordField, ...]:
@@ -15,12 +30,15 @@ def first_fields(record_class: RecordClass) -> tuple[RecordField, ...]:
     return tuple(RecordField(*field) for field in record_class.types.items())
 
 
-def revised_value(keyspace: KeyspaceLayout, declared: Description) -> Description:
+def revised_value(keyspace: KeyspaceLayout, annotation: Any) -> Description:
     """The keyspace's value type, widened. Raises `SchemaError` if that needs a migration."""
-    stored = keyspace.definition.value
-    if (wider := widened(stored, declared)) is None:
+    stored, declared = keyspace.definition.value, describe(annotation, with_defaults=True)
+    wider = widened(stored, declared)
+    # Plain `bytes` values are stored as they are, and those of every other type as MessagePack.
+    if wider is None or len({each == RAW_BYTES for each in (stored, declared, wider)}) > 1:
         raise SchemaError(
-            f"{keyspace.owner} holds values of type {type_text(stored)}, not {type_text(declared)}"
+            f"{keyspace.owner} holds values of type {type_text(stored)}, not "
+            f"{type_text(declared)}; {_advice(declared)}"
         )
     return wider
 
@@ -31,27 +49,39 @@ def revised_fields(table: TableLayout, record_class: RecordClass) -> tuple[Recor
     Raises `SchemaError` if that needs a migration. It has no side effects.
     """
     fields = dict(table.fields)
-    for name, declared in record_class.types.items():
+    for name, declared in record_class.offered.members.items():
         if name not in fields:
             default = record_class.constant_default(name)
             if default is None:
                 raise SchemaError(
                     f"{table.owner} has no field {name!r}; to add it, give it a constant "
-                    "default of its own type, for the rows that are stored already"
+                    "default of its own type, for the rows that are stored already, or add a "
+                    "function to migrations=, such as rename_fields if it had another name"
                 )
-            fields[name] = RecordField(name, declared, default)
+            fields[name] = RecordField(name, record_class.types[name], default)
         elif (wider := widened(fields[name].type, declared)) is not None:
             fields[name] = RecordField(name, wider, fields[name].default)
         else:
             raise SchemaError(
                 f"{table.owner} stores field {name!r} as {type_text(fields[name].type)}, "
-                f"but {record_class.name} declares {type_text(declared)}"
+                f"but {record_class.name} declares {type_text(declared)}; {_advice(declared)}"
             )
     return tuple(fields.values())
 
 
 def rename_warning(table: TableLayout, record_class: RecordClass) -> str | None:
     """What to say if the class adds one field to the table, and lacks another of that type."""
+    added = {name: type_ for name, type_ in record_class.types.items() if name not in table.fields}
+    lacked = [field for name, field in table.fields.items() if name not in record_class.types]
+    for new, declared in added.items():
+        for old in lacked:
+            if widened(old.type, declared) is not None:
+                return (
+                    f"{record_class.name} adds the field {new!r} to {table.owner} and lacks "
+                    f"{old.name!r}, whose values stay where they are. If that is a rename, call "
+                    f"drop_field({new!r}), which deletes the new field's values, and then open it "
+                    f"with migrations=[rename_fields({old.name}={new!r})]"
+                )
     return None
 
 
@@ -64,4 +94,38 @@ def hook_warning(
 
     `chunks` is not touched unless the class has a hook.
     """
+    if not any(map(has_hook, classes_in(record_class.cls))):
+        return None
+    records = ClassRecords(table, record_class)
+    decoders = {
+        name: msgspec.msgpack.Decoder(restore(type_)).decode
+        for name, type_ in record_class.types.items()
+    }
+    for keys, values in chunks:
+        for key, row in zip(keys, values, strict=True):
+            try:
+                changed = _changed_field(records, decoders, row)
+            except Exception:  # The class cannot read this row, and says so to whoever reads it.
+                continue
+            if changed:
+                name, stored, read = changed
+                return (
+                    f"{record_class.name} changes field {name!r} of the row "
+                    f"{brief(table.keys.unpacker.unpack(key))} in {table.owner} from "
+                    f"{brief(stored)} to {brief(read)} as it reads it, but indexes, conditions and "
+                    f"columns see what is stored; {_MIGRATE}"
+                )
+    return None
+
+
+def _changed_field(
+    records: ClassRecords, decoders: dict[str, Any], row: bytes
+) -> tuple[str, Any, Any] | None:
+    """A field that the class reads differently, with the stored value and the class's."""
+    before = split_fields(records.version.seen(row))
+    for name, after in split_fields(pack_message(records.unchecked(row))).items():
+        if name in before and after != before[name]:
+            stored, read = decoders[name](before[name]), decoders[name](after)
+            if stored != read and not is_same(stored, read):
+                return name, stored, read
     return None

@@ -1,6 +1,6 @@
 """`FlatRow`: the named fields of a stored row, read without the user's classes."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from operator import attrgetter, itemgetter
 from typing import Any
@@ -10,8 +10,9 @@ import msgspec
 from lexkey.keys.field import Field
 from lexkey.keys.key_layout import KeyLayout
 from lexkey.values.codec import Reader, value_codec
-from lexkey.values.description import Description, describe, type_text
+from lexkey.values.description import Description, describe, record_description, type_text
 from lexkey.values.restoration import restore
+from lexkey.values.versions import Version
 
 Columns = Callable[[list[bytes], list[bytes]], list[list[Any]]]
 """Stored keys and values to a list of values for each of some fields."""
@@ -43,6 +44,7 @@ class FlatRow:
     """For a keyspace, the field that is its value."""
     values: Reader
     """Decodes a whole stored value."""
+    _version: Version | None = None
 
     def __init__(
         self,
@@ -54,7 +56,16 @@ class FlatRow:
         self.owner = owner
         self.keys = keys
         self.types = types
-        self.defaults = defaults
+        self._grown = {
+            name: Version(description, description, name)
+            for name, description in types.items()
+            if any(part.defaults for part in description.walk())
+        }
+        """The fields with a class inside that has gained a field since values were stored."""
+        self.defaults = {
+            name: self._grown[name].seen(default) if name in self._grown else default
+            for name, default in defaults.items()
+        }
         """The MessagePack of a field's value in the rows that lack it."""
         self.annotations = {name: restore(description) for name, description in types.items()}
         for description in types.values():
@@ -64,6 +75,16 @@ class FlatRow:
         """Reads these fields, and decodes no more than it needs."""
         raise NotImplementedError
 
+    def filled(self, values: list[bytes]) -> list[bytes]:
+        """Stored values with the defaults of their nested fields, for a decoder of one's own."""
+        if self._version is None:
+            return values
+        return Reader(self.owner, self._version.seen).decode_many(values)
+
+    def reader(self, decode: Callable[[bytes], Any]) -> Reader:
+        """`decode` requires every nested field. The reader gives it the defaults that it needs."""
+        return Reader(self.owner, self._version.retrying(decode) if self._version else decode)
+
 
 class FlatPair(FlatRow):
     value_name: str
@@ -72,7 +93,10 @@ class FlatPair(FlatRow):
         self.value_name = value_name(keys.fields)
         types = {field.name: describe(field.annotation) for field in keys.fields}
         super().__init__(owner, keys, types | {self.value_name: value}, {})
-        self.values = value_codec(owner, self.annotations[self.value_name], value)
+        self._version = self._grown.get(self.value_name)
+        self.values = self.reader(
+            value_codec(owner, self.annotations[self.value_name], value).unchecked
+        )
 
     def columns(self, names: Sequence[str]) -> Columns:
         places = [list(self.types).index(name) for name in names]
@@ -100,14 +124,22 @@ class FlatRecord(FlatRow):
         defaults: Mapping[str, bytes],
     ) -> None:
         super().__init__(owner, keys, types, defaults)
+        self.description = record_description(types, self.defaults)
+        if self._grown:
+            self._version = Version(self.description, self.description)
         self.values = self.reader_of(types)
 
-    def struct_of(self, names: Iterable[str]) -> type[msgspec.Struct]:
-        """A record class with these fields, each under its `attribute_of`."""
+    def struct_of(self, names: Iterable[str], unset: Collection[str] = ()) -> type[msgspec.Struct]:
+        """A record class with these fields, each under its `attribute_of`.
+
+        Those of `unset` have no default, and are left out of the encoding unless they are given.
+        """
         specifications: list[Any] = []
         for name in names:
             annotation, field = self.annotations[name], msgspec.field(name=name)
-            if name in self.defaults:
+            if name in unset:
+                field = msgspec.field(name=name, default=msgspec.UNSET)
+            elif name in self.defaults:
                 default = partial(msgspec.msgpack.Decoder(annotation).decode, self.defaults[name])
                 default()  # So that a damaged default fails now.
                 field = msgspec.field(name=name, default_factory=default)
@@ -116,7 +148,7 @@ class FlatRecord(FlatRow):
 
     def reader_of(self, names: Iterable[str]) -> Reader:
         """Decodes rows to instances of `struct_of` these fields."""
-        return Reader(self.owner, msgspec.msgpack.Decoder(self.struct_of(names)).decode)
+        return self.reader(msgspec.msgpack.Decoder(self.struct_of(names)).decode)
 
     def columns(self, names: Sequence[str]) -> Columns:
         reader = self.reader_of(dict.fromkeys(names))

@@ -1,6 +1,8 @@
 """One program's view of a name's values: as its own classes, or from the catalog alone."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -8,9 +10,20 @@ import msgspec
 from lexkey.catalog.flat_row import attribute_of
 from lexkey.catalog.layouts import KeyspaceLayout, Layout, TableLayout
 from lexkey.errors import EncodeError, SchemaError, brief, described
-from lexkey.values.codec import MessageCodec, Reader, pack_message, value_codec
+from lexkey.values.codec import (
+    CODEC_ERRORS,
+    RAW_BYTES,
+    MessageCodec,
+    Reader,
+    fits,
+    pack_message,
+    value_codec,
+)
 from lexkey.values.description import Description, describe, record_description
+from lexkey.values.equality import is_same
+from lexkey.values.models import decoder_of, is_model
 from lexkey.values.record_class import RecordClass
+from lexkey.values.versions import Version
 from lexkey.values.widening import covers
 
 split_fields = msgspec.msgpack.Decoder(dict[str, msgspec.Raw]).decode
@@ -28,12 +41,35 @@ class Codec(Reader):
     annotations: Mapping[str, Any]
     """Those fields as the program declared them. Empty for a handle from the catalog alone."""
 
+    _finishing: tuple[Layout | None, Completion | None] = (None, None)
+
     def completion(self, layout: Layout) -> Completion | None:
         """How to finish what this encoded, for a write under `layout`. None if it is whole.
 
         It, or the result, raises `SchemaError` if the write would lose something.
         """
+        known, complete = self._finishing
+        if known is not layout:
+            version = self._version(layout)
+            complete = partial(self._completed, version) if version.lacks_fields else None
+            self._finishing = layout, complete
+        return complete
+
+    def _version(self, layout: Layout) -> Version:
+        """What this encodes, beside the layout's types. Raises `SchemaError` if it cannot fit."""
         raise NotImplementedError
+
+    def _completed(self, version: Version, new: bytes, old: bytes | None) -> bytes:
+        try:
+            return version.completed(new, old)
+        except SchemaError as error:
+            raise SchemaError(f"{self.owner}: {error}") from None
+        except CODEC_ERRORS as error:
+            raise self.malformed(error) from error
+
+
+def _redefined(layout: Layout) -> SchemaError:
+    return SchemaError(f"{layout.owner} has been dropped, and defined again differently")
 
 
 class Values(Codec):
@@ -42,23 +78,26 @@ class Values(Codec):
     def __init__(
         self, layout: KeyspaceLayout, declared: tuple[Mapping[str, Any], Any] | None = None
     ) -> None:
-        name = layout.flat.value_name
-        self.types, self.annotations = layout.flat.types, {}
-        annotation = layout.flat.annotations[name]
+        flat, name = layout.flat, layout.flat.value_name
+        self.types, self.annotations = flat.types, {}
+        annotation, self._value = flat.annotations[name], flat.types[name]
         if declared is not None:
             key, annotation = declared
             self.types = {**self.types, name: describe(annotation)}
             self.annotations = {**key, name: annotation}
-        self._value = self.types[name]
-        self.completion(layout)
-        codec = value_codec(layout.owner, annotation, self._value)
+            self._value = describe(annotation, with_defaults=True)
+        version = self._version(layout)
+        codec = value_codec(layout.owner, annotation, self._value, name)
         self.encode = codec.encode
-        super().__init__(layout.owner, codec.unchecked)
+        decode = version.reader(codec.unchecked) if declared else flat.values.unchecked
+        super().__init__(layout.owner, decode)
 
-    def completion(self, layout: Layout) -> None:
+    def _version(self, layout: Layout) -> Version:
         assert isinstance(layout, KeyspaceLayout)
-        if not covers(layout.definition.value, self._value):
-            raise SchemaError(f"{layout.owner} has been dropped, and defined again differently")
+        stored = layout.definition.value
+        if not covers(stored, self._value) or (stored == RAW_BYTES) != (self._value == RAW_BYTES):
+            raise _redefined(layout)
+        return Version(stored, self._value, layout.flat.value_name)
 
 
 class Records(Codec):
@@ -67,11 +106,37 @@ class Records(Codec):
     round_trip_many: Callable[[Iterable[Any]], tuple[list[bytes], list[Any]]]
     """The records' rows, and private objects that have what those read back as, each field under
     its `attribute_of`."""
+    _codec: MessageCodec
+    _record: Description
+    """The fields that every encoded record has, and the defaults that this would read with."""
 
-    def completion(self, layout: Layout) -> Completion | None:
-        if self.types != layout.flat.types:
-            raise SchemaError(f"the fields of {layout.owner} have changed; write again")
-        return None
+    def _version(self, layout: Layout) -> Version:
+        assert isinstance(layout, TableLayout)
+        for name, declared in self.types.items():
+            if name not in layout.fields:
+                raise SchemaError(f"{layout.owner} no longer has the field {name!r}")
+            if not covers(layout.fields[name].type, declared):
+                raise _redefined(layout)
+        return Version(layout.flat.description, self._record)
+
+    def _checked(self, annotations: Mapping[str, Any], record: Any) -> tuple[bytes, Any]:
+        """The codec's `round_trip`, with the field in a refusal."""
+        try:
+            return self._codec.round_trip(record)
+        except EncodeError as error:
+            error.field = next(self._misfits(annotations, record), None)
+            raise
+
+    def _misfits(self, annotations: Mapping[str, Any], record: Any) -> Iterator[str]:
+        values = {name: getattr(record, attribute_of(name), msgspec.UNSET) for name in self.types}
+        values = {name: value for name, value in values.items() if value is not msgspec.UNSET}
+        with suppress(*CODEC_ERRORS):
+            copy = self._codec.unchecked(pack_message(record))
+            yield from (n for n in values if not is_same(values[n], getattr(copy, attribute_of(n))))
+        for name, value in values.items():
+            # Only the model itself can read back a class such as a URL from its text.
+            if not fits(decoder_of(annotations[name]), value, exactly=not is_model(type(record))):
+                yield name
 
     def check_droppable(self, name: str) -> None:
         """Raise `SchemaError` if these records could not do without the field."""
@@ -81,42 +146,29 @@ class ClassRecords(Records):
     """Records of one class."""
 
     def __init__(self, layout: TableLayout, record_class: RecordClass) -> None:
-        for name, declared in record_class.types.items():
-            if name not in layout.fields:
-                raise SchemaError(
-                    f"{layout.owner} no longer has the field {name!r} of {record_class.name}"
-                )
-            if not covers(layout.fields[name].type, declared):
-                raise SchemaError(f"{layout.owner} has been dropped, and defined again differently")
         self._class = record_class.cls
         self.types = record_class.types
         self.annotations = record_class.annotations
+        self._record = record_class.offered
+        self.version = self._version(layout)
         self._codec = MessageCodec(layout.owner, record_class.cls, record_class.description)
         # A MessagePack map starts with its size. msgspec leaves out a field that is UNSET.
         self._map_header = pack_message(dict.fromkeys(range(len(self.types))))
         self._map_header = self._map_header[: 1 if len(self.types) < 16 else 3]
-        self._defaults = {
-            name: msgspec.Raw(default)
-            for name in self.types
-            if (default := layout.fields[name].default) is not None
-            and default != record_class.constant_default(name)
-        }
         trips = self._codec.round_trips(self._round_trip, self._class, self._map_header)
         self.round_trip_many = trips.encode_many
-        is_direct = not self._defaults and not record_class.forbids_unknown_fields
-        super().__init__(layout.owner, self._codec.unchecked if is_direct else self._reshape)
-
-    def _reshape(self, data: bytes) -> Any:
-        """Decode a row that may have fields which the class would refuse or fill in wrongly."""
-        fields = self._defaults | split_fields(data)
-        own = {name: fields[name] for name in self.types if name in fields}
-        return self._codec.unchecked(pack_message(own))
+        if is_model(self._class):  # Its attributes may be objects, such as URLs, for stored text.
+            plain = layout.flat.reader_of(self.types)
+            self.round_trip_many = lambda records: _reread(plain, trips.encode_many(records)[0])
+        is_strict = record_class.forbids_unknown_fields
+        decode = self.version.reader(self._codec.unchecked, is_strict=is_strict)
+        super().__init__(layout.owner, decode)
 
     def check_droppable(self, name: str) -> None:
         if name in self.types:
             raise SchemaError(
-                f"{self._class.__name__} still has the field {name!r}; open {self.owner} with a "
-                "class that lacks it, then drop it"
+                f"{self._class.__name__} still has the field {name!r}; to delete its values, open "
+                f"{self.owner} with a class that lacks it, then drop it"
             )
 
     def _round_trip(self, record: Any) -> tuple[bytes, Any]:
@@ -125,24 +177,35 @@ class ClassRecords(Records):
                 f"{self.owner}: expected a record of exactly the class {self._class.__name__}, "
                 f"got {described(record)}"
             )
-        row = self._codec.round_trip(record)
+        row = self._checked(self.annotations, record)
         if not row[0].startswith(self._map_header):
-            unset = [name for name in self.types if name not in split_fields(row[0])]
-            raise EncodeError(f"{self.owner}: field {unset[0]!r} is not set in {brief(record)}")
+            written = split_fields(row[0])
+            if unset := [name for name in self.types if name not in written]:
+                problem = f"field {unset[0]!r} is not set in {brief(record)}"
+                raise EncodeError(f"{self.owner}: {problem}", field=unset[0])
+            # msgspec also encodes whatever else an attrs instance has in its `__dict__`.
+            return pack_message({name: written[name] for name in self.types}), row[1]
         return row
 
 
-class DictRecords(Records):
-    """Records as dicts of every catalogued field."""
+def _reread(reader: Reader, rows: list[bytes]) -> tuple[list[bytes], list[Any]]:
+    return rows, reader.decode_many(rows)
 
-    def __init__(self, layout: TableLayout) -> None:
-        self.types, self.annotations = layout.flat.types, {}
-        self._type = layout.flat.struct_of(self.types)
+
+class DictRecords(Records):
+    """Records as dicts of every catalogued field. A write may leave out those of `added`."""
+
+    def __init__(self, layout: TableLayout, added: Collection[str] = ()) -> None:
+        flat = layout.flat
+        self.types, self.annotations = flat.types, {}
+        self._required = {name: type_ for name, type_ in self.types.items() if name not in added}
+        self._record = record_description(self._required)
+        self._type = flat.struct_of(self.types, unset=added)
         self._attributes = {name: attribute_of(name) for name in self.types}
-        self._codec = MessageCodec(layout.owner, self._type, record_description(self.types))
-        trips = self._codec.round_trips(self._codec.round_trip)
+        self._codec = MessageCodec(layout.owner, self._type, flat.description)
+        trips = self._codec.round_trips(partial(self._checked, flat.annotations))
         self.round_trip_many = lambda records: trips.encode_many(map(self._as_struct, records))
-        decode, names, as_tuple = self._codec.unchecked, list(self.types), msgspec.structs.astuple
+        decode, names, as_tuple = flat.values.unchecked, list(self.types), msgspec.structs.astuple
         super().__init__(
             layout.owner, lambda data: dict(zip(names, as_tuple(decode(data)), strict=True))
         )
@@ -151,19 +214,21 @@ class DictRecords(Records):
         if not isinstance(record, Mapping):
             raise EncodeError(f"{self.owner}: expected a dict of fields, got {described(record)}")
         if record.keys() != self.types.keys():
-            missing = [name for name in self.types if name not in record]
-            unknown = [name for name in record if name not in self.types]
-            raise EncodeError(
-                f"{self.owner}: the record lacks the field {missing[0]!r}"
-                if missing
-                else f"{self.owner} has no field {brief(unknown[0])}"
-            )
+            for name in self._required:
+                if name not in record:
+                    problem = f"the record lacks the field {name!r}"
+                    raise EncodeError(f"{self.owner}: {problem}", field=name)
+            for name in record:
+                if name not in self.types:
+                    field = name if isinstance(name, str) else None
+                    raise EncodeError(f"{self.owner} has no field {brief(name)}", field=field)
         return self._type(**{self._attributes[name]: value for name, value in record.items()})
 
 
-def catalog_codec(layout: Layout) -> Codec:
-    """The codec of a handle that has none of the user's classes."""
+def catalog_codec(layout: Layout, first: Layout | None = None) -> Codec:
+    """The codec of a handle that has none of the user's classes, and was opened on `first`."""
     if isinstance(layout, TableLayout):
-        return DictRecords(layout)
+        known = (first or layout).flat.types
+        return DictRecords(layout, {name for name in layout.flat.defaults if name not in known})
     assert isinstance(layout, KeyspaceLayout)
     return Values(layout)

@@ -6,29 +6,17 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import msgspec
-
 from lexkey.encoding import encode_bytes
 from lexkey.errors import DecodeError, EncodeError, brief, described
-from lexkey.keys.foreign_scalars import to_builtin
+from lexkey.values.classes import field_names
 from lexkey.values.description import MAX_NESTING, Description, type_text
-from lexkey.values.equality import attribute_names, has_only_plain_classes, is_same
+from lexkey.values.equality import has_only_plain_classes, is_same
 from lexkey.values.kernel import RoundTrips
+from lexkey.values.models import CODEC_ERRORS as CODEC_ERRORS
+from lexkey.values.models import decoder_of
+from lexkey.values.models import pack_message as pack_message
 
 RAW_BYTES = Description("bytes")
-
-# msgspec lets these built-in errors through for some malformed or misfitting input.
-CODEC_ERRORS = (msgspec.MsgspecError, TypeError, ValueError, OverflowError, RecursionError)
-
-
-def _convert(value: Any) -> Any:
-    converted = to_builtin(value)
-    if converted is value:
-        raise TypeError(f"there is no exact encoding for {described(value)}")
-    return converted
-
-
-pack_message: Callable[[Any], bytes] = msgspec.msgpack.Encoder(enc_hook=_convert).encode
 
 
 def _containers(value: Any) -> Iterator[Any]:
@@ -44,7 +32,7 @@ def _containers(value: Any) -> Iterator[Any]:
                 inner += [*item, *item.values()]
             elif isinstance(item, list | tuple | set | frozenset):
                 inner += item
-            elif (names := attribute_names(item)) is not None:
+            elif (names := field_names(type(item))) is not None:
                 inner += [getattr(item, name, None) for name in names]
             else:
                 continue
@@ -93,10 +81,13 @@ class Reader:
 
 
 class MessageCodec(Reader):
-    """Values of one type, as MessagePack."""
+    """Values of one type, as MessagePack. `field` is what a refusal names as its field."""
 
-    def __init__(self, owner: str, annotation: Any, description: Description) -> None:
-        super().__init__(owner, msgspec.msgpack.Decoder(annotation).decode)
+    def __init__(
+        self, owner: str, annotation: Any, description: Description, field: str | None = None
+    ) -> None:
+        super().__init__(owner, decoder_of(annotation))
+        self._field = field
         self._description = description
         self._may_nest = any(part.type in ("any", "recursion") for part in description.walk())
         self._is_plain = has_only_plain_classes(annotation)
@@ -133,25 +124,40 @@ class MessageCodec(Reader):
         except CODEC_ERRORS as error:
             problem = str(error)
         expected = "" if self._description.fields else f" as {type_text(self._description)}"
-        raise EncodeError(f"{self.owner}: cannot store {described(value)}{expected}: {problem}")
+        raise EncodeError(
+            f"{self.owner}: cannot store {described(value)}{expected}: {problem}", field=self._field
+        )
 
 
 class RawCodec(Reader):
     """`bytes` values, stored as they are."""
 
-    def __init__(self, owner: str) -> None:
+    def __init__(self, owner: str, field: str | None = None) -> None:
         super().__init__(owner, bytes)
+        self._field = field
 
     def encode(self, value: Any) -> bytes:
         try:
             return encode_bytes(value)
         except EncodeError as error:
             raise EncodeError(
-                f"{self.owner}: values are bytes unless value= declares another type: {error}"
+                f"{self.owner}: values are bytes unless value= declares another type: {error}",
+                field=self._field,
             ) from None
 
 
-def value_codec(owner: str, annotation: Any, description: Description) -> RawCodec | MessageCodec:
+def value_codec(
+    owner: str, annotation: Any, description: Description, field: str | None = None
+) -> RawCodec | MessageCodec:
     if description == RAW_BYTES:
-        return RawCodec(owner)
-    return MessageCodec(owner, annotation, description)
+        return RawCodec(owner, field)
+    return MessageCodec(owner, annotation, description, field)
+
+
+def fits(decode: Callable[[bytes], Any], value: Any, *, exactly: bool = True) -> bool:
+    """Whether a value reads back, `exactly` or at all. `MessageCodec` says why not, at a cost."""
+    try:
+        copy = decode(pack_message(value))
+        return not exactly or is_same(value, copy)
+    except CODEC_ERRORS:
+        return False

@@ -3,10 +3,11 @@
 import enum
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import count
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, get_origin
 from uuid import UUID
 
 import msgspec
@@ -16,6 +17,9 @@ from msgspec.structs import replace
 from lexkey.errors import SchemaError, brief
 from lexkey.keys.annotations import KIND
 from lexkey.keys.field import KINDS
+from lexkey.values.classes import constant_default, field_types
+from lexkey.values.equality import is_same
+from lexkey.values.models import CODEC_ERRORS, decoder_of, is_model, pack_message, struct_like
 
 MAX_NESTING = 100
 MAX_TYPE_PARTS = 20_000
@@ -146,18 +150,23 @@ class _Place(NamedTuple):
 
     numbers: Iterator[int]
     """Counts the parts of the whole type."""
+    with_defaults: bool
     containers: int = 0
-    classes: tuple[inspect.Type, ...] = ()
+    classes: tuple[Any, ...] = ()
 
-    def inside(self, *classes: inspect.Type) -> "_Place":
-        return _Place(self.numbers, self.containers + 1, (*self.classes, *classes))
+    def inside(self, *classes: Any) -> "_Place":
+        return self._replace(containers=self.containers + 1, classes=(*self.classes, *classes))
 
 
-def describe(annotation: Any) -> Description:
-    """Raises `SchemaError` for a type that msgspec cannot store."""
+def describe(annotation: Any, *, with_defaults: bool = False) -> Description:
+    """Raises `SchemaError` for a type that cannot be stored.
+
+    `with_defaults` adds the constant defaults of its classes. The catalog keeps only those of the
+    fields that were added later.
+    """
     try:
-        msgspec.msgpack.Decoder(annotation)
-        return _describe(inspect.type_info(annotation), _Place(count(1)))
+        decoder_of(annotation)
+        return _describe(inspect.type_info(annotation), _Place(count(1), with_defaults))
     except RecursionError:
         raise SchemaError(f"cannot store a type nested more than {MAX_NESTING} deep") from None
     except (TypeError, NameError, ValueError) as error:
@@ -174,6 +183,9 @@ def _describe(info: inspect.Type, place: _Place) -> Description:
         raise ValueError(f"written out in full, it has more than {MAX_TYPE_PARTS} parts")
     if isinstance(info, inspect.CustomType) and info.cls is object:
         return Description("any")
+    if isinstance(info, inspect.CustomType) and is_model(info.cls):
+        decoder_of(info.cls)
+        info = inspect.type_info(struct_like(info.cls))
     if isinstance(info, inspect.UnionType):
         return union_of(_describe(member, place) for member in info.types)
     if isinstance(info, inspect.EnumType) and issubclass(info.cls, enum.Flag):
@@ -199,7 +211,7 @@ def _describe(info: inspect.Type, place: _Place) -> Description:
 
 def _describe_object(info: _Object | inspect.NamedTupleType, place: _Place) -> Description:
     for depth, outer in enumerate(place.classes):
-        if outer is info:
+        if outer == info.cls:
             return Description("recursion", depth=depth)
     shape = "namedtuple" if isinstance(info, inspect.NamedTupleType) else "object"
     omits_defaults, tag = False, None
@@ -211,7 +223,7 @@ def _describe_object(info: _Object | inspect.NamedTupleType, place: _Place) -> D
     fields = list(info.fields)
     if shape == "object":
         fields.sort(key=lambda field: field.encode_name)
-    inside = place.inside(info)
+    inside = place.inside(info.cls)
     return Description(
         shape,
         tag=tag,
@@ -223,7 +235,19 @@ def _describe_object(info: _Object | inspect.NamedTupleType, place: _Place) -> D
             if not field.required
             and (omits_defaults or field.default is field.default_factory is msgspec.NODEFAULT)
         ),
+        defaults=tuple(_defaults(info.cls, fields)) if place.with_defaults else (),
     )
+
+
+def _defaults(cls: Any, fields: list[inspect.Field]) -> Iterator[tuple[str, bytes]]:
+    """The defaults that are constant, and of their field's own type."""
+    hints = field_types(get_origin(cls) or cls)
+    for field in fields:
+        if (default := constant_default(field)) is not msgspec.NODEFAULT:
+            with suppress(*CODEC_ERRORS):
+                data = pack_message(default)
+                if is_same(default, decoder_of(hints.get(field.name, Any))(data)):
+                    yield field.encode_name, data
 
 
 def features_of(description: Description) -> Iterator[str]:
@@ -235,9 +259,12 @@ def features_of(description: Description) -> Iterator[str]:
             yield _DEFAULTS_FEATURE
 
 
-def record_description(types: Mapping[str, Description]) -> Description:
+def record_description(
+    types: Mapping[str, Description], defaults: Mapping[str, bytes] | None = None
+) -> Description:
     """The type of a record with these fields."""
-    return Description("object", fields=tuple(types), of=tuple(types.values()))
+    known = tuple(item for item in (defaults or {}).items() if item[0] in types)
+    return Description("object", fields=tuple(types), of=tuple(types.values()), defaults=known)
 
 
 def type_text(description: Description) -> str:

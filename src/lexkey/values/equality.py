@@ -4,23 +4,13 @@ import dataclasses
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Any, get_origin
+from typing import Any
 
 import msgspec
-from msgspec import inspect
 
 from lexkey.keys.foreign_scalars import to_builtin
-
-
-def attribute_names(value: Any) -> tuple[str, ...] | None:
-    """The fields of a Struct, dataclass or attrs instance; None for anything else."""
-    if isinstance(value, msgspec.Struct):
-        return value.__struct_fields__
-    if dataclasses.is_dataclass(value):
-        return tuple(field.name for field in dataclasses.fields(value))
-    if hasattr(value, "__attrs_attrs__"):
-        return tuple(field.name for field in value.__attrs_attrs__)
-    return None
+from lexkey.values.classes import classes_in, field_names
+from lexkey.values.models import is_model
 
 
 def _is_plain(cls: Any) -> bool:
@@ -37,24 +27,13 @@ def _is_plain(cls: Any) -> bool:
 
 def has_only_plain_classes(annotation: Any) -> bool:
     """Whether each class in a type sets every field, and compares every field in its `==`."""
-    waiting: list[Any] = [inspect.type_info(annotation)]
-    seen = set()
-    while waiting:
-        part = waiting.pop()
-        if isinstance(part, tuple):
-            waiting += part
-        elif isinstance(part, inspect.Type | inspect.Field) and id(part) not in seen:
-            seen.add(id(part))
-            if isinstance(part, inspect.StructType | inspect.DataclassType) and not _is_plain(
-                get_origin(part.cls) or part.cls
-            ):
-                return False
-            waiting += msgspec.structs.astuple(part)
-    return True
+    return all(map(_is_plain, classes_in(annotation)))
 
 
 def is_same(given: Any, read: Any) -> bool:
     """Like `==`, but NaN equals NaN, times are compared as instants, and objects by field."""
+    if type(given) is type(read) in (int, str, bytes, bool):
+        return bool(given == read)
     given = to_builtin(given)
     if isinstance(given, Decimal) and isinstance(read, Decimal):
         return given.compare_total(read) == 0
@@ -64,7 +43,9 @@ def is_same(given: Any, read: Any) -> bool:
         # In the hour that a clock change repeats, a time equals nothing in another zone.
         same_kind = (given.utcoffset() is None) == (read.utcoffset() is None)
         return same_kind and given - read == timedelta(0)
-    if (names := attribute_names(given)) is not None:
+    if (names := field_names(type(given))) is not None:
+        if is_model(type(given)) and given.model_extra:
+            return False  # Only declared fields are stored.
         return type(given) is type(read) and all(
             is_same(getattr(given, name, None), getattr(read, name, None)) for name in names
         )

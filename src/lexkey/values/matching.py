@@ -7,9 +7,10 @@ from typing import Any
 import msgspec
 
 from lexkey.errors import EncodeError
+from lexkey.values.classes import field_names
 from lexkey.values.codec import CODEC_ERRORS, MessageCodec, pack_message
 from lexkey.values.description import Description
-from lexkey.values.equality import attribute_names, is_same
+from lexkey.values.equality import is_same
 
 
 def _entry_count(value: Any) -> int:
@@ -24,7 +25,7 @@ def _has_own_classes(value: Any) -> bool:
         return any(map(_has_own_classes, value.items()))
     if isinstance(value, list | tuple | set | frozenset):
         return any(map(_has_own_classes, value))
-    return isinstance(value, Enum) or attribute_names(value) is not None
+    return isinstance(value, Enum) or field_names(type(value)) is not None
 
 
 def as_stored(owner: str, annotation: Any, description: Description, value: Any) -> Any:

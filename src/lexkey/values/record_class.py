@@ -1,21 +1,16 @@
-"""Reads a user's Struct or dataclass as a table's definition."""
+"""Reads a user's Struct, dataclass, attrs class or pydantic model as a table's definition."""
 
-import dataclasses
-import inspect
-import typing
+from functools import cached_property
 from typing import Any
 
 import msgspec
 
-from lexkey.errors import EncodeError, SchemaError, brief, described
+from lexkey.errors import SchemaError, brief, described
 from lexkey.keys.field import Field, parse_field
-from lexkey.values.codec import MessageCodec
-from lexkey.values.description import describe
+from lexkey.values.classes import field_names, field_types
+from lexkey.values.description import Description, describe, record_description
 
 MAX_RECORD_FIELDS = 1024
-
-# msgspec turns a default of [] into the first of these, so they count as constants.
-_EMPTY_CONTAINERS = (list, dict, set, frozenset, tuple, bytearray)
 
 
 def _refuse_other_shapes(cls: type[msgspec.Struct]) -> None:
@@ -32,39 +27,22 @@ def _refuse_other_shapes(cls: type[msgspec.Struct]) -> None:
             )
 
 
-def _field_types(cls: type) -> dict[str, Any]:
-    """The class's annotations, with the type variables of its generic bases filled in."""
-    hints = typing.get_type_hints(cls, include_extras=True)
-    inherited = hints.keys() - inspect.get_annotations(cls).keys()
-    for alias in reversed(vars(cls).get("__orig_bases__", cls.__bases__)):
-        base = typing.get_origin(alias) or alias
-        bound = dict(zip(getattr(base, "__parameters__", ()), typing.get_args(alias), strict=False))
-        for name, hint in _field_types(base).items() if isinstance(base, type) else ():
-            if name in inherited and _variables(hints[name]):
-                filled = tuple(bound.get(variable, variable) for variable in _variables(hint))
-                is_bare = isinstance(hint, typing.TypeVar)
-                hints[name] = filled[0] if is_bare else hint[filled] if filled else hint
-    return hints
-
-
-def _variables(hint: Any) -> tuple[Any, ...]:
-    if isinstance(hint, typing.TypeVar):
-        return (hint,)
-    return () if isinstance(hint, type) else getattr(hint, "__parameters__", ())
-
-
 class RecordClass:
     """The fields of a record class, in order. Raises `SchemaError` if a table cannot hold it."""
 
     def __init__(self, cls: Any) -> None:
-        is_struct = isinstance(cls, type) and issubclass(cls, msgspec.Struct)
-        if not is_struct and not (isinstance(cls, type) and dataclasses.is_dataclass(cls)):
+        try:
+            names = field_names(cls) if isinstance(cls, type) else None
+        except (TypeError, NameError, ValueError) as error:
+            raise SchemaError(f"cannot store {brief(cls)}: {error}") from error
+        if names is None:
             raise SchemaError(
-                f"a record class is a msgspec.Struct or a dataclass, got {brief(cls)}"
+                "a record class is a msgspec.Struct or a dataclass, an attrs class or a pydantic "
+                f"model, got {brief(cls)}"
             )
+        is_struct = issubclass(cls, msgspec.Struct)
         self.cls: type = cls
         self.name = cls.__name__
-        names = cls.__struct_fields__ if is_struct else [f.name for f in dataclasses.fields(cls)]
         if len(names) > MAX_RECORD_FIELDS:
             raise SchemaError(
                 f"a record has at most {MAX_RECORD_FIELDS} fields, and {self.name} has {len(names)}"
@@ -73,11 +51,17 @@ class RecordClass:
         self.forbids_unknown_fields = is_struct and cls.__struct_config__.forbid_unknown_fields
         if is_struct:
             _refuse_other_shapes(cls)
-        hints = _field_types(cls)
-        self.annotations = {name: hints[name] for name in names}
+        hints = field_types(cls)
+        self.annotations = {name: hints.get(name, Any) for name in names}
         self.types = {name: describe(hint) for name, hint in self.annotations.items()}
-        fields = msgspec.structs.fields(cls) if is_struct else dataclasses.fields(cls)
-        self._fields: dict[str, Any] = {field.name: field for field in fields}
+
+    @cached_property
+    def offered(self) -> Description:
+        """The record's type, with the constant defaults of its classes at every depth."""
+        types = {
+            name: describe(hint, with_defaults=True) for name, hint in self.annotations.items()
+        }
+        return record_description(types, dict(describe(self.cls, with_defaults=True).defaults))
 
     def key_field(self, name: Any) -> Field:
         if not isinstance(name, str) or name not in self.annotations:
@@ -88,13 +72,4 @@ class RecordClass:
 
     def constant_default(self, name: str) -> bytes | None:
         """The field's default as MessagePack, if it has a constant one of its own type."""
-        field = self._fields[name]
-        default = field.default
-        if field.default_factory in _EMPTY_CONTAINERS:
-            default = field.default_factory()
-        if default is msgspec.NODEFAULT or default is dataclasses.MISSING:
-            return None
-        try:
-            return MessageCodec(name, self.annotations[name], self.types[name]).encode(default)
-        except EncodeError:
-            return None
+        return dict(self.offered.defaults).get(name)

@@ -1,13 +1,202 @@
 """When one type can take the place of another without rewriting a stored value."""
 
-from lexkey.values.description import Description
+import re
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from lexkey.keys.field import KINDS
+from lexkey.values.description import Description, describe, literal_of, union_of
+from lexkey.values.restoration import restore
+
+_WIDTHS = [
+    describe(KINDS[kind].annotation)
+    for kind in ("u8", "i8", "u16", "i16", "u32", "i32", "u64", "i64")
+]
+_INFINITY = float("inf")
+
+
+class _AnotherType(Exception):
+    pass
 
 
 def widened(stored: Description, declared: Description) -> Description | None:
-    """The narrowest type that holds the values of both, or None if that needs a migration."""
-    return stored if stored == declared else None
+    """The narrowest type that holds the values of both, or None if that needs a migration.
+
+    A class gains a field only if `declared` has a default for it, or lets values leave it out.
+    """
+    try:
+        wider = _widened(stored, declared)
+        if wider != stored:
+            msgspec.msgpack.Decoder(restore(wider))
+    except (_AnotherType, TypeError):  # msgspec refuses a union whose members are stored alike.
+        return None
+    return wider
 
 
 def covers(stored: Description, declared: Description) -> bool:
     """Whether every value of the declared type is one of the stored type."""
     return stored == declared or widened(stored, declared) == stored
+
+
+def counterparts(description: Description) -> dict[tuple[str, Any], Description]:
+    """A type's alternatives, each under what it shares with its other versions."""
+    return {(each.base, each.tag or each.depth): each for each in description.alternatives}
+
+
+def _without_defaults(description: Description) -> Description:
+    """A part that is new has no stored value that lacks a field."""
+    parts = description.of and tuple(map(_without_defaults, description.of))
+    return replace(description, of=parts, defaults=())
+
+
+def _widened(stored: Description, declared: Description) -> Description:
+    if stored == declared:
+        return stored
+    old, new = counterparts(stored), counterparts(declared)
+    none = ("none", None)
+    if not (old.keys() & new.keys()) - {none} and not (
+        old.keys() <= new.keys() or new.keys() <= old.keys()
+    ):
+        raise _AnotherType
+    merged = {
+        key: _widened_alternative(old[key], new[key]) if key in old else _without_defaults(new[key])
+        for key in new
+    }
+    merged = old | merged
+    if merged == old:
+        return stored
+    values = [value for each in merged.values() for value in each.values]
+    others = [each for each in merged.values() if not each.values]
+    return union_of([*others, literal_of(values)] if values else others)
+
+
+def _widened_alternative(stored: Description, declared: Description) -> Description:
+    if stored.values and declared.values:
+        if set(stored.values).isdisjoint(declared.values):
+            raise _AnotherType
+        return literal_of({*stored.values, *declared.values})
+    if stored.values:
+        stored = _around(stored.values, declared)
+    if declared.values:
+        declared = _around(declared.values, stored)
+    if stored.fields is not None:
+        return _widened_class(stored, declared)
+    if len(stored.parts) != len(declared.parts):
+        raise _AnotherType
+    if stored.type == "dict" and any(part.fields for part in stored.parts[0].walk()):
+        # Entries with such keys cannot be matched up without the user's classes.
+        if _without_defaults(stored) != _without_defaults(declared):
+            raise _AnotherType
+        return stored
+    parts = stored.of and tuple(map(_widened, stored.parts, declared.parts))
+    return _with_kind(replace(_loosened(stored, declared), of=parts), stored, declared)
+
+
+def _around(values: tuple[Any, ...], other: Description) -> Description:
+    """The members of an enum as a plain type, with whichever constraints of `other` they meet."""
+    if other.base == "str":
+        lengths = list(map(len, values))
+        is_matched = other.pattern is not None and all(re.search(other.pattern, v) for v in values)
+        pattern = other.pattern if is_matched else None
+        return Description("str", min_length=min(lengths), max_length=max(lengths), pattern=pattern)
+    if other.base != "int":
+        return other
+    step = other.multiple_of
+    step = step if step and not any(value % step for value in values) else None
+    return Description("int", ge=min(values), le=max(values), multiple_of=step)
+
+
+def _widened_class(stored: Description, declared: Description) -> Description:
+    old, new = stored.members, declared.members
+    if old and old.keys().isdisjoint(new):
+        raise _AnotherType
+    names = list(old | new)
+    if stored.type == "object":
+        names.sort()
+    elif list(new) != names[: len(new)] or (
+        len(old) != len(new) and (stored.optional or declared.optional)
+    ):
+        raise _AnotherType  # Fields that are stored by position can only come and go at the end.
+    defaults, offered = dict(stored.defaults), dict(declared.defaults)
+    optional = {*stored.optional, *declared.optional}
+    if not optional.isdisjoint(defaults):
+        raise _AnotherType  # Leaving the field out would mean two things.
+    members = dict(old)
+    for name, part in new.items():
+        members[name] = _widened(old[name], part) if name in old else _without_defaults(part)
+        if name not in old and name not in optional:
+            if name not in offered:
+                raise _AnotherType
+            defaults[name] = offered[name]
+    return replace(
+        stored,
+        fields=tuple(names),
+        of=tuple(members[name] for name in names),
+        optional=tuple(name for name in names if name in optional),
+        defaults=tuple((name, defaults[name]) for name in names if name in defaults),
+    )
+
+
+def _lowest(number: Description) -> tuple[float, bool]:
+    """A lower bound, which sorts before any that is tighter."""
+    if number.gt is not None:
+        return (number.gt + 1, False) if number.type == "int" else (number.gt, True)
+    return (-_INFINITY if number.ge is None else number.ge), False
+
+
+def _highest(number: Description) -> tuple[float, bool]:
+    """An upper bound, which sorts after any that is tighter."""
+    if number.lt is not None:
+        return (number.lt - 1, True) if number.type == "int" else (number.lt, False)
+    return (_INFINITY if number.le is None else number.le), True
+
+
+def _loosened(stored: Description, declared: Description) -> Description:
+    """`stored`, with the looser of each pair of constraints."""
+    if {stored.tz, declared.tz} == {True, False}:
+        raise _AnotherType
+    both = stored, declared
+    low, high = min(both, key=_lowest), max(both, key=_highest)
+    shortest = min(both, key=lambda each: each.min_length or 0)
+    longest = max(both, key=lambda each: _INFINITY if each.max_length is None else each.max_length)
+    step = None
+    if stored.multiple_of and declared.multiple_of:
+        fine, coarse = sorted((stored.multiple_of, declared.multiple_of))
+        step = None if coarse % fine else fine
+    return replace(
+        stored,
+        gt=low.gt,
+        ge=low.ge,
+        lt=high.lt,
+        le=high.le,
+        multiple_of=step,
+        min_length=shortest.min_length,
+        max_length=longest.max_length,
+        pattern=stored.pattern if stored.pattern == declared.pattern else None,
+        tz=stored.tz if stored.tz == declared.tz else None,
+    )
+
+
+def _with_kind(wider: Description, stored: Description, declared: Description) -> Description:
+    """`wider`, which has the stored kind so far, with one that is true of its values."""
+    kinds = {stored.kind, declared.kind}
+    if len(kinds) == 1:
+        keeps_kind = stored.kind != "fixed" or wider.min_length == wider.max_length
+    elif "nanos" in kinds or ("naive" in kinds and wider.tz is None):
+        raise _AnotherType
+    elif "naive" in kinds:
+        return replace(wider, kind="naive")
+    elif wider.type == "int" and stored.kind:
+        fitting = [
+            width
+            for width in _WIDTHS
+            if _lowest(width) <= _lowest(wider) and _highest(wider) <= _highest(width)
+        ]
+        keeps_kind = any(width.kind == stored.kind for width in fitting)
+        if not keeps_kind and fitting and declared.kind:
+            return fitting[0]
+    else:
+        keeps_kind = stored.kind == "fixed" and wider.min_length == wider.max_length
+    return wider if keeps_kind else replace(wider, kind=None)

@@ -2,6 +2,8 @@
 
 cimport cython
 
+from lexkey.errors import EncodeError
+
 
 @cython.final
 @cython.auto_pickle(False)
@@ -32,8 +34,12 @@ cdef class RoundTrips:
 
     def encode_many(self, values):
         cdef list stored = [], copies = []
-        for value in values:
-            data, copy = self.round_trip(value)
-            stored.append(data)
-            copies.append(copy)
+        try:
+            for value in values:
+                data, copy = self.round_trip(value)
+                stored.append(data)
+                copies.append(copy)
+        except EncodeError as error:
+            error.row = len(stored)
+            raise
         return stored, copies

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from lexkey.errors import EncodeError
+
 
 class RoundTrips:
     """Encodes values through `checked`, which gives an encoding and what it reads back as.
@@ -27,9 +29,14 @@ class RoundTrips:
         return self._checked(value)[0]
 
     def encode_many(self, values: Iterable[Any]) -> tuple[list[bytes], list[Any]]:
-        """The encodings, and the copies that they read back as."""
-        stored, copies = [], []
-        for data, copy in map(self._checked, values):
-            stored.append(data)
-            copies.append(copy)
+        """The encodings, and the copies that they read back as. A refusal gets its `row`."""
+        stored: list[bytes] = []
+        copies = []
+        try:
+            for data, copy in map(self._checked, values):
+                stored.append(data)
+                copies.append(copy)
+        except EncodeError as error:
+            error.row = len(stored)
+            raise
         return stored, copies
