@@ -63,6 +63,11 @@ def build_index(db, rows, _):
     assert events_in(db, by_user=Index("user")).index("by_user").scan().count() == rows
 
 
+def migrate(db, rows, _):
+    key, steps = ("user", "id"), [lambda row: row | {"note": row["note"].upper()}]
+    assert db.table("events", Event, key=key, migrations=steps).scan().count() > rows // 2
+
+
 def check(db, *_):
     assert db.check() == []
 
@@ -82,6 +87,7 @@ JOBS = {
     "`check`": (check, "store"),
     "`purge` of a tenth, by ranges": (purge, "copy"),
     "`purge` of a tenth, row by row": (purge, "store"),
+    "Migration to another key": (migrate, "store"),
 }
 
 

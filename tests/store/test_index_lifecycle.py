@@ -75,15 +75,23 @@ def test_a_killed_build_is_not_used_and_is_finished_later(store_on):
     store = store_on("lmdb")
     db = store.open()
     orders = fill(db, 40_000)
-    builder = start_python(store, SAME_ORDERS + "        open_orders(i=lexkey.Index('receipt'))")
-    data = store.location / "data.mdb"
-    size = data.stat().st_size
-    while data.stat().st_size < size + 200_000 and builder.poll() is None:
-        pass
-    builder.kill()
+    code = """
+        import os, signal
+        from lexkey.jobs import indexes
+        index_rows, steps = indexes.index_rows, []
+        def die_in_the_third_step(*arguments):
+            index_rows(*arguments)
+            steps.append(None)
+            if len(steps) == 3:
+                os.kill(os.getpid(), signal.SIGKILL)
+        indexes.index_rows = die_in_the_third_step
+        open_orders(i=lexkey.Index("receipt"))
+    """
+    builder = start_python(store, SAME_ORDERS + code)
     builder.communicate()
-    with suppress(SchemaError):  # Unless the builder had just finished.
-        assert db["orders"].index("i").scan().count() == 40_000
+    assert builder.returncode == -9
+    with pytest.raises(SchemaError, match="not finished"):
+        db["orders"].index("i")
     orders.put(Order("acme", 0, receipt="changed"))
     index = orders_in(db, {"i": Index("receipt")}).index("i")
     assert (index.scan().count(), ids(index.scan("changed")), db.check()) == (40_000, [0], [])

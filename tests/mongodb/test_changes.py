@@ -1,0 +1,52 @@
+"""Migrations and tenants, where commits are limited and writers overlap."""
+
+import random
+import threading
+
+import pytest
+from hypothesis import given, settings
+from support.migrating import RACE_STEPS, check_race, every_key
+from support.tenants import check_move
+
+from lexkey import SchemaError
+
+pytestmark = pytest.mark.xdist_group("mongodb")
+
+
+@settings(max_examples=settings().max_examples // 30)
+@given(steps=RACE_STEPS)
+def test_no_write_between_the_steps_of_a_migration_is_lost(new_store, steps):
+    with new_store() as store:
+        check_race(store.open(), steps, packed=False)
+
+
+def test_a_migration_finishes_beside_clients_that_never_pause(store, other, small_commits):
+    def old_in(db):
+        return db.keyspace("k", key={"writer": int, "n": int}, value=int)
+
+    db, models = store.open(), [{(writer, n): n for n in range(300)} for writer in range(2)]
+    old_in(db).put_many(models[0] | models[1])
+
+    def write(old, writer):
+        model, chance = models[writer], random.Random(writer)
+        with pytest.raises(SchemaError, match="migrated"):
+            while True:
+                old.put(key := (writer, chance.randrange(400)), value := chance.randrange(99))
+                model[key] = value
+                old.delete(key := (writer, chance.randrange(400)))
+                model.pop(key, None)
+
+    threads = [threading.Thread(target=write, args=(old_in(other()), n)) for n in range(2)]
+    for thread in threads:
+        thread.start()
+    new = db.keyspace("k", key={"n": int, "writer": int}, value=int, migrations=[dict])
+    for thread in threads:
+        thread.join()
+    assert {key[::-1]: value for key, value in new.scan()} == models[0] | models[1]
+    assert (len(every_key(db)), db.check()) == (2 + new.scan().count(), [])
+
+
+@pytest.mark.parametrize("direction", ["to", "from"])
+def test_a_tenant_moves_to_and_from_an_embedded_store(store, store_on, direction):
+    stores = store_on("lmdb").open(), store.open()
+    check_move(*(stores if direction == "to" else stores[::-1]))
