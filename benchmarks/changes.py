@@ -11,22 +11,23 @@ import random
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, suppress
+from importlib.metadata import distribution
 from itertools import count
 from time import perf_counter
 
 import msgspec
-import nycflights13
+import pandas
 from peers import connect, insert_many
 from timing import scratch
 
 import lexkey
 from lexkey import Index, rename_fields
 
-FRAME = nycflights13.flights.astype(object).where(nycflights13.flights.notna(), None)
+FRAME = pandas.read_csv(
+    distribution("nycflights13").locate_file("nycflights13/data/flights.csv.zip")
+)
 TYPES = {"i": int, "f": float | None}
-FIELDS = [
-    (name, TYPES.get(dtype.kind, str | None)) for name, dtype in nycflights13.flights.dtypes.items()
-]
+FIELDS = [(name, TYPES.get(dtype.kind, str | None)) for name, dtype in FRAME.dtypes.items()]
 RENAMED = {"dest": "destination"}
 Old = msgspec.defstruct("Old", [("id", int), *FIELDS])
 New = msgspec.defstruct(
@@ -35,7 +36,7 @@ New = msgspec.defstruct(
     + [(RENAMED.get(name, name), str if name == "flight" else t) for name, t in FIELDS],
 )
 NEW_KEY = ("carrier", "id")
-PURGES_AT = (500, 5000)
+PURGES_AT = (40, 200)
 """The writes after which the other process purges a carrier. Each restarts the migration."""
 
 
@@ -119,7 +120,8 @@ def sqlite_migration(flights):
 
 
 def migrations(rows):
-    flights = [Old(*row) for row in FRAME[:rows].itertuples()]
+    frame = FRAME[:rows].astype(object)
+    flights = [Old(*row) for row in frame.where(frame.notna(), None).itertuples()]
     rows = len(flights)
     print(f"sqlite3 create, copy and rename: {rows / sqlite_migration(flights):,.0f} rows/s")
     with scratch() as path, lexkey.open(path, sync=False) as db:
