@@ -3,6 +3,7 @@
 from lexkey.api.database import Database, open
 from lexkey.api.keyspace import Keyspace
 from lexkey.api.table import Table
+from lexkey.api.transaction import Transaction
 from lexkey.api.table_index import TableIndex
 from lexkey.catalog.conditions import Condition, col
 from lexkey.catalog.index_declaration import Index, casefold, desc, each
@@ -123,6 +124,7 @@ __all__ = [
     "StoreError",
     "Table",
     "TableIndex",
+    "Transaction",
     "TransactionError",
     "UniqueViolationError",
     "UnixNanos",

@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lexkey.structures import kernel
+from lexkey.structures.frozen_map import ABSENT
 from lexkey.structures.kernel import pure_sort
-from lexkey.structures.sorted_map import ABSENT, SortedMap
+from lexkey.structures.sorted_map import SortedMap
 from lexkey.structures.sorted_rows import SortedRows, in_order, merged
 
 # Pieces of about a word's length, so that keys tie on whole words and differ only in padding.
@@ -51,4 +52,4 @@ def test_bulk_writes_act_as_dict_updates_whether_or_not_they_are_read(key_runs, 
             assert writes.get(b"a") == model.get(b"a", ABSENT)
     assert list(merged(runs).items()) == sorted(model.items())
     assert list(zip(*in_order(writes.contents()), strict=True)) == sorted(model.items())
-    assert list(writes.items(b"", None, False)) == sorted(model.items())
+    assert list(writes.frozen().items(b"", None, False)) == sorted(model.items())

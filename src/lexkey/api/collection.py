@@ -82,7 +82,7 @@ class Collection(Selectable[_Item, _Value], ABC):
             layout = resolver.resolve(transaction).layout
             put_rows(rows_of(transaction, layout), layout, encoded, on_conflict, router.now)
 
-        router.write(put)
+        router.write(put, True)
 
     def _put(self, item: Any, on_conflict: OnConflict) -> None:
         try:
@@ -137,7 +137,7 @@ class Collection(Selectable[_Item, _Value], ABC):
             delete_rows(rows, layout, [packed])
             return True
 
-        if not router.write(delete):
+        if not router.write(delete, True):
             raise KeyError(key)
 
     def delete(self, key: Any) -> None:
@@ -183,7 +183,7 @@ class Collection(Selectable[_Item, _Value], ABC):
                 deletion = Deletion(layout, selected)
             deletion.run(rows_of(transaction, layout))
 
-        self._router.write(delete)
+        self._router.write(delete, True)
 
     @overload
     def set_expiry(self, field: None) -> None: ...

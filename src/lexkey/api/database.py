@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 from lexkey.api.keyspace import Keyspace
 from lexkey.api.table import Table
+from lexkey.api.transaction import Transaction
 from lexkey.backends.contract import Backend
 from lexkey.backends.opening import open_backend
 from lexkey.backends.settings import Settings, check_timeout
@@ -36,6 +37,7 @@ from lexkey.jobs.purge import purge
 from lexkey.jobs.usage import Usage, usage
 from lexkey.transactions.blocks import Block
 from lexkey.transactions.engine import Engine
+from lexkey.transactions.optimistic import OptimisticRouter
 from lexkey.transactions.router import Router
 
 if TYPE_CHECKING:
@@ -177,8 +179,9 @@ class Database:
         drop(self._router, _existing_name(name))
 
     def transaction(self) -> AbstractContextManager[None, None]:
-        """A block whose reads and writes, by this thread or task, commit together or not at all.
+        """A block whose reads and writes, by its own caller, commit together or not at all.
 
+        It belongs to its thread, task and `contextvars` context; for anything else use `begin`.
         Reads see its own writes. An inner block joins the outer; if the inner fails, the outer
         rolls back and raises `TransactionError`. Writes are held in memory until the block ends.
         """
@@ -202,6 +205,13 @@ class Database:
                 return result
 
         return attempt() if self._router.scope() else self._router.retrying(attempt)
+
+    def begin(self) -> Transaction:
+        """A transaction that takes no lock until it commits, and may be held across an `await`.
+
+        Use it through `tx[handle]`: bare handles stay outside it.
+        """
+        return Transaction(OptimisticRouter(self._router))
 
     def snapshot(self) -> AbstractContextManager[None, None]:
         """A block whose reads all see one moment. A write in it raises `TransactionError`.

@@ -14,7 +14,8 @@ from lexkey.query.kernel import pair_up
 from lexkey.query.page_token import make_token, read_token
 from lexkey.query.sources import RowSource
 from lexkey.structures.byte_range import ByteRange
-from lexkey.transactions.router import Router, Scope
+from lexkey.transactions.router import Router
+from lexkey.transactions.scopes import Scope
 
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")

@@ -1,62 +1,58 @@
-"""The ranges that a transaction has deleted."""
+"""A set of keys, as ranges: those that a transaction has deleted."""
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from lexkey.structures.byte_range import is_empty
+from lexkey.structures.frozen_map import ABSENT, FrozenMap
 
 
 class RangeSet:
-    """Disjoint `[start, stop)` ranges. Additions can be undone, last first."""
+    """`[start, stop)` ranges that neither overlap nor touch. It never changes."""
 
-    __slots__ = ("_journal", "ends")
+    __slots__ = ("_start_by_stop",)
 
-    def __init__(self) -> None:
-        self.ends: list[bytes] = []
-        """Each range's start and stop in turn, rising. So an odd position lies inside a range."""
-        # For each addition, how many ends it kept before and after, and those that it replaced.
-        self._journal: list[tuple[int, int, list[bytes]]] = []
+    def __init__(self, start_by_stop: FrozenMap[bytes]) -> None:
+        self._start_by_stop = start_by_stop
 
-    def copy(self) -> "RangeSet":
-        other = RangeSet()
-        other.ends, other._journal = self.ends.copy(), self._journal.copy()
-        return other
+    def with_range(self, start: bytes, stop: bytes) -> "RangeSet":
+        """A copy that also has this range, which is not empty."""
+        changes = {}
+        for high, low in self._start_by_stop.items(start, None, False):
+            if low > stop:
+                break
+            changes[high] = ABSENT
+            start, stop = min(start, low), max(stop, high)
+        changes[stop] = start
+        return RangeSet(self._start_by_stop.changed(changes))
 
-    def add(self, start: bytes, stop: bytes) -> None:
-        ends = self.ends
-        first, end = bisect_left(ends, start), bisect_right(ends, stop)
-        self._journal.append((first, len(ends) - end, ends[first:end]))
-        ends[first:end] = [start][first % 2 :] + [stop][end % 2 :]
-
-    def additions(self) -> int:
-        return len(self._journal)
-
-    def undo(self, kept: int) -> None:
-        """Go back to when there had been this many `additions`."""
-        while len(self._journal) > kept:
-            before, after, replaced = self._journal[-1]
-            self.ends[before : len(self.ends) - after] = replaced
-            del self._journal[-1]
-
-    def ranges(self) -> Sequence[tuple[bytes, bytes]]:
-        return list(zip(self.ends[::2], self.ends[1::2], strict=True)) if self.ends else ()
+    def ranges(self) -> list[tuple[bytes, bytes]]:
+        return [(low, high) for high, low in self._start_by_stop.items(b"", None, False)]
 
     def covers(self, key: bytes) -> bool:
-        return bisect_right(self.ends, key) % 2 == 1
+        found = self._start_by_stop.first_from(key + b"\0")
+        return found is not None and found[1] <= key
 
-    def overlapping(self, start: bytes, stop: bytes | None) -> range:
-        """The numbers of the ranges that share a key with `[start, stop)`."""
-        end = len(self.ends) if stop is None else bisect_left(self.ends, stop)
-        return range(bisect_right(self.ends, start) // 2, (end + 1) // 2)
+    def overlaps(self, start: bytes, stop: bytes | None) -> bool:
+        found = self._start_by_stop.first_from(start + b"\0")
+        return found is not None and (stop is None or found[1] < stop)
 
     def gaps(
         self, start: bytes, stop: bytes | None, reverse: bool
     ) -> Iterator[tuple[bytes, bytes | None]]:
-        """The pieces of `[start, stop)` that no range covers."""
-        inside = self.overlapping(start, stop)
-        numbers = range(inside.start, inside.stop + 1)
-        for number in reversed(numbers) if reverse else numbers:
-            low = start if number == inside.start else self.ends[2 * number - 1]
-            high = stop if number == inside.stop else self.ends[2 * number]
-            if not is_empty(low, high):
-                yield low, high
+        """The pieces of `[start, stop)` that no range covers, lazily."""
+        ranges = self._start_by_stop
+        if stop is not None and (across := ranges.first_from(stop)):
+            stop = min(stop, across[1])
+        for high, low in ranges.items(start + b"\0", stop, reverse):
+            if reverse:
+                yield high, stop
+                stop = low
+            else:
+                if start < low:
+                    yield start, low
+                start = high
+        if not is_empty(start, stop):
+            yield start, stop
+
+
+NO_RANGES = RangeSet(FrozenMap())

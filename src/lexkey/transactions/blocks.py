@@ -1,12 +1,23 @@
 """The `with` blocks of `Database.transaction` and `Database.snapshot`."""
 
+import warnings
 import weakref
 from collections.abc import Callable
 from functools import partial
+from threading import current_thread
 from typing import Any
 
 from lexkey.errors import TransactionError
-from lexkey.transactions.router import Owner, Router, Scope, current_owner
+from lexkey.transactions.router import Router
+from lexkey.transactions.scopes import Scope
+from lexkey.transactions.transaction import Transaction
+from lexkey.transactions.writer_lock import Turn
+
+_CLOSED_GENERATOR = (
+    "a generator was closed inside `with db.transaction()`, so the block has been rolled back, "
+    "with whatever the generator's caller wrote meanwhile; to hold a transaction across a yield, "
+    "use db.begin()"
+)
 
 
 class _WatchedExit:
@@ -21,7 +32,7 @@ class _WatchedExit:
         if block is None:
             return owner.leave
         leave = partial(block.leave)
-        if block.owner is None:
+        if not block.is_entered:
             block.watch = weakref.ref(leave, partial(_abandon, block))
         return leave
 
@@ -33,31 +44,39 @@ def _abandon(block: "Block", _: object) -> None:
 class Block:
     """One use of a transaction block if it `writes`, or else of a snapshot block."""
 
+    is_entered = False
+    watch: object = None
+    _scope: Scope | None = None
+    _turn: Turn | None = None
+    """Only the outermost block has one. It owns the scope."""
+    _thread: object = None
+
     def __init__(self, router: Router, *, writes: bool) -> None:
         self._router = router
         self._writes = writes
-        self._scope: Scope | None = None
-        self._is_outermost = False
-        self.owner: Owner | None = None
-        self.watch: object = None
 
     def __enter__(self) -> None:
-        if self.owner is not None:
+        if self.is_entered:
             raise TransactionError("a block can be entered once; call the method again")
         router = self._router
-        router.engine.check_open()
-        if self._writes:
-            router.joinable()
-        self.owner = current_owner()
-        self._scope = router.scope()
-        if self._scope is not None:
+        engine = router.engine
+        engine.check_open()
+        outer = router.joinable() if self._writes else router.scope()
+        self.is_entered, self._scope = True, outer
+        if outer is not None:
             return
         try:
-            view = router.new_transaction() if self._writes else router.engine.snapshot()
-            self._scope, self._is_outermost = Scope(view), True
-            if self._scope.transaction is not None:
-                self._scope.transaction.begin()
-            router.scopes[self.owner] = self._scope
+            self._turn = Turn()
+            if self._writes:
+                router.writer_lock.acquire(self._turn)
+                writer = engine.begin()
+                self._scope = Scope(writer, Transaction(writer, engine.backend))
+                self._thread = current_thread()
+                router.writing_threads.add(self._thread)
+            else:
+                self._scope = Scope(engine.snapshot(), None)
+            self._scope.join_context()
+            router.scopes.add(self._scope)
         except BaseException:
             self.end(failed=True)
             raise
@@ -65,18 +84,30 @@ class Block:
     __exit__ = _WatchedExit()
 
     def leave(self, error_type: type[BaseException] | None, *_: Any) -> None:
-        scope = self._scope
+        if (scope := self._scope) is None:
+            return
         try:
-            if scope is not None and current_owner() != self.owner:
+            transaction = scope.transaction if self._turn else None
+            if error_type is GeneratorExit:
+                # Whoever drops a generator closes it, and could do nothing about an error.
+                self.end(failed=True)
+                if transaction is not None and transaction.has_writes:
+                    warnings.warn(_CLOSED_GENERATOR, RuntimeWarning, stacklevel=2)
+                return
+            if not scope.ended and self._router.scope() is not scope:
                 raise TransactionError(
-                    "the block was entered on another thread or task, so it has been rolled back"
+                    "the block was entered on another thread, task or context, so it has been "
+                    "rolled back; for a transaction that moves between them, use db.begin()"
                 )
-            if scope and scope.transaction and self._is_outermost and error_type is None:
+            if transaction is not None and error_type is None:
                 if scope.inner_block_failed:
                     raise TransactionError(
                         "an inner transaction block failed, so this one has been rolled back"
                     )
-                scope.transaction.commit()
+                self._router.engine.check_open()
+                with scope.lock:
+                    if batch := transaction.batch():
+                        scope.stored.commit(batch)
             self.end(failed=error_type is not None)
         except BaseException:
             self.end(failed=True)
@@ -84,14 +115,16 @@ class Block:
 
     def end(self, *, failed: bool) -> None:
         """Free what the block holds, without committing. Safe to repeat, from any thread."""
-        scope, router = self._scope, self._router
-        if scope is not None and self._is_outermost:
-            scope.ended = True
-            if self.owner is not None and router.scopes.get(self.owner) is scope:
-                del router.scopes[self.owner]
-            for iteration in scope.iterations.members():
-                iteration.revoke()
-            scope.view.close()
+        scope, router, turn = self._scope, self._router, self._turn
+        if turn is not None:
+            try:
+                if scope is not None:
+                    router.writing_threads.discard(self._thread)
+                    router.scopes.discard(scope)
+                    scope.end()
+            finally:
+                if self._writes:
+                    router.writer_lock.release(turn)
         elif scope is not None and failed and self._writes:
             scope.inner_block_failed = True
         self._scope = self.watch = None

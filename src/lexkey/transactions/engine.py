@@ -1,18 +1,20 @@
 """Owns a backend, so that no adapter has to: calling it, closing it and translating its errors."""
 
+import atexit
 import contextlib
+import os
 import threading
-import weakref
-from collections.abc import Callable
-from typing import Any, Protocol
+import time
+from collections.abc import Iterator
+from typing import Protocol
 
-from lexkey.backends.contract import Backend, View
-from lexkey.errors import ClosedError, LexKeyError
+from lexkey.backends.contract import Backend
+from lexkey.errors import ClosedError, LexKeyError, LockedError
 from lexkey.structures.weak_group import WeakGroup
-from lexkey.transactions.gate import Gate
-from lexkey.transactions.guarded_view import GuardedView
-from lexkey.transactions.kernel import Guard
-from lexkey.transactions.process_hooks import open_engines
+from lexkey.transactions.kernel import EngineCalls
+
+# A thread that is waited for may itself wait for a lane that has been taken, so a try is short.
+_SHUTTING_SECONDS = 0.5
 
 
 class Revocable(Protocol):
@@ -20,23 +22,33 @@ class Revocable(Protocol):
         """Drop whatever was read ahead, so that the next use finds the source gone."""
 
 
-class Engine(Guard):
+class _Lane(threading.local):
+    """Each thread holds a lock of its own during a call, so holding them all keeps calls out.
+
+    A shared counter would do the same, but Ctrl-C can strike between a count and its `try`,
+    whereas `with` on a built-in lock always releases.
+    """
+
+    def __init__(self, lanes: "WeakGroup[threading.RLock]", joining: "threading.RLock") -> None:
+        self.lock = threading.RLock()
+        with joining:
+            lanes.add(self.lock)
+
+
+class Engine(EngineCalls):
     """The only way to a backend. Every method is thread-safe and raises only lexkey's errors."""
 
     _released = True  # Until `__init__` has finished.
 
     def __init__(self, backend: Backend, timeout: float) -> None:
-        self.gate = Gate()
-        super().__init__(self.gate.lane, backend.get)
-        self.backend = backend
+        self._lanes: WeakGroup[threading.RLock] = WeakGroup()
+        self._joining = threading.RLock()
+        super().__init__(backend, _Lane(self._lanes, self._joining))
         self.timeout = timeout
         self.iterations: WeakGroup[Revocable] = WeakGroup()
-        self.views: dict[weakref.ref[GuardedView], View] = {}
-        """The open views. They are held here so that none is freed outside the gate: a binding
-        that frees one while another thread closes the store can crash."""
         self._closing = threading.RLock()
         self._released = False
-        open_engines.add(self)
+        _open_engines.add(self)
 
     def translated(self, error: Exception) -> Exception:
         if isinstance(error, LexKeyError | MemoryError):
@@ -48,23 +60,28 @@ class Engine(Guard):
         translated.__cause__ = error
         return translated
 
-    def _guard(self, open_view: Callable[..., View], *arguments: Any) -> GuardedView:
-        return GuardedView(self, open_view(*arguments))
+    def shut(self, held: "list[threading.RLock]") -> bool:
+        """Try to keep other threads out. Whatever happens, pass `held` to `_reopen` afterwards."""
+        if not _take(self._joining, held):
+            return False
+        return all(_take(lock, held) for lock in self._lanes.members())
 
-    def free_view(self, owner: weakref.ref[GuardedView]) -> None:
-        """Close the view of an owner that was closed or dropped. A closing engine does it later."""
-        with self.gate.lane.lock:
-            if self.closed_because is None and (view := self.views.pop(owner, None)) is not None:
-                try:
-                    view.close()
-                except Exception as error:
-                    raise self.translated(error)  # noqa: B904
-
-    def snapshot(self, stop: bytes | None = None) -> GuardedView:
-        return self.call(self._guard, self.backend.snapshot, stop)
-
-    def begin(self) -> GuardedView:
-        return self.call(self._guard, self.backend.begin)
+    @contextlib.contextmanager
+    def alone(self) -> Iterator[None]:
+        """A block in which no other thread is in a call. It waits for that up to the timeout."""
+        deadline = time.monotonic() + self.timeout
+        held: list[threading.RLock] = []
+        try:
+            while not self.shut(held):
+                _reopen(held)
+                self.check_open()
+                if time.monotonic() >= deadline:
+                    raise LockedError(
+                        f"another thread has been inside the engine for over {self.timeout:g} s"
+                    )
+            yield
+        finally:
+            _reopen(held)
 
     def _refuse(self, reason: str) -> None:
         self.closed_because = self.closed_because or reason
@@ -76,7 +93,9 @@ class Engine(Guard):
         self._refuse("the database is closed")
         if self._released:
             return
-        self.gate.drain()
+        for lock in self._lanes.members():
+            with lock:
+                pass
         self._release()
 
     def _release(self) -> None:
@@ -96,6 +115,7 @@ class Engine(Guard):
     def __del__(self) -> None:
         # No call can be in flight, and waiting for one inside the collector could deadlock.
         if not self._released:
+            self.closed_because = "the database is closed"
             self._release()
 
     def abandon(self) -> None:
@@ -104,3 +124,56 @@ class Engine(Guard):
         if not self._released:
             self._released = True
             self.backend.abandon()
+
+
+def _take(lock: "threading.RLock", held: "list[threading.RLock]") -> bool:
+    held.append(lock)  # First, so that Ctrl-C cannot leave it taken and unlisted.
+    if lock.acquire(timeout=_SHUTTING_SECONDS):
+        return True
+    held.pop()
+    return False
+
+
+def _reopen(held: "list[threading.RLock]") -> None:
+    while held:
+        with contextlib.suppress(RuntimeError):  # Ctrl-C ended the wait for it.
+            held.pop().release()
+
+
+_open_engines: WeakGroup[Engine] = WeakGroup()
+_forking = threading.RLock()
+_held_for_fork: "list[threading.RLock]" = []
+
+
+@atexit.register
+def _close_all() -> None:
+    # Daemon threads still run now. They must get errors before the engines are unloaded.
+    with contextlib.ExitStack() as stack:
+        for engine in _open_engines.members():
+            stack.callback(engine.close)
+
+
+def _before_fork() -> None:
+    """Wait until no other thread is inside an engine, so that the child inherits a sound one."""
+    _forking.acquire()
+    while not all(engine.shut(_held_for_fork) for engine in _open_engines.members()):
+        _reopen(_held_for_fork)
+
+
+def _after_fork_in_parent() -> None:
+    _reopen(_held_for_fork)
+    _forking.release()
+
+
+def _after_fork_in_child() -> None:
+    _after_fork_in_parent()
+    for engine in _open_engines.members():
+        engine.abandon()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=_after_fork_in_parent,
+        after_in_child=_after_fork_in_child,
+    )

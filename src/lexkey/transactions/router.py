@@ -1,52 +1,22 @@
-"""Routes each read and write to the transaction or snapshot that its thread or task is in."""
+"""Routes each read and write to the transaction or snapshot that its caller is in."""
 
 import random
-import sys
 import time
 from collections.abc import Callable, Sequence
 from threading import current_thread
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from lexkey.backends.contract import View
 from lexkey.errors import ConflictError, TransactionError
-from lexkey.structures.weak_group import WeakGroup
-from lexkey.transactions.engine import Engine, Revocable
+from lexkey.transactions.commits import commit
+from lexkey.transactions.engine import Engine
+from lexkey.transactions.scopes import Scope, current_owner, entered
 from lexkey.transactions.transaction import Transaction
-from lexkey.transactions.writer_lock import WriterLock
+from lexkey.transactions.writer_lock import Turn, WriterLock
 
 _T = TypeVar("_T")
 
-Owner = tuple[object, object]
-"""A thread, and the asyncio task that it is running, if any."""
-
 _jitter = random.SystemRandom()  # It leaves the user's seeded generator alone, and survives forks.
-
-
-def current_owner() -> Owner:
-    # If the program has not imported asyncio it has no tasks, and we are spared the import.
-    current_task = getattr(sys.modules.get("asyncio"), "current_task", None)
-    if current_task is None or (loop := sys.modules["asyncio"]._get_running_loop()) is None:
-        return current_thread(), None
-    return current_thread(), current_task(loop)
-
-
-class Scope:
-    """An open `transaction()` or `snapshot()` block."""
-
-    def __init__(self, view: View) -> None:
-        self.view = view
-        self.transaction = view if isinstance(view, Transaction) else None
-        self.iterations: WeakGroup[Revocable] = WeakGroup()
-        self.now: int | None = None
-        self.ended = False
-        self.inner_block_failed = False
-
-    def check_open(self) -> None:
-        if self.ended:
-            kind = "snapshot" if self.transaction is None else "transaction"
-            raise TransactionError(
-                f"this scan belongs to a {kind} that has ended; use it inside the block"
-            )
 
 
 class Router:
@@ -55,79 +25,99 @@ class Router:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.backend = engine.backend
-        self.scopes: dict[Owner, Scope] = {}
-        self._writer_lock = WriterLock(engine)
+        self.writer_lock = WriterLock(engine)
+        self.scopes: set[Scope] = set()
+        """Those that are open. While it is empty, every read may go straight to the engine."""
+        self.writing_threads: set[object] = set()
+        """The threads that have a transaction block open."""
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a lexkey database, and its keyspaces, tables and scans, cannot be pickled: they hold "
+            "an open store. Pass the location and the name to the other process, and call "
+            "lexkey.open there"
+        )
 
     def scope(self) -> Scope | None:
-        return self.scopes.get(current_owner()) if self.scopes else None
+        """The open block of the caller's thread, task and context."""
+        if self.scopes:
+            for reference in entered.get():
+                scope = reference()
+                if scope in self.scopes and scope.owner == current_owner():
+                    return scope
+        return None
 
-    def now(self) -> int:
-        """The time in nanoseconds since 1970. A block reads the clock once."""
-        if (scope := self.scope()) is None:
-            return time.time_ns()
-        if scope.now is None:
-            scope.now = time.time_ns()
-        return scope.now
+    def now(self, scope: Scope | None = None) -> int:
+        """The time in nanoseconds since 1970. `scope`, or the caller's, reads the clock once."""
+        scope = scope or self.scope()
+        return time.time_ns() if scope is None else scope.now()
 
     def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
         """The values of some keys, at one moment."""
-        scope = self.scope()
-        if scope is None:
-            return self.engine.call(self.backend.get_many, keys)
-        self.engine.check_open()
-        return scope.view.get_many(keys)
+        if (scope := self.scope()) is None:
+            return self.engine.get_many(keys)
+        with scope.lock:
+            self._check_open(scope)
+            return scope.view.get_many(keys)
 
     def read(self, work: Callable[[View], _T]) -> _T:
         """Run `work` on one moment of the store."""
-        if scope := self.scope():
-            self.engine.check_open()
-            return work(scope.view)
+        if self.scopes and (scope := self.scope()):
+            with scope.lock:
+                self._check_open(scope)
+                return work(scope.view)
         view = self.engine.snapshot()
         try:
             return work(view)
         finally:
             view.close()
 
-    def joinable(self) -> Transaction | None:
+    def open_view(self, scope: Scope | None, stop: bytes | None = None) -> View:
+        """What `scope` sees now, or the store outside any, whatever is written later. Close it.
+
+        `stop`, if given, promises no read at or above it.
+        """
+        if scope is None:
+            return self.engine.snapshot(stop)
+        with scope.lock:
+            self._check_open(scope)
+            return scope.stored if scope.transaction is None else scope.transaction.frozen()
+
+    def _check_open(self, scope: Scope) -> None:
+        if scope.ended or self.engine.closed_because is not None:
+            self.engine.check_open()
+            scope.check_open()
+
+    def joinable(self) -> Scope | None:
         """The transaction that a write here must join, or None if it may start its own."""
-        if not self.scopes:
-            return None
-        self.engine.check_open()
-        owner = current_owner()
-        if scope := self.scopes.get(owner):
+        if scope := self.scope():
+            self._check_open(scope)
             if scope.transaction is None:
                 raise TransactionError("cannot write or start a transaction inside a snapshot")
-            return scope.transaction
-        for (thread, _), scope in self.scopes.copy().items():
-            if thread is owner[0] and scope.transaction is not None:
-                raise TransactionError(
-                    "another task on this thread is in a transaction, and waiting for it would "
-                    "deadlock; do not await inside a transaction"
-                )
-        return None
+        elif self.writing_threads and current_thread() in self.writing_threads:
+            self.engine.check_open()
+            raise TransactionError(
+                "another task, request or greenlet on this thread is in a transaction block, and "
+                "waiting for it would deadlock; to hold a transaction across an await or a yield, "
+                "use db.begin()"
+            )
+        return scope
 
-    def new_transaction(self) -> Transaction:
-        return Transaction(self.engine, self._writer_lock)
+    def refuse_in_begin(self, call: str) -> None:
+        """Raise `TransactionError`, naming `call`, if this routes to a `begin` transaction."""
 
-    def write(self, work: Callable[[Transaction], _T]) -> _T:
-        """Run `work` as a whole or not at all: in the open transaction, or in one of its own."""
-        transaction = self.joinable()
-        if transaction is None:
-            result: _T = self.retrying(self._commit, work)
-            return result
-        return transaction.attempt(work)
+    def write(self, work: Callable[[Transaction], _T], shared: bool = False) -> _T:
+        """Run `work` as a whole or not at all: in the open transaction, or in one of its own.
 
-    def _commit(self, work: Callable[[Transaction], _T]) -> _T:
-        transaction = self.new_transaction()
-        try:
-            transaction.begin()
-            result = work(transaction)
-            transaction.commit()
-            transaction.close()
-            return result
-        except BaseException:  # Not `finally`, so that Ctrl-C inside close() runs it again.
-            transaction.close()
-            raise
+        If `shared`, another thread may run it and commit it along with its own. So it must call
+        none of the user's functions.
+        """
+        if self.scopes and (scope := self.joinable()):
+            with scope.lock:
+                self._check_open(scope)
+                assert scope.transaction is not None
+                return scope.transaction.attempt(work)
+        return self.retrying(commit, self.engine, self.writer_lock, work, shared)
 
     def retrying(self, attempt: Callable[..., _T], *arguments: object) -> _T:
         """Repeat `attempt` while it conflicts, for up to the timeout."""
@@ -138,7 +128,20 @@ class Router:
                 return attempt(*arguments)
             except ConflictError:
                 deadline = deadline or time.monotonic() + self.engine.timeout
-                if time.monotonic() >= deadline:
+                if (left := deadline - time.monotonic()) <= 0:
                     raise
-            time.sleep(_jitter.uniform(0, pause))
+            time.sleep(min(_jitter.uniform(0, pause), left))
             pause = min(pause * 2, 0.2)
+
+    def vacuum(self) -> None:
+        """Have the backend rewrite its files, while writers wait."""
+        if self.joinable():
+            raise TransactionError("cannot vacuum inside a transaction")
+        turn = Turn()
+        try:
+            self.writer_lock.acquire(turn)
+            self.engine.call(self.backend.vacuum, self.engine.alone)
+            self.writer_lock.release(turn)
+        except BaseException:  # Not `finally`, so that Ctrl-C inside release() runs it again.
+            self.writer_lock.release(turn)
+            raise

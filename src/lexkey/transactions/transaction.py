@@ -1,20 +1,17 @@
 """A transaction on any backend: writes are buffered here and handed over in one batch."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
-from lexkey.backends.contract import Backend, Batch, View
-from lexkey.errors import EncodeError, ReadOnlyError
+from lexkey.backends.contract import Backend, Batch, Chunk, View
+from lexkey.errors import EncodeError
 from lexkey.structures.byte_range import is_empty
+from lexkey.structures.frozen_map import ABSENT
 from lexkey.structures.kernel import longest
-from lexkey.structures.range_set import RangeSet
+from lexkey.structures.range_set import NO_RANGES
 from lexkey.structures.sorted_map import SortedMap
-from lexkey.structures.weak_group import WeakGroup
-from lexkey.transactions.engine import Engine
-from lexkey.transactions.guarded_view import GuardedView
-from lexkey.transactions.overlay import Overlay
-from lexkey.transactions.writer_lock import WriterLock
+from lexkey.transactions.overlay import Overlay, fill_in
 
 _T = TypeVar("_T")
 
@@ -50,32 +47,62 @@ class WritableView(View):
         """The range may be empty or crossed."""
 
 
-class Transaction(Overlay, WritableView):
-    """Reads see the writes made so far. After `begin`, call `close` whatever happens."""
+class Transaction(WritableView):
+    """Changes to `stored`, which its reads show. It serves one thread at a time.
 
-    _stored: GuardedView
-    _writes: SortedMap[bytes | None]
+    Whoever made it commits its `batch`, and closes `stored`.
+    """
 
-    def __init__(self, engine: Engine, lock: WriterLock) -> None:
-        self.backend = engine.backend
-        self.exclusive = False
-        """Whether the commit must conflict with every writer that overlaps it."""
-        self._engine = engine
-        self._lock = lock
-        self._holder: list[bool] = []
-        self._writes = SortedMap()
-        self._deleted = RangeSet()
-        self._sharing_deleted: WeakGroup[Overlay] = WeakGroup()
+    exclusive = False
+    """Whether the commit must conflict with every writer that overlaps it."""
+    _deleted = NO_RANGES
+    _has_deletes = False
+
+    def __init__(self, stored: View, backend: Backend) -> None:
+        self.stored = stored
+        self.backend = backend
+        self._writes: SortedMap[bytes | None] = SortedMap()
         self._found_empty: list[tuple[bytes, bytes]] = []
-        self._has_deletes = False
 
-    def begin(self) -> None:
-        if self.backend.read_only:
-            self._engine.check_open()
-            raise ReadOnlyError("the database was opened with read_only=True")
-        if self.backend.single_writer:
-            self._lock.acquire(self._holder)
-        self._stored = self._engine.begin()
+    @property
+    def has_writes(self) -> bool:
+        return bool(self._writes) or self._deleted is not NO_RANGES
+
+    def get(self, key: bytes) -> bytes | None:
+        value = self._writes.get(key)
+        if value is not ABSENT:
+            return value
+        if self._deleted is not NO_RANGES and self._deleted.covers(key):
+            return None
+        return self.stored.get(key)
+
+    def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        if not self.has_writes:
+            return self.stored.get_many(keys)
+        return fill_in(keys, self._writes.get_many(keys), self._deleted, self.stored)
+
+    def _current(self) -> View:
+        return self.frozen() if self.has_writes else self.stored
+
+    def get_some(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        return self._current().get_some(keys)
+
+    def read(
+        self, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool
+    ) -> Chunk:
+        return self._current().read(start, stop, reverse, limit, with_values)
+
+    def read_many(
+        self,
+        ranges: Sequence[tuple[bytes, bytes | None]],
+        reverse: bool,
+        limit: int,
+        with_values: bool,
+    ) -> list[Chunk]:
+        return self._current().read_many(ranges, reverse, limit, with_values)
+
+    def count(self, start: bytes, stop: bytes | None) -> int:
+        return self._current().count(start, stop)
 
     def put_many(self, rows: Mapping[bytes, bytes], owner: str) -> None:
         check_sizes(self.backend, rows, owner)
@@ -85,68 +112,44 @@ class Transaction(Overlay, WritableView):
         self._has_deletes = True
         self._writes.update(dict.fromkeys(keys))
 
-    def _own_deleted(self) -> RangeSet:
-        """The deleted ranges, safe to change: they are copied if a frozen view still reads them."""
-        if self._sharing_deleted.members():
-            self._deleted = self._deleted.copy()
-            self._sharing_deleted = WeakGroup()
-        return self._deleted
-
     def delete_range(self, start: bytes, stop: bytes | None) -> None:
         if stop is None:
             last, _, _ = self.read(start, None, True, 1, False)
             stop = last[0] + b"\0" if last else start
         if not is_empty(start, stop):
-            self._own_deleted().add(start, stop)
-            self._writes.remove(list(self._writes.keys(start, stop, False)))
+            self._deleted = self._deleted.with_range(start, stop)
+            if self._writes:
+                written = self._writes.frozen().items(start, stop, False)
+                self._writes.remove([key for key, _ in written])
 
     def frozen(self) -> View:
-        """What this transaction sees now, whatever it writes later."""
+        """What this transaction sees now, whatever it writes later. Closing it does nothing."""
         while self._found_empty:
             # As one range, later reads jump over it: draining a queue would otherwise be quadratic.
             start, stop = self._found_empty.pop()
-            self._own_deleted().add(start, stop)
-            written = self._writes.items(start, stop, False)
+            self._deleted = self._deleted.with_range(start, stop)
+            written = self._writes.frozen().items(start, stop, False)
             self._writes.remove([key for key, value in written if value is None])
-        view = Overlay(self._stored, self._writes.view(), self._deleted, self._found_empty)
-        self._sharing_deleted.add(view)
-        return view
+        return Overlay(self.stored, self._writes.frozen(), self._deleted, self._found_empty)
 
     def attempt(self, work: Callable[["Transaction"], _T]) -> _T:
         """Run `work`, and undo its changes if it raises."""
-        before, additions = self._writes.view(), self._deleted.additions()
+        deleted = self._deleted
         try:
-            return work(self)
+            return self._writes.attempt(work, self)
         except BaseException:
-            self._writes.restore(before)
-            if self._deleted.additions() > additions:
-                self._own_deleted().undo(additions)
+            # What a view found empty may be so no longer.
+            self._deleted, self._found_empty = deleted, []
             raise
-        finally:
-            before.close()
 
-    def commit(self) -> None:
-        self._engine.check_open()
-        writes = self._writes.contents()
-        if not writes and not self._deleted.ends:
-            return
+    def batch(self) -> Batch | None:
+        """The changes so far, if there are any."""
+        puts: Mapping[bytes, Any] = self._writes.contents()
+        if not puts and self._deleted is NO_RANGES:
+            return None
         deletes = []
         if self._has_deletes:
-            deletes = [key for key, value in writes.items() if value is None]
-            writes = {key: value for key, value in writes.items() if value is not None}
-        self._stored.commit(
-            Batch(
-                ranges=self._deleted.ranges(),
-                deletes=deletes,
-                puts=writes,  # type: ignore[arg-type]
-                exclusive=self.exclusive,
-            )
-        )
-
-    def close(self) -> None:
-        """Discard whatever is not committed, and free the lock. Safe to repeat, from any thread."""
-        try:
-            if hasattr(self, "_stored"):
-                self._stored.close()
-        finally:
-            self._lock.release(self._holder)
+            deletes = [key for key, value in puts.items() if value is None]
+            puts = {key: value for key, value in puts.items() if value is not None}
+        ranges = () if self._deleted is NO_RANGES else self._deleted.ranges()
+        return Batch(ranges=ranges, deletes=deletes, puts=puts, exclusive=self.exclusive)

@@ -1,56 +1,147 @@
-"""Makes the writers of one store take turns."""
+"""Makes the writers of one store take turns, in the order of their arrival."""
 
+import contextlib
 import threading
 import time
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from lexkey.errors import ClosedError, LockedError
+from lexkey.backends.contract import Backend
+from lexkey.errors import ClosedError, LockedError, ReadOnlyError
 from lexkey.transactions.engine import Engine
 
 # A waiter wakes this often to notice that the database was closed.
 _PATIENCE = 0.05
 
+Outcome = tuple[Any, Exception | None]
+"""What a piece of work returned, or else what it raised."""
+
+
+class Turn:
+    """One writer's place in the line."""
+
+    work: Callable[..., Any] | None = None
+    """If set, the holder of the lock may run this in the writer's stead."""
+    outcome: Outcome | None = None
+    """What came of that. It is final once the writer `is_served`."""
+    is_served = False
+    followers: Sequence["Turn"] = ()
+    """The writers whose work this one has taken on."""
+    rival = "thread"
+    """What keeps those behind this one waiting."""
+    bell: "threading.Lock | None" = None
+    """A waiter sleeps on this, and another thread releases it to wake the waiter."""
+    _taker: dict[None, "Turn"]
+
+    def prepare_to_wait(self, work: Callable[..., Any] | None) -> "threading.Lock":
+        bell = threading.Lock()
+        bell.acquire()
+        self.bell, self._taker = bell, {}
+        self.work = work
+        return bell
+
+    def take(self, taker: "Turn") -> bool:
+        """Give `work` to `taker`, unless another was first. Taking one's own withdraws it."""
+        return self.work is not None and self._taker.setdefault(None, taker) is taker
+
+    def give_back(self) -> None:
+        self._taker.clear()
+
+    def withdraw(self) -> bool:
+        """Whether the work is now sure not to be run by another."""
+        return self.work is None or self.take(self)
+
+    def wake(self) -> None:
+        if self.bell is not None:
+            with contextlib.suppress(RuntimeError):  # It has been woken already.
+                self.bell.release()
+
 
 class WriterLock:
-    """Held by one transaction at a time, and released from any thread.
+    """Held by the first `Turn` in a line, and released from any thread.
 
-    A holder is an empty list that `acquire` fills. The same C call takes the lock and records
-    that it did, so Ctrl-C cannot come between the two and leave the lock with no owner.
+    Each change to the line is one call on a built-in list, and `release` can be repeated. So Ctrl-C
+    cannot leave the lock with no owner. An engine whose writers may overlap has no line.
     """
 
     def __init__(self, engine: Engine) -> None:
+        self.line: list[Turn] = []
         self._engine = engine
-        self._lock = threading.Lock()
-        # A waiter holds this, so that a thread that writes in a loop cannot keep overtaking it.
-        self._queue = threading.Lock()
+        self._backend = backend = engine.backend
+        self._has_process_lock = type(backend).lock is not Backend.lock
+        self._first_wait = min(_PATIENCE, engine.timeout)
 
-    def acquire(self, holder: list[bool]) -> None:
-        """Wait up to the engine's timeout. Call `release` afterwards, even if this raises."""
-        engine = self._engine
-        engine.check_open()
-        deadline = time.monotonic() + engine.timeout
-        wait = min(_PATIENCE, engine.timeout)
-        while not holder:
-            with self._queue:
-                holder.extend(filter(None, map(self._lock.acquire, (True,), (wait,))))
-            if not holder:
-                self._check_deadline(deadline, "thread")
-        while not engine.call(engine.backend.lock, wait):
-            self._check_deadline(deadline, "process")
+    def acquire(self, turn: Turn, work: Callable[..., Any] | None = None) -> None:
+        """Wait, up to the timeout, to hold the lock or to be served by a holder that ran `work`.
 
-    def _check_deadline(self, deadline: float, rival: str) -> None:
-        self._engine.check_open()
-        if time.monotonic() >= deadline:
-            raise LockedError(
-                f"a writer in another {rival} has held the store for over "
-                f"{self._engine.timeout:g} s; shorten its transaction, or raise the timeout"
-            )
+        Call `release` afterwards, even if this raises.
+        """
+        engine, backend, line = self._engine, self._backend, self.line
+        if backend.read_only:
+            engine.check_open()
+            raise ReadOnlyError("the database was opened with read_only=True")
+        if not backend.single_writer:
+            return
+        line.append(turn)
+        if line[0] is not turn:
+            deadline = time.monotonic() + engine.timeout
+            self._wait_for_threads(turn, work, deadline)
+            if not turn.is_served:
+                self._wait_for_processes(turn, deadline)
+        elif self._has_process_lock and not engine.call(backend.lock, self._first_wait):
+            self._wait_for_processes(turn, time.monotonic() - self._first_wait + engine.timeout)
 
-    def release(self, holder: list[bool]) -> None:
-        """Safe to repeat."""
-        if holder:
+    def _wait_for_threads(
+        self, turn: Turn, work: Callable[..., Any] | None, deadline: float
+    ) -> None:
+        bell = turn.prepare_to_wait(work)
+        while (first := self.line[:1]) != [turn] and not turn.is_served:
+            left = deadline - time.monotonic()
+            if (left <= 0 or self._engine.closed_because is not None) and turn.withdraw():
+                self._engine.check_open()
+                raise self._timed_out(first[0].rival)
+            bell.acquire(timeout=left if 0 < left < _PATIENCE else _PATIENCE)
+
+    def _wait_for_processes(self, turn: Turn, deadline: float) -> None:
+        turn.rival = "process"
+        while self._has_process_lock:
+            left = max(deadline - time.monotonic(), 0)
+            if self._engine.call(self._backend.lock, min(left, _PATIENCE)):
+                break
+            if time.monotonic() >= deadline:
+                raise self._timed_out("process")
+        turn.rival = "thread"
+
+    def _timed_out(self, rival: str) -> LockedError:
+        return LockedError(
+            f"a writer in another {rival} has held the store for over "
+            f"{self._engine.timeout:g} s; shorten its transaction, or raise the timeout"
+        )
+
+    def release(self, turn: Turn) -> None:
+        """Leave the line, and let each follower go with its outcome or wait on. Safe to repeat."""
+        line = self.line
+        if turn.bell is not None:
+            # After Ctrl-C, work that another has begun must not land later than the call ends.
+            while not turn.is_served and not turn.withdraw() and not self._engine.closed_because:
+                turn.bell.acquire(timeout=_PATIENCE)
+        for follower in turn.followers:
+            if follower.outcome is None:
+                follower.give_back()
+            else:
+                follower.is_served = True
+                with contextlib.suppress(ValueError):
+                    line.remove(follower)
+                follower.wake()
+        if self._has_process_lock and not turn.is_served and line[:1] == [turn]:
             try:  # noqa: SIM105 (`suppress` would cost each write a microsecond)
-                self._engine.call(self._engine.backend.unlock)
+                self._engine.call(self._backend.unlock)
             except ClosedError:
                 pass  # Closing freed it.
-            del holder[:]
-            self._lock.release()
+        try:  # noqa: SIM105
+            line.remove(turn)
+        except ValueError:
+            pass
+        if line and not turn.is_served:
+            for first in line[:1]:
+                first.wake()

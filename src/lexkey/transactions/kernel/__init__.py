@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from lexkey.compiled import COMPILED
 
 if TYPE_CHECKING or not COMPILED:
-    from lexkey.transactions.kernel.pure_guard import Guard
+    from lexkey.transactions.kernel.pure_calls import EngineCalls, EngineView
 else:
-    from lexkey.transactions.kernel.fast_guard import Guard
+    from lexkey.transactions.kernel.fast_calls import EngineCalls, EngineView
 
-__all__ = ["Guard"]
+__all__ = ["EngineCalls", "EngineView"]

@@ -1,0 +1,79 @@
+"""A `Scope` is an open block or `begin` transaction: one moment of the store, for many calls."""
+
+import sys
+import threading
+import time
+import weakref
+from contextvars import ContextVar
+
+from lexkey.backends.contract import View
+from lexkey.errors import TransactionError
+from lexkey.structures.weak_group import WeakGroup
+from lexkey.transactions.engine import Revocable
+from lexkey.transactions.kernel import EngineView
+from lexkey.transactions.transaction import Transaction
+
+Owner = tuple[object, object]
+"""A thread, and the asyncio task that it is running, if any."""
+
+entered: ContextVar[tuple["weakref.ref[Scope]", ...]] = ContextVar("lexkey_blocks", default=())
+"""The blocks that were entered in this context, or in the one that it was copied from.
+
+Those that have ended are dropped when the next is entered: a block may end in any context.
+"""
+
+
+def current_owner() -> Owner:
+    # If the program has not imported asyncio it has no tasks, and we are spared the import.
+    current_task = getattr(sys.modules.get("asyncio"), "current_task", None)
+    if current_task is None or (loop := sys.modules["asyncio"]._get_running_loop()) is None:
+        return threading.current_thread(), None
+    return threading.current_thread(), current_task(loop)
+
+
+class Scope:
+    """Reads go to `view`: the `transaction` if there is one, or else `stored`, which it owns."""
+
+    owner: Owner | None = None
+    """Who entered the block. A `begin` transaction belongs to nobody."""
+    ended = False
+    inner_block_failed = False
+    _now: int | None = None
+
+    def __init__(self, stored: EngineView, transaction: Transaction | None) -> None:
+        self.stored = stored
+        self.transaction = transaction
+        self.view: View = stored if transaction is None else transaction
+        self.lock = threading.RLock()
+        """Held to use `transaction`, since a scan may be taken to another thread."""
+        self.iterations: WeakGroup[Revocable] = WeakGroup()
+        stored.is_lent = True
+        stored.remember()
+
+    def join_context(self) -> None:
+        """Make this the caller's block."""
+        self.owner = current_owner()
+        still_open = [each for each in entered.get() if (scope := each()) and not scope.ended]
+        entered.set((weakref.ref(self), *still_open))
+
+    def now(self) -> int:
+        if self._now is None:
+            self._now = time.time_ns()
+        return self._now
+
+    def check_open(self) -> None:
+        if not self.ended:
+            return
+        if self.owner is None:
+            raise TransactionError("the transaction has ended; begin another")
+        kind = "snapshot" if self.transaction is None else "transaction"
+        raise TransactionError(
+            f"this scan belongs to a {kind} that has ended; use it inside the block"
+        )
+
+    def end(self) -> None:
+        """Safe to repeat, from any thread."""
+        self.ended = True
+        for iteration in self.iterations.members():
+            iteration.revoke()
+        self.stored.free()
