@@ -10,10 +10,11 @@ from lexkey.arguments import in_batches
 from lexkey.catalog.resolver import Resolved, Resolver
 from lexkey.errors import EncodeError, described
 from lexkey.jobs.expire import set_expiry
+from lexkey.jobs.packing import set_packed
 from lexkey.keys.key_layout import Inclusive, as_tuple
 from lexkey.query.kernel import Lookup
 from lexkey.query.points import stored_values
-from lexkey.query.rows import rows_of
+from lexkey.query.rows import packed_storage, rows_of
 from lexkey.query.sources import RowSource
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
@@ -40,6 +41,8 @@ class Collection(Selectable[_Item, _Value], ABC):
     def __init__(self, router: Router, resolver: Resolver) -> None:
         """Handles come from `Database`; this signature is not public."""
         super().__init__(router, RowSource(resolver))
+        if resolver.latest.layout.has_blocks:
+            packed_storage()
         self._resolver = resolver
         self._lookup = Lookup(router, resolver)
         # Shadow the method below, since a Python call costs half as much as the engine's read.
@@ -195,6 +198,13 @@ class Collection(Selectable[_Item, _Value], ABC):
         From then on no read shows the row, and `Database.expire` deletes it.
         """
         set_expiry(self._router, self._resolver, field, after)
+
+    def set_packed(self, packed: bool) -> None:
+        """Convert the rows to compressed columns, or back to one key each, in steps.
+
+        Others read and write meanwhile. After a kill, the same call finishes the job.
+        """
+        set_packed(self._router, self._resolver, packed)
 
     def __repr__(self) -> str:
         return f"<lexkey {self._resolver.latest.layout.owner}>"

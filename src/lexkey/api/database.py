@@ -33,6 +33,7 @@ from lexkey.jobs.copy import copy_all, copy_matching
 from lexkey.jobs.declare import declare
 from lexkey.jobs.drop import drop
 from lexkey.jobs.matching import check_fields
+from lexkey.jobs.packing import fold_all
 from lexkey.jobs.purge import purge
 from lexkey.jobs.usage import Usage, usage
 from lexkey.transactions.blocks import Block
@@ -256,10 +257,12 @@ class Database:
         self._router.read(partial(copy_matching, target=other._router, wanted=wanted))
 
     def compact(self) -> None:
-        """Give the space of deleted rows back to the system, where the engine can."""
+        """Fold the loose rows of packed names, and give back space where the engine can."""
         backend = self._router.backend
         if backend.read_only:
             raise ReadOnlyError("the database was opened with read_only=True")
+        if self._router.scope() is None:  # A block could not commit the steps, or cannot write.
+            fold_all(self._router)
         self._router.engine.call(backend.compact)
 
     def close(self) -> None:

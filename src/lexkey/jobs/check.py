@@ -11,7 +11,7 @@ from lexkey.catalog.layouts import Layout, TableLayout, layout_of
 from lexkey.catalog.storing import stored_definitions
 from lexkey.encoding import encode_range_lower
 from lexkey.errors import CorruptionError, DecodeError, EncodeError, StoreError, brief
-from lexkey.query.rows import rows_of
+from lexkey.query.rows import packed_storage, rows_of
 from lexkey.structures.byte_range import EVERYTHING, ByteRange
 
 MAX_PROBLEMS = 1000
@@ -27,6 +27,12 @@ def row_text(layout: Layout, key: bytes) -> str:
 
 
 def _check_rows(view: View, layout: Layout) -> Iterator[str]:
+    if layout.has_blocks:
+        damage = packed_storage().PackedRows(view, layout).problems()
+        if first := next(damage, None):  # Reading the rows would stop at that block.
+            yield first
+            yield from damage
+            return
     for keys, values in walk(rows_of(view, layout), *layout.keys.everything):
         sound = {}
         for key, value in zip(keys, values, strict=True):

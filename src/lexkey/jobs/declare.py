@@ -21,7 +21,7 @@ from lexkey.jobs.drop import drop
 from lexkey.jobs.fields import finish_dropping_fields
 from lexkey.jobs.indexes import build_index
 from lexkey.jobs.migrate import migrate
-from lexkey.query.rows import rows_of
+from lexkey.query.rows import packed_storage, rows_of
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 
@@ -30,6 +30,8 @@ Step = Callable[[], object]
 
 def _save(router: Router, name: str, before: Layout | None, after: StoredDefinition) -> None:
     """Store a definition, unless the one that it was planned from has changed meanwhile."""
+    if after.packed:
+        packed_storage()  # Without the extra, fail before the name exists.
 
     def save(transaction: Transaction) -> None:
         found = find_layout(transaction, name)

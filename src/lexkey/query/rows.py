@@ -1,12 +1,20 @@
 """The one way to a name's rows, whether the engine holds them singly or in packed blocks."""
 
-from typing import TypeVar
+from functools import cache
+from importlib import import_module
+from typing import Any, TypeVar
 
 from lexkey.backends.contract import View
 from lexkey.catalog.layouts import Layout
 from lexkey.transactions.transaction import WritableView
 
 _View = TypeVar("_View", WritableView, View)
+
+
+@cache
+def packed_storage() -> Any:
+    """The module `lexkey.packed`, which is slow to import. Raises without the extra."""
+    return import_module("lexkey.packed")
 
 
 def rows_of(view: _View, layout: Layout) -> _View:
@@ -16,4 +24,7 @@ def rows_of(view: _View, layout: Layout) -> _View:
     """
     if not layout.has_blocks:
         return view
-    raise NotImplementedError
+    packed = packed_storage()
+    wrapper = packed.WritablePackedRows if isinstance(view, WritableView) else packed.PackedRows
+    rows: _View = wrapper(view, layout)
+    return rows

@@ -1,0 +1,100 @@
+"""Moves a name's rows into packed blocks, and out of them, in steps."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from lexkey.catalog.definitions import decode_definition
+from lexkey.catalog.layouts import Layout
+from lexkey.catalog.resolver import Resolver
+from lexkey.catalog.storing import find_layout, save_definition, stored_definitions
+from lexkey.errors import SchemaError, StoreError, described
+from lexkey.jobs.steps import run_steps
+from lexkey.query.rows import packed_storage
+from lexkey.transactions.router import Router
+from lexkey.transactions.transaction import Transaction
+
+if TYPE_CHECKING:
+    from lexkey.packed import WritablePackedRows
+
+Work = Callable[["WritablePackedRows", bytes, int], bytes | None]
+
+
+def _go_through(router: Router, name: str, work: Work, while_it: Callable[[Layout], bool]) -> None:
+    def step(transaction: Transaction, start: bytes, budget: int) -> bytes | None:
+        layout = find_layout(transaction, name)
+        if layout is None or not while_it(layout):
+            return None
+        # If a migration has moved the rows, their new keys all lie after the old ones.
+        start = max(start, layout.keys.prefix)
+        return work(packed_storage().WritablePackedRows(transaction, layout), start, budget)
+
+    run_steps(router, step, b"")
+
+
+def fold_name(router: Router, name: str) -> None:
+    """If the name is packed, fold its loose rows and join its small blocks.
+
+    Afterwards no block holds a value that was replaced before the call.
+    """
+    layout = router.read(partial(find_layout, name=name))
+    if layout is not None and layout.definition.unpacking:
+        _finish_unpacking(router, name)
+    elif layout is not None and layout.definition.packed:
+        rows = packed_storage().WritablePackedRows
+        for work in (rows.fold_some, rows.join_some):
+            _go_through(router, name, work, lambda now: now.definition.packed)
+
+
+def fold_all(router: Router) -> None:
+    """`fold_name` for every name whose definition this release can read."""
+    for name, stored in router.read(stored_definitions).items():
+        try:
+            decode_definition(name, stored)
+        except StoreError:
+            continue
+        fold_name(router, name)
+
+
+def _finish_unpacking(router: Router, name: str) -> None:
+    def finish(transaction: Transaction) -> bool:
+        layout = find_layout(transaction, name)
+        if layout is None or not layout.definition.unpacking:
+            return True
+        # Another process may have packed the name again for a while, behind this one's back.
+        if any(packed_storage().PackedRows(transaction, layout).blocks(*layout.keys.everything)):
+            return False
+        transaction.delete_many([layout.block_prefix])
+        save_definition(transaction, name, replace(layout.definition, unpacking=False))
+        return True
+
+    unfold = packed_storage().WritablePackedRows.unfold_some
+    while not router.write(finish):
+        _go_through(router, name, unfold, lambda now: now.definition.unpacking)
+
+
+def set_packed(router: Router, resolver: Resolver, packed: object) -> None:
+    """After a kill the rows are whole, and the same call finishes the job."""
+    if not isinstance(packed, bool):
+        raise SchemaError(f"set_packed takes True or False, got {described(packed)}")
+
+    def start(transaction: Transaction) -> str:
+        layout = resolver.resolve(transaction).layout
+        if layout.definition.packed == packed:
+            return layout.name
+        if not layout.name:
+            raise SchemaError("packing is kept in the catalog, which the unnamed keyspace lacks")
+        if layout.indexes:
+            raise SchemaError(
+                f"{layout.owner} has indexes, which a packed table cannot; drop them first"
+            )
+        packed_storage()
+        definition = replace(layout.definition, packed=packed, unpacking=not packed)
+        save_definition(transaction, layout.name, definition)
+        return layout.name
+
+    if name := router.write(start):
+        fold_name(router, name)
+    router.read(resolver.resolve)

@@ -1,0 +1,21 @@
+"""Runs of rows as compressed columns, shown to the rest of lexkey as ordinary rows."""
+
+from lexkey.errors import LexKeyError
+
+
+class _MissingExtraError(LexKeyError, ImportError):
+    pass
+
+
+try:
+    from lexkey.packed.batches import read_batches
+    from lexkey.packed.reading import PackedRows
+    from lexkey.packed.writing import WritablePackedRows, may_fold
+except ImportError as error:
+    if (error.name or "").partition(".")[0] not in ("numpy", "pcodec", "pyarrow"):
+        raise
+    raise _MissingExtraError(
+        f"packed storage needs the module {error.name}: install lexkey[packed]", name=error.name
+    ) from error
+
+__all__ = ["PackedRows", "WritablePackedRows", "may_fold", "read_batches"]

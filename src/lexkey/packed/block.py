@@ -1,0 +1,237 @@
+"""The bytes of a block, and the rows that they hold. docs/format.md describes them."""
+
+import zlib
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import Annotated
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from lexkey.errors import CorruptionError, DecodeError
+from lexkey.packed.column import AS_GIVEN, Column, column_of
+from lexkey.packed.kernel import Assembled
+from lexkey.packed.shape import VALUE_KINDS, Shape, Values
+from lexkey.packed.streams import DAMAGE, MOST_ROWS, Size, Streams, compress, decompress
+from lexkey.values.codec import CODEC_ERRORS
+
+MOST_BYTES = 4 << 20
+"""By the format, the most that `_Body.weight` may be. It bounds what a reader allocates."""
+
+_CHECKSUM = 4
+_SHORT_VALUE = 64
+_KINDS = frozenset({AS_GIVEN, *VALUE_KINDS.values()})
+
+Rows = tuple[list[bytes], list[bytes]]
+
+
+class _Body(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    count: Annotated[int, msgspec.Meta(ge=2, le=MOST_ROWS)]
+    first: bytes
+    """The first row's key, without the name. The last row's is in the block's own key."""
+    ends: tuple[bytes, bytes] | None
+    """The first and last values, if they are short: the latest row is read most often."""
+    keys: list[Streams]
+    members: tuple[str, ...] | None
+    kinds: tuple[str, ...]
+    values: list[Streams | Size]
+    """A number stands for that one of `keys`, which a table's records repeat."""
+    verbatim: Streams | None = None
+    """The values that their columns would write otherwise, and null for all the others."""
+
+    @property
+    def weight(self) -> int:
+        """About the size of the rows, from the header alone."""
+        values = [self.keys[each] if type(each) is int else each for each in self.values]
+        total = self.count * sum(map(len, self.members or ()))
+        for each in (*self.keys, *values, self.verbatim):
+            if isinstance(each, Streams):
+                total += max(each.string_bytes, each.strings_size) + 8 * self.count
+        return total
+
+
+_decode_body = msgspec.msgpack.Decoder(_Body).decode
+
+
+def _checksum(shape: Shape, last: bytes, body: bytes | memoryview) -> bytes:
+    return zlib.crc32(body, zlib.crc32(last[len(shape.rows.start) :])).to_bytes(_CHECKSUM)
+
+
+def encode_columns(
+    shape: Shape, keys: Sequence[Column], values: Values, given: list[bytes] | None = None
+) -> tuple[bytes, bytes] | None:
+    """The key and value of the block of these rows, or None if the format cannot hold them.
+
+    `given` has the values as they were stored, if the columns were taken from those.
+    """
+    count = len(keys[0].numbers)
+    row_keys = Assembled(shape.key_template, keys, count)
+    written: Assembled | list[bytes] = values.assembled()
+    verbatim = None
+    if given is not None and (assembled := written[:]) != given:
+        pairs = zip(given, assembled, strict=True)
+        odd = pa.array([None if row == again else row for row, again in pairs], pa.large_binary())
+        verbatim, written = compress(column_of(AS_GIVEN, odd)), given
+    first, last, ends = row_keys[0], row_keys[-1], (written[0], written[-1])
+
+    def stored(column: Column) -> Streams | int:
+        repeated = (place for place, key in enumerate(keys) if column.is_same(key))
+        place = next(repeated, None) if shape.layout.flat.value_name is None else None
+        return compress(column) if place is None else place
+
+    body = _Body(
+        count,
+        first[len(shape.rows.start) :],
+        ends if max(map(len, ends)) <= _SHORT_VALUE else None,
+        list(map(compress, keys)),
+        values.members,
+        values.kinds,
+        list(map(stored, values.columns)),
+        verbatim,
+    )
+    if body.weight > MOST_BYTES:
+        return None
+    data = msgspec.msgpack.encode(body)
+    return shape.block_key(last), _checksum(shape, last, data) + data
+
+
+def encode_rows(shape: Shape, keys: list[bytes], values: list[bytes]) -> tuple[bytes, bytes] | None:
+    """`encode_columns` of rows in key order. It is also None if a key is malformed."""
+    try:
+        key_columns = shape.key_columns(keys)
+    except DecodeError:
+        return None
+    if Assembled(shape.key_template, key_columns, len(keys))[:] != keys:
+        return None
+    return encode_columns(shape, key_columns, shape.value_columns(values), values)
+
+
+class Block:
+    """A stored block. Each column is decoded when first needed; damage is a `CorruptionError`."""
+
+    def __init__(self, shape: Shape, key: bytes, stored: bytes) -> None:
+        self.shape, self.key, self.stored_size = shape, key, len(key) + len(stored)
+        self.last = shape.last_key(key)
+        data = memoryview(stored)[_CHECKSUM:]
+        if stored[:_CHECKSUM] != _checksum(shape, self.last, data):
+            raise self._damaged("its checksum is wrong")
+        try:
+            self._body = body = _decode_body(data)
+            self.weight = body.weight
+        except (*CODEC_ERRORS, IndexError) as error:
+            raise self._damaged(error) from error
+        self.count, self.first = body.count, shape.rows.start + body.first
+        self.members, self.kinds = body.members, body.kinds
+        self.has_verbatim = body.verbatim is not None
+        width = 1 if body.members is None else len(body.members)
+        if (
+            self.weight > MOST_BYTES
+            or self.first >= self.last
+            or len(body.keys) != len(shape.key_fields)
+            or not 0 < width == len(body.kinds) == len(body.values)
+            or not _KINDS.issuperset(body.kinds)
+        ):
+            raise self._damaged("its header is impossible")
+        self._key_columns: dict[int, Column] = {}
+        self._value_columns: dict[int, Column] = {}
+        self._keys: Assembled | None = None
+        self._values: tuple[Assembled, Column | None] | None = None
+
+    def _damaged(self, reason: object) -> CorruptionError:
+        owner = self.shape.layout.owner
+        return CorruptionError(f"{owner}: the block {self.key[:100].hex()} is damaged: {reason}")
+
+    def _decompress(self, streams: Streams, kind: str) -> Column:
+        try:
+            return decompress(streams, kind, self.count)
+        except DAMAGE as error:
+            raise self._damaged(error) from error
+
+    def key_column(self, place: int) -> Column:
+        if place not in self._key_columns:
+            kind = self.shape.key_fields[place].kind
+            self._key_columns[place] = self._decompress(self._body.keys[place], kind)
+        return self._key_columns[place]
+
+    def value_column(self, place: int) -> Column:
+        streams = self._body.values[place]
+        if not isinstance(streams, Streams):
+            return self.key_column(streams)
+        if place not in self._value_columns:
+            self._value_columns[place] = self._decompress(streams, self.kinds[place])
+        return self._value_columns[place]
+
+    def _all_keys(self) -> Assembled:
+        if self._keys is None:
+            columns = list(map(self.key_column, range(len(self._body.keys))))
+            keys = Assembled(self.shape.key_template, columns, self.count)
+            if keys[0] != self.first or keys[-1] != self.last:
+                raise ValueError("its first or last key is not that of its header")
+            self._keys = keys
+        return self._keys
+
+    def place_of(self, key: bytes) -> int:
+        """How many of the rows lie before `key`."""
+        if key <= self.first or key > self.last:
+            return 0 if key <= self.first else self.count
+        if key == self.last:
+            return self.count - 1
+        try:
+            return bisect_left(self._all_keys(), key)
+        except ValueError as error:
+            raise self._damaged(error) from error
+
+    def keys(self, start: int, stop: int) -> list[bytes]:
+        if stop - start == 1 and start in (0, self.count - 1):
+            return [self.last if start else self.first]
+        try:
+            return self._all_keys()[start:stop]
+        except ValueError as error:
+            raise self._damaged(error) from error
+
+    def _assemble_values(self, start: int, stop: int) -> list[bytes]:
+        if self._values is None:
+            columns = list(map(self.value_column, range(len(self.kinds))))
+            streams = self._body.verbatim
+            verbatim = None if streams is None else self._decompress(streams, AS_GIVEN)
+            self._values = Values(self.members, self.kinds, columns).assembled(), verbatim
+        assembled, verbatim = self._values
+        values = assembled[start:stop]
+        if verbatim is not None:
+            odd = verbatim.rows(slice(start, stop))
+            places = np.arange(len(values)) if odd.valid is None else np.flatnonzero(odd.valid)
+            kept = Values(None, (AS_GIVEN,), [odd.rows(places)]).assembled()[:]
+            for place, value in zip(places.tolist(), kept, strict=True):
+                values[place] = value
+        return values
+
+    def values(self, start: int, stop: int) -> list[bytes]:
+        if stop - start == 1 and start in (0, self.count - 1) and self._body.ends:
+            return [self._body.ends[start > 0]]
+        try:
+            return self._assemble_values(start, stop)
+        except ValueError as error:
+            raise self._damaged(error) from error
+
+    def rows(self) -> Rows:
+        """All of them, checked against each other and against the header."""
+        keys, values = self.keys(0, self.count), self.values(0, self.count)
+        if sorted(keys) != keys or any(before == key for before, key in pairwise(keys)):
+            raise self._damaged("its rows are out of order")
+        if self._body.ends not in (None, (values[0], values[-1])):
+            raise self._damaged("its first or last value is not that of its header")
+        return keys, values
+
+    def between(self, start: bytes, stop: bytes, places: slice) -> list[bytes]:
+        """The keys at these places, which `place_of` has found to be within the bounds."""
+        keys = self.keys(places.start, places.stop)
+        if not start <= keys[0] <= keys[-1] < stop:
+            raise self._damaged("its rows are out of order")
+        return keys
+
+
+open_block = lru_cache(maxsize=16)(Block)
+"""Scans and nearby reads come back to a block. Its bytes are part of the cache's key."""

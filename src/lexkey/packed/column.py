@@ -1,0 +1,175 @@
+"""`Column`: one field of some rows, between Arrow's arrays and a block's streams."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lexkey.arrow.column_type import Array, DataType
+from lexkey.arrow.kernel import Buffers
+from lexkey.keys.field import KINDS, Field
+
+Numbers: TypeAlias = Any
+"""A numpy array of one dimension."""
+
+AS_GIVEN = ""
+"""The kind of a column whose strings are stored bytes, of any type."""
+
+NUMBER_TYPES: dict[str, Any] = {
+    name: {"f32": np.float64, "f64": np.float64, "u64": np.uint64}.get(name, np.int64)
+    for name, kind in KINDS.items()
+    if kind.cell_type or name == "bool"
+}
+"""The kinds whose cells are numbers. Those of the others are strings of bytes."""
+
+
+class Column(NamedTuple):
+    """The kernel's `Cells`. A null's number is zero."""
+
+    numbers: Numbers
+    valid: Numbers | None = None
+    offsets: Numbers | None = None
+    data: Any = None
+
+    @property
+    def strings(self) -> Array:
+        """The distinct strings."""
+        assert self.offsets is not None
+        buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.data)]
+        return pa.Array.from_buffers(pa.large_binary(), len(self.offsets) - 1, buffers)
+
+    @property
+    def string_bytes(self) -> int:
+        """The size of all the rows' strings."""
+        if self.offsets is None:
+            return 0
+        if len(self.offsets) == 2:
+            return len(self.data) * len(self.numbers)
+        return int(np.diff(self.offsets)[self.numbers].sum())
+
+    def rows(self, chosen: slice | Numbers) -> "Column":
+        valid = None if self.valid is None else self.valid[chosen]
+        return Column(self.numbers[chosen], valid, self.offsets, self.data)
+
+    def trimmed(self) -> "Column":
+        """The same cells, with no string that they do not use."""
+        valid = None if self.valid is None or self.valid.all() else self.valid
+        if self.offsets is None:
+            return Column(self.numbers, valid)
+        first = self.numbers[0]
+        if valid is None and (self.numbers == first).all():
+            data = bytes(self.data[self.offsets[first] : self.offsets[first + 1]])
+            return Column(np.zeros_like(self.numbers), None, np.array((0, len(data))), data)
+        return column_of(AS_GIVEN, self.strings.take(numbers_array(self.numbers, valid)))
+
+    def is_same(self, other: "Column") -> bool:
+        return self.numbers.dtype == other.numbers.dtype and all(
+            ours is theirs is None
+            or (ours is not None and theirs is not None and bytes(ours) == bytes(theirs))
+            for ours, theirs in zip(self, other, strict=True)
+        )
+
+
+def _bitmap(flags: Numbers | None) -> Any:
+    return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def _flags(bitmap: Any, array: Array) -> Numbers:
+    bits = np.unpackbits(np.frombuffer(bitmap, np.uint8), bitorder="little")
+    return bits[array.offset : array.offset + len(array)]
+
+
+def numbers_of(array: Array, dtype: Any, extra: int = 0) -> Numbers:
+    """A view of an array's values or, with one `extra`, of its offsets."""
+    size = np.dtype(dtype).itemsize
+    return np.frombuffer(array.buffers()[1], dtype, len(array) + extra, array.offset * size)
+
+
+def numbers_array(numbers: Numbers, valid: Numbers | None = None) -> Array:
+    kind = pa.from_numpy_dtype(numbers.dtype)
+    return pa.Array.from_buffers(kind, len(numbers), [_bitmap(valid), pa.py_buffer(numbers)])
+
+
+def column_of(kind: str, array: Array) -> Column:
+    """The cells of a non-empty array, whose values are laid out as those of `kind` are."""
+    valid = _flags(array.buffers()[0], array) if array.null_count else None
+    offsets = data = None
+    if kind == "bool":
+        numbers = _flags(array.buffers()[1], array).astype(np.int64)
+    elif kind in NUMBER_TYPES:
+        numbers = numbers_of(array, KINDS[kind].cell_type).astype(NUMBER_TYPES[kind])
+    else:
+        encoded = pc.dictionary_encode(array)
+        numbers = numbers_of(encoded.indices, np.int32).astype(np.int64)
+        strings = encoded.dictionary.cast(pa.large_binary())
+        if len(strings):
+            offsets = numbers_of(strings, np.int64, 1)
+            data = bytes(memoryview(strings.buffers()[2] or b"")[: offsets[-1]])
+        else:
+            offsets, data = np.zeros(2, np.int64), b""
+    if valid is not None:
+        numbers[valid == 0] = 0
+    return Column(numbers, valid, offsets, data)
+
+
+def read_buffers(field: Field, count: int, buffers: Buffers) -> Column:
+    """The cells of what the Arrow kernel made of a field."""
+    if field.kind == "bool":
+        laid_out = pa.bool_()
+    else:
+        width = np.dtype(field.traits.cell_type).itemsize if field.traits.cell_type else field.width
+        laid_out = pa.binary(width) if width else pa.large_binary()
+    wrapped = [None if buffer is None else pa.py_buffer(buffer) for buffer in buffers]
+    return column_of(field.kind, pa.Array.from_buffers(laid_out, count, wrapped))
+
+
+def _number_array(kind: DataType, numbers: Numbers, valid: Numbers | None) -> Array:
+    if kind == pa.bool_():
+        return pa.Array.from_buffers(kind, len(numbers), [_bitmap(valid), _bitmap(numbers)])
+    wide = numbers_array(numbers, valid)
+    if kind.bit_width == 64:
+        return wide.view(kind)
+    narrow = wide.cast(pa.int32()).view(kind) if kind == pa.date32() else wide.cast(kind)
+    if kind == pa.float32() and np.isinf(numbers_of(narrow, "f")).sum() > np.isinf(numbers).sum():
+        raise pa.ArrowInvalid("a number is outside the range of float32")
+    return narrow
+
+
+def _string_array(
+    kind: DataType, columns: Sequence[Column], valid: Numbers | None, encoded: bool
+) -> Array:
+    storage = getattr(kind, "storage_type", kind)
+    encoded = encoded and storage is kind
+    if valid is None and all(len(column.offsets) == 2 for column in columns):  # type: ignore[arg-type]
+        offsets = np.cumsum([0, *(len(column.data) for column in columns)])
+        data = b"".join(column.data for column in columns)
+        ends = np.cumsum([len(column.numbers) for column in columns], dtype=np.int32)
+        strings = Column(None, None, offsets, data).strings.cast(storage)
+        runs = pa.RunEndEncodedArray.from_arrays(numbers_array(ends), strings)
+        if encoded:
+            return runs
+        array = pc.run_end_decode(runs)
+    else:
+        each = [column.strings for column in columns]
+        starts = np.cumsum([0, *map(len, each)])
+        places = [column.numbers + start for column, start in zip(columns, starts, strict=False)]
+        chosen = numbers_array(np.concatenate(places), valid)
+        array = pa.concat_arrays(each).take(chosen).cast(storage)
+    return array if storage is kind else pa.ExtensionArray.from_storage(kind, array)
+
+
+def array_of(kind: DataType, columns: Sequence[Column], encoded: bool) -> Array:
+    """The cells of the columns, end to end. Raises `ArrowInvalid` if one does not fit `kind`.
+
+    If `encoded`, strings that do not change within a column are given as runs.
+    """
+    valid = None
+    if any(column.valid is not None for column in columns):
+        valid = np.concatenate(
+            [np.ones(len(c.numbers), np.uint8) if c.valid is None else c.valid for c in columns]
+        )
+    if columns[0].offsets is not None:
+        return _string_array(kind, columns, valid, encoded)
+    return _number_array(kind, np.concatenate([column.numbers for column in columns]), valid)

@@ -1,0 +1,107 @@
+"""Compresses a column: its numbers with pcodec, and its nulls and strings with zstd."""
+
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from pcodec import ChunkConfig, standalone
+
+from lexkey.packed.column import NUMBER_TYPES, Column, Numbers
+
+MOST_ROWS = 4096
+"""In a block, by the format."""
+
+Size = Annotated[int, msgspec.Meta(ge=0)]
+
+# Level 6 comes within 2% of the default's size on readings, in half to two thirds of its time.
+_PCODEC = ChunkConfig(compression_level=6)
+_ZSTD = pa.Codec("zstd", 3)
+_ZEROS = np.zeros(MOST_ROWS, np.int64)
+_ZEROS.flags.writeable = False
+_LENGTH = np.dtype("<u4")
+
+
+class Streams(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    """A column as it is stored."""
+
+    numbers: bytes
+    """Those of the rows that are not null; empty if they are all zero."""
+    valid: bytes = b""
+    """A bit for each row; empty without nulls."""
+    distinct: Size = 0
+    """How many strings there are; 0 in a column of numbers."""
+    strings: bytes = b""
+    """Their lengths, unless there is only one, and then their data."""
+    strings_size: Size = 0
+    """The size of that, uncompressed."""
+    string_bytes: Size = 0
+    """As `Column` has it."""
+
+
+def _deflate(data: bytes) -> bytes:
+    compressed: bytes = _ZSTD.compress(data, asbytes=True) if len(data) > 32 else data
+    return compressed if len(compressed) < len(data) else data
+
+
+def _inflate(stream: bytes, size: int) -> bytes:
+    return stream if len(stream) == size else _ZSTD.decompress(stream, size, asbytes=True)
+
+
+def compress(column: Column) -> Streams:
+    numbers, valid = column.numbers, b""
+    if column.valid is not None:
+        numbers = numbers[column.valid != 0]
+        valid = _deflate(np.packbits(column.valid, bitorder="little").tobytes())
+    is_zero = not numbers.view(np.int64).any()
+    stream = b"" if is_zero else standalone.simple_compress(np.ascontiguousarray(numbers), _PCODEC)
+    if column.offsets is None:
+        return Streams(stream, valid)
+    distinct, strings = len(column.offsets) - 1, column.data
+    if distinct > 1:
+        strings = np.diff(column.offsets).astype(_LENGTH).tobytes() + strings
+    return Streams(stream, valid, distinct, _deflate(strings), len(strings), column.string_bytes)
+
+
+def _numbers(stream: bytes, dtype: Any, count: int) -> Numbers:
+    if not stream:
+        return _ZEROS[:count].view(dtype)
+    numbers = np.empty(count, dtype)
+    progress = standalone.simple_decompress_into(stream, numbers)
+    if not progress.finished or progress.n_processed != count:
+        raise ValueError("a column has another number of rows")
+    return numbers
+
+
+def _with_strings(streams: Streams, numbers: Numbers, valid: Numbers | None) -> Column:
+    distinct, data = streams.distinct, _inflate(streams.strings, streams.strings_size)
+    if distinct == 1 and not streams.numbers:
+        column = Column(numbers, valid, np.array((0, len(data))), data)
+    else:
+        offsets = np.zeros(distinct + 1, np.int64)
+        np.cumsum(np.frombuffer(data, _LENGTH, distinct), out=offsets[1:])
+        column = Column(numbers, valid, offsets, data[distinct * _LENGTH.itemsize :])
+        if offsets[-1] != len(column.data) or numbers.view(np.uint64).max() >= distinct:
+            raise ValueError("a column's rows and strings disagree")
+    if column.string_bytes != streams.string_bytes:
+        raise ValueError("a column's strings have another size")
+    return column
+
+
+def decompress(streams: Streams, kind: str, count: int) -> Column:
+    """The caller has bounded `count` and the sizes. Raises one of `DAMAGE` for bad streams."""
+    if (kind in NUMBER_TYPES) != (streams.distinct == 0) or streams.distinct > count:
+        raise ValueError("a column is not of its kind")
+    dtype, valid = NUMBER_TYPES.get(kind, np.int64), None
+    if streams.valid:
+        bitmap = np.frombuffer(_inflate(streams.valid, (count + 7) // 8), np.uint8)
+        valid = np.unpackbits(bitmap, count=count, bitorder="little")
+        numbers = np.zeros(count, dtype)
+        numbers[valid != 0] = _numbers(streams.numbers, dtype, int(np.count_nonzero(valid)))
+    else:
+        numbers = _numbers(streams.numbers, dtype, count)
+    return _with_strings(streams, numbers, valid) if streams.distinct else Column(numbers, valid)
+
+
+DAMAGE = (ValueError, RuntimeError, OSError, pa.ArrowException)
+"""What pcodec, zstd and the kernel raise for bytes that no writer made."""
