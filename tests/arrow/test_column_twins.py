@@ -8,9 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.effort import examples
-from support.fields import EVERY_FIELD as FIELDS
-from support.fields import KINDS, Field, declared, keys_of, placements
-from support.fields import every_schema as schemas
+from support.fields import FIELDS, KINDS, Field, declared, keys_of, placements, schemas
 from support.stores import require
 from support.wire import wire_key
 

@@ -4,6 +4,7 @@ import dataclasses
 import subprocess
 import sys
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from uuid import UUID
 
 import msgspec
@@ -34,8 +35,20 @@ KEY_TYPES = {
     "str": pa.large_string(),
     "bytes": pa.large_binary(),
     "Fixed": pa.binary(2),
+    "NaiveDatetime": pa.timestamp("us"),
+    "UnixNanos": pa.timestamp("ns", "UTC"),
+    **dict.fromkeys(("Decimal", "Colour", "Words"), pa.large_string()),
+    **dict.fromkeys(("Level", "Numbers"), pa.int64()),
 }
 NOON = datetime(2025, 1, 1, 12, tzinfo=UTC)
+
+
+def key_values(field, column):
+    if field.kind == "UnixNanos":
+        return column.cast(pa.int64()).to_pylist()
+    if field.kind == "Decimal":
+        return [text and Decimal(text) for text in column.to_pylist()]
+    return column.to_pylist()
 
 
 def assert_keys_cross(db, schema, keys):
@@ -53,8 +66,8 @@ def assert_keys_cross(db, schema, keys):
     table = keyspace.scan().to_arrow()
     table.validate(full=True)
     assert table.schema == expected
-    *key_columns, places = table.to_pydict().values()
-    assert places == list(range(len(keys)))
+    key_columns = map(key_values, schema, table.columns)
+    assert table["value"].to_pylist() == list(range(len(keys)))
     assert [ranks(schema, key) for key in zip(*key_columns, strict=True)] == [
         ranks(schema, key) for key in keys
     ]

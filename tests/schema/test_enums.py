@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Literal
 
 import pytest
-from support.fields import EVERY_FIELD, FIRST_KINDS
+from support.fields import FIELDS
 
 from lexkey import (
     I32,
@@ -98,8 +98,9 @@ def test_widening_keeps_the_bytes_and_every_value(left, right, both):
 
 
 def test_only_the_types_that_format_1_lacks_need_a_feature():
-    features = {each: field(each.annotation).feature for each in EVERY_FIELD}
-    assert {each.kind for each, needed in features.items() if not needed} == set(FIRST_KINDS)
+    features = {each: field(each.annotation).feature for each in FIELDS}
+    newer = {"Decimal", "NaiveDatetime", "UnixNanos", "Colour", "Level", "Words", "Numbers"}
+    assert all(bool(needed) == (each.kind in newer) for each, needed in features.items())
     assert set(features.values()) == {None, *FEATURES}
 
 

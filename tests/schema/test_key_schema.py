@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from msgspec import Meta
-from support.fields import EVERY_FIELD
+from support.fields import FIELDS
 
 import lexkey
 from lexkey import (
@@ -249,7 +249,7 @@ def test_a_schema_is_a_mapping_of_names(fields):
 
 
 def test_every_schema_can_be_pickled_under_its_public_name():
-    for field in EVERY_FIELD:
+    for field in FIELDS:
         schema, keys = one(field.annotation), [(value,) for value in field.edges]
         pickled = pickle.dumps(schema)
         assert b"lexkey.keys" not in pickled

@@ -11,17 +11,17 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.fields import EVERY_FIELD as FIELDS
 from support.fields import (
+    FIELDS,
     KINDS,
     declared,
     in_stored_order,
     keys_of,
     placements,
     ranks,
+    schemas,
     stored,
 )
-from support.fields import every_schema as schemas
 from support.stores import require
 from support.wire import wire_key
 

@@ -14,7 +14,7 @@ from typing import Annotated, Literal
 import msgspec
 import pytest
 from support.condition_model import random_condition, random_leaf
-from support.fields import EVERY_FIELD, KINDS, Field
+from support.fields import FIELDS, KINDS, Field
 
 from lexkey import F32, U8, EncodeError, NaiveDatetime, SchemaError, UnixNanos, col
 from lexkey.catalog import evaluator, kernel
@@ -58,7 +58,7 @@ def assert_as_model(row, keys, values, rows, leaf, chance, conditions):
 @pytest.mark.usefixtures("twin")
 def test_every_type_of_key_field_compares_as_python_does():
     chance = random.Random(0)
-    for field in EVERY_FIELD:
+    for field in FIELDS:
         for after in [{}] if field.last_only else [{}, {"z": U8}]:
             layout = KeyLayout("k", parse_key({"a": str, "x": field.annotation} | after))
             keys = layout.packer.pack_many(("a", x, *[255] * len(after)) for x in field.edges)

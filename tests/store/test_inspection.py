@@ -81,10 +81,13 @@ def test_any_key_is_described_and_explained(data, schema):
     with lexkey.open(":memory:") as db:
         db.keyspace("k", key=declared)
         db.keyspace("k2", key={"n": int})
-        assert KeySchema({f.name: f.type for f in db.describe("k").key}) == KeySchema(declared)
+        # The catalog has an enum's values and not its class, and so has a schema's repr.
+        described = KeySchema({f.name: f.type for f in db.describe("k").key})
+        assert repr(described) == repr(KeySchema(declared))
         info = db.explain(b"k\0" + KeySchema(declared).pack(key))
     assert (info.name, info.index, info.indexed) == ("k", None, ())
-    assert repr(info.key) == repr(tuple(zip(declared, fields.stored(schema, key), strict=True)))
+    values = map(fields.plain, fields.stored(schema, key))
+    assert repr(info.key) == repr(tuple(zip(declared, values, strict=True)))
 
 
 def test_every_key_that_a_table_writes_is_explained(disk_store, bare):

@@ -132,9 +132,6 @@ KINDS = {
         [b"\0\0", b"\0\x01", b"\0\xff", b"\x01\0", b"a\0", b"a\xff", b"\xff\0", b"\xff\xff"],
         st.binary(min_size=2, max_size=2),
     ),
-}
-FIRST_KINDS = tuple(KINDS)
-KINDS |= {
     "Decimal": Kind(
         Decimal,
         [Decimal(0), *(Decimal(sign + each) for each in _MAGNITUDES for sign in "+-")],
@@ -213,27 +210,20 @@ class Field:
         return () if value is None else (value,)
 
 
-EVERY_FIELD = [
+FIELDS = [
     Field(kind, *flags)
     for kind in KINDS
     for flags in itertools.product([False, True], repeat=3)
     if Field(kind).part in ("str", "bytes") or not flags[0]
 ]
-
-
-def schemas_of(fields):
-    # Variable width is where ranges go wrong, so it gets half of the draws.
-    varying = [field for field in fields if field.kind in ("str", "bytes", "Decimal")]
-    any_field = st.sampled_from(varying) | st.sampled_from(fields)
-    return st.builds(
-        lambda leading, last: (*leading, last),
-        st.lists(any_field.filter(lambda field: not field.last_only), max_size=3),
-        any_field,
-    )
-
-
-FIELDS = [field for field in EVERY_FIELD if field.kind in FIRST_KINDS]
-schemas, every_schema = schemas_of(FIELDS), schemas_of(EVERY_FIELD)
+# Variable width is where ranges go wrong, so it gets half of the draws.
+_varying = [field for field in FIELDS if field.kind in ("str", "bytes", "Decimal")]
+_any_field = st.sampled_from(_varying) | st.sampled_from(FIELDS)
+schemas = st.builds(
+    lambda leading, last: (*leading, last),
+    st.lists(_any_field.filter(lambda field: not field.last_only), max_size=3),
+    _any_field,
+)
 
 
 def placements(field):
@@ -257,6 +247,11 @@ def declared(schema):
 
 def stored(schema, key):
     return tuple(field.stored(value) for field, value in zip(schema, key, strict=True))
+
+
+def plain(value):
+    """What a value reads as from the catalog alone."""
+    return value.value if isinstance(value, Enum) else value
 
 
 def ranks(schema, values):
