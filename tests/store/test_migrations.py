@@ -237,7 +237,7 @@ def test_rename_fields_can_swap_two():
 
 
 @settings(max_examples=settings().max_examples // 4)
-@given(steps=RACE_STEPS, packed=st.just(False))
+@given(steps=RACE_STEPS, packed=st.booleans())
 def test_no_write_of_old_code_between_the_steps_is_lost_or_undone(new_store, steps, packed):
     with new_store() as store:
         check_race(store.open(), steps, packed)

@@ -3,13 +3,12 @@
 from lexkey import Index
 from support.orders import Order, orders_in
 
-PACKED = False
 
 
 def populate(db, *tenants):
     events = db.keyspace("events", key={"tenant": str, "n": int}, value=str)
     hits = db.keyspace("hits", key={"n": int, "tenant": str}, value=str)
-    points = db.keyspace("points", key={"tenant": str, "n": int}, value=float, packed=PACKED)
+    points = db.keyspace("points", key={"tenant": str, "n": int}, value=float, packed=True)
     by_receipt = db.table("by_receipt", Order, key="receipt", indexes={"i": Index("tenant")})
     for tenant in tenants:
         events.put_many(((tenant, n), f"event {n}") for n in range(60))

@@ -36,6 +36,7 @@ from lexkey.jobs.matching import check_fields
 from lexkey.jobs.packing import fold_all
 from lexkey.jobs.purge import purge
 from lexkey.jobs.usage import Usage, usage
+from lexkey.jobs.vacuum import vacuum
 from lexkey.transactions.blocks import Block
 from lexkey.transactions.engine import Engine
 from lexkey.transactions.optimistic import OptimisticRouter
@@ -264,6 +265,14 @@ class Database:
         if self._router.scope() is None:  # A block could not commit the steps, or cannot write.
             fold_all(self._router)
         self._router.engine.call(backend.compact)
+
+    def vacuum(self) -> None:
+        """Rewrite an embedded store: as small as a fresh copy, with no deleted byte in any file.
+
+        Writers wait, and other lexkey processes carry on in the new files. A running migration
+        starts again. Stop other programs that have the store open first.
+        """
+        vacuum(self._router)
 
     def close(self) -> None:
         """Wait for calls in flight, roll back open transactions, and free the store."""

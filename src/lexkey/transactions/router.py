@@ -134,9 +134,7 @@ class Router:
             pause = min(pause * 2, 0.2)
 
     def vacuum(self) -> None:
-        """Have the backend rewrite its files, while writers wait."""
-        if self.joinable():
-            raise TransactionError("cannot vacuum inside a transaction")
+        """Have the backend rewrite its files, while writers wait. Call it outside any block."""
         turn = Turn()
         try:
             self.writer_lock.acquire(turn)

@@ -1,0 +1,25 @@
+"""Rewrites a store so that no file holds a deleted byte."""
+
+from lexkey.backends.contract import Backend
+from lexkey.catalog.layouts import TableLayout
+from lexkey.catalog.records import catalog_codec
+from lexkey.catalog.resolver import Resolver
+from lexkey.catalog.storing import all_layouts
+from lexkey.errors import ReadOnlyError, TransactionError
+from lexkey.jobs.fields import finish_dropping_fields
+from lexkey.jobs.versions import clear_unused_versions
+from lexkey.transactions.router import Router
+
+
+def vacuum(router: Router) -> None:
+    """First it deletes the old values that lexkey itself still holds, which the engine cannot."""
+    if router.backend.read_only:
+        raise ReadOnlyError("the database was opened with read_only=True")
+    if router.joinable():
+        raise TransactionError("cannot vacuum inside a transaction")
+    if type(router.backend).vacuum is not Backend.vacuum:  # Else it raises, with nothing changed.
+        for name, layout in router.read(all_layouts).items():
+            clear_unused_versions(router, name)
+            if isinstance(layout, TableLayout) and layout.definition.dropping:
+                finish_dropping_fields(router, Resolver(layout, catalog_codec))
+    router.vacuum()
