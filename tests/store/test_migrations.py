@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from msgspec import Struct
 from support.concurrency import race
 from support.migrating import RACE_STEPS, check_race, every_key
+from support.packing import use_tiny_blocks
 
 import lexkey
 from lexkey import (
@@ -238,6 +239,9 @@ def test_rename_fields_can_swap_two():
 
 @settings(max_examples=settings().max_examples // 4)
 @given(steps=RACE_STEPS, packed=st.booleans())
-def test_no_write_of_old_code_between_the_steps_is_lost_or_undone(new_store, steps, packed):
+def test_no_write_of_old_code_between_the_steps_is_lost_or_undone(
+    new_store, monkeypatch, steps, packed
+):
+    use_tiny_blocks(monkeypatch)
     with new_store() as store:
         check_race(store.open(), steps, packed)

@@ -7,6 +7,7 @@ from lexkey.catalog.records import Records, split_fields
 from lexkey.catalog.resolver import Resolver
 from lexkey.catalog.storing import save_definition
 from lexkey.errors import SchemaError, UnknownNameError, brief
+from lexkey.jobs.packing import fold_name
 from lexkey.jobs.progress import next_rows, progress_key
 from lexkey.jobs.steps import run_steps
 from lexkey.query.rows import rows_of
@@ -71,3 +72,4 @@ def finish_dropping_fields(router: Router, resolver: Resolver) -> None:
         return None
 
     run_steps(router, step, True)
+    fold_name(router, resolver.latest.layout.name)  # Until then, blocks keep the rows as they were.

@@ -7,6 +7,7 @@ from lexkey.catalog.resolver import Resolver
 from lexkey.catalog.storing import all_layouts
 from lexkey.errors import ReadOnlyError, TransactionError
 from lexkey.jobs.fields import finish_dropping_fields
+from lexkey.jobs.packing import fold_name
 from lexkey.jobs.versions import clear_unused_versions
 from lexkey.transactions.router import Router
 
@@ -22,4 +23,5 @@ def vacuum(router: Router) -> None:
             clear_unused_versions(router, name)
             if isinstance(layout, TableLayout) and layout.definition.dropping:
                 finish_dropping_fields(router, Resolver(layout, catalog_codec))
+            fold_name(router, name)  # A block keeps a replaced value until it is folded again.
     router.vacuum()
