@@ -79,6 +79,7 @@ def set_packed(router: Router, resolver: Resolver, packed: object) -> None:
     """After a kill the rows are whole, and the same call finishes the job."""
     if not isinstance(packed, bool):
         raise SchemaError(f"set_packed takes True or False, got {described(packed)}")
+    router.refuse_in_begin("set_packed")
 
     def start(transaction: Transaction) -> str:
         layout = resolver.resolve(transaction).layout

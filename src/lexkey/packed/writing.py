@@ -68,7 +68,7 @@ class WritablePackedRows(PackedRows, WritableView):
     def _fold(self, blocks: Sequence[Block], loose: Rows, new: Rows = ([], [])) -> None:
         """Replace neighbouring blocks and consecutive loose rows, with the new rows added."""
         span = (loose[0][0], loose[0][-1] + b"\0") if loose[0] else None
-        self._claim(changes_rows=bool(new[0] or (span and not self._stored._is_untouched(*span))))
+        self._claim(changes_rows=bool(new[0] or (span and self._stored.has_written(*span))))
         keys: list[bytes] = []
         values: list[bytes] = []
         for more_keys, more_values in (*(block.rows() for block in blocks), loose, new):

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from lexkey.backends.contract import View
 from lexkey.catalog.layouts import Layout
+from lexkey.transactions.optimistic import presented
 from lexkey.transactions.transaction import WritableView
 
 _View = TypeVar("_View", WritableView, View)
@@ -25,6 +26,10 @@ def rows_of(view: _View, layout: Layout) -> _View:
     if not layout.has_blocks:
         return view
     packed = packed_storage()
-    wrapper = packed.WritablePackedRows if isinstance(view, WritableView) else packed.PackedRows
-    rows: _View = wrapper(view, layout)
+
+    def wrap(stored: View) -> Any:
+        is_writable = isinstance(stored, WritableView)
+        return (packed.WritablePackedRows if is_writable else packed.PackedRows)(stored, layout)
+
+    rows: _View = presented(view, layout.keys.prefix, wrap)
     return rows

@@ -68,6 +68,11 @@ class Transaction(WritableView):
     def has_writes(self) -> bool:
         return bool(self._writes) or self._deleted is not NO_RANGES
 
+    def has_written(self, start: bytes, stop: bytes) -> bool:
+        """Whether it has put or deleted a key in this range."""
+        written = next(self._writes.frozen().items(start, stop, False), None)
+        return written is not None or self._deleted.overlaps(start, stop)
+
     def get(self, key: bytes) -> bytes | None:
         value = self._writes.get(key)
         if value is not ABSENT:
