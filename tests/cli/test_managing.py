@@ -60,7 +60,7 @@ def test_check_says_when_it_has_no_catalog_to_go_by(prepared):
     assert run("check", store).err == "No problems found, but no catalog to check keys by.\n"
 
 
-@pytest.mark.parametrize("name", ["rows.csv", "rows.jsonl.GZ"])
+@pytest.mark.parametrize("name", ["rows.xlsx", "rows.jsonl.GZ"])
 def test_dump_refuses_a_name_that_promises_another_format(shop, tmp_path, name):
     assert "JSON Lines or Parquet" in run("dump", shop, "orders", tmp_path / name).error
     assert not (tmp_path / name).exists()

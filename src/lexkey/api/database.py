@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 from lexkey.api.keyspace import Keyspace
 from lexkey.api.table import Table
+from lexkey.api.table_from import table_from
 from lexkey.api.transaction import Transaction
 from lexkey.backends.contract import Backend
 from lexkey.backends.opening import open_backend
@@ -41,6 +42,7 @@ from lexkey.transactions.blocks import Block
 from lexkey.transactions.engine import Engine
 from lexkey.transactions.optimistic import OptimisticRouter
 from lexkey.transactions.router import Router
+from lexkey.writes.encoded_rows import OnConflict
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
@@ -143,6 +145,29 @@ class Database:
         """
         declaration = TableDeclaration(name, record, key, indexes, migrations, packed)
         return Table(self._router, Resolver(declare(self._router, declaration), declaration.codec))
+
+    def table_from(
+        self,
+        name: str,
+        data: Any,
+        *,
+        key: str | Sequence[str],
+        indexes: Mapping[str, Index] | None = None,
+        packed: bool | None = None,
+        types: Mapping[str, "TypeForm[Any]"] | None = None,
+        on_conflict: OnConflict = "error",
+    ) -> Table[dict[str, Any]]:
+        """Create a table from a dataframe or any Arrow stream, and load it. Records are dicts.
+
+        Each column becomes a field, nullable outside the key, of the type that holds it or that
+        `types` gives. If `types` names every field, `data` may be any iterable of dicts. A name
+        that exists raises `SchemaError`, a repeated key is settled by `on_conflict`, and a
+        failure leaves no table.
+        """
+        options = {"indexes": indexes, "packed": packed, "types": types}
+        table_from(self._router, name, data, key=key, on_conflict=on_conflict, **options)
+        table: Table[dict[str, Any]] = self[name]
+        return table
 
     def _layout(self, name: str) -> Layout:
         layout = self._router.read(partial(find_layout, name=_existing_name(name)))

@@ -6,7 +6,7 @@ from lexkey.cli.display.terminal import tell, working
 from lexkey.cli.stores import open_existing
 
 _NOTHING_TO_DO = {
-    "lmdb": "LMDB reuses free space and never shrinks; lexkey copy makes a smaller store.",
+    "lmdb": "LMDB reuses free space and never shrinks; lexkey vacuum makes it smaller.",
     "mongodb": "MongoDB manages its own files, so there was nothing to do.",
 }
 
@@ -16,7 +16,7 @@ _NOTHING_TO_DO = {
 def compact(store: str) -> None:
     """Give the space of deleted rows back to the system.
 
-    LMDB reuses that space and never shrinks; copy makes a smaller store.
+    LMDB reuses that space and never shrinks; vacuum makes it smaller.
     """
     with open_existing(store, writes=True) as db, working("Compacting"):
         db.compact()

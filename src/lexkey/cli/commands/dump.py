@@ -3,60 +3,68 @@
 import sys
 from contextlib import closing, nullcontext
 from pathlib import Path
+from typing import Any
 
 import click
 
-from lexkey.cli.display.terminal import counted, tell, working
+from lexkey.cli.display.terminal import Tally, counted, tell, working
 from lexkey.cli.failure import Failure
-from lexkey.cli.formats import STANDARD, is_parquet
-from lexkey.cli.formats.json_lines import write_lines
-from lexkey.cli.formats.rows import Rows
+from lexkey.cli.formats import FORMATS, STANDARD, format_of
 from lexkey.cli.formats.staging import replacing
+from lexkey.cli.output import raw_option, tell_of_formulas, write_rows
+from lexkey.cli.selection import Selection, filter_options, types_of
 from lexkey.cli.stores import is_inside, open_existing
 
-_OTHER_FORMATS = (
-    ".csv",
-    ".tsv",
-    ".xlsx",
-    ".arrow",
-    ".feather",
-    ".gz",
-    ".bz2",
-    ".xz",
-    ".zip",
-    ".zst",
-)
+_OTHER_FORMATS = ".xlsx", ".arrow", ".feather", ".gz", ".bz2", ".xz", ".zip", ".zst"
 
 
 @click.command()
 @click.argument("store")
 @click.argument("name")
 @click.argument("file", default=STANDARD)
-def dump(store: str, name: str, file: str) -> None:
-    """Write every row as JSON Lines or Parquet.
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(list(FORMATS), case_sensitive=False),
+    help="The format, whatever FILE is called.",
+)
+@filter_options
+@raw_option
+def dump(store: str, name: str, file: str, form: str | None, raw: bool, **selected: Any) -> None:
+    """Write rows as CSV, TSV, JSON Lines or Parquet.
 
-    FILE is Parquet if it ends in .parquet, and standard output if it is - or left out. A file
-    that exists is replaced only once the dump is whole.
+    FILE is JSON Lines unless it ends in .csv, .tsv or .parquet, and standard output if it is - or
+    left out. A file that exists is replaced only once the dump is whole.
     """
-    if file.lower().endswith(_OTHER_FORMATS):
-        raise Failure(f"dump writes plain JSON Lines or Parquet; call {file} .jsonl or .parquet")
-    is_standard = file == STANDARD
+    if form is None and file.lower().endswith(_OTHER_FORMATS):
+        raise Failure(
+            "dump writes plain CSV, TSV, JSON Lines or Parquet; "
+            f"call {file} .csv, .tsv, .jsonl or .parquet"
+        )
+    selection, form, is_standard = Selection(**selected), form or format_of(file), file == STANDARD
+    is_shown = is_standard and sys.stdout.isatty()
+    if is_shown and form == "parquet":
+        raise Failure("Parquet is not for a terminal; give a FILE")
+    formulas = 0
     with open_existing(store) as db:
-        definition, rows = db.describe(name), db[name].scan()
+        definition = db.describe(name)
+        rows = selection.scan(db, definition)
         if not is_standard and is_inside(Path(file), store):
             raise Failure(f"{file} is in the store's own directory; dump to another place")
-        shown = not (is_standard and sys.stdout.isatty())
         with (
             nullcontext(sys.stdout.buffer) if is_standard else replacing(Path(file)) as output,
-            working(f"Dumping {name}", "rows", rows.count, shown=shown) as advance,
+            working(f"Dumping {name}", "rows", rows.count, shown=not is_shown) as advance,
         ):
-            if is_parquet(file):
+            if form == "parquet":
                 from lexkey.cli.formats.parquet import write_parquet
 
                 count = write_parquet(rows, output, advance)
             else:
                 with closing(iter(rows)) as items:
-                    count = write_lines(map(Rows(definition).write, items), output, advance)
+                    tally, types = Tally(items, advance), types_of(definition, selection.select)
+                    plain = selection.plain(definition, tally)
+                    formulas = write_rows(types, plain, form, raw=raw, file=output)
+                count = tally.count
     if not is_standard:
-        form = "Parquet" if is_parquet(file) else "JSON Lines"
-        tell(f"Dumped {counted(count, 'row')} to {file}, as {form}.")
+        tell(f"Dumped {counted(count, 'row')} to {file}, as {FORMATS[form]}.")
+    tell_of_formulas(formulas)

@@ -4,7 +4,9 @@ import click
 
 from lexkey.cli.arguments import TakesNegatives, json_args_option, names_of, values_of
 from lexkey.cli.failure import NO, Failure
-from lexkey.cli.output import json_option, print_items
+from lexkey.cli.formats.rows import Rows
+from lexkey.cli.output import json_option, printed_format, write_rows
+from lexkey.cli.selection import types_of
 from lexkey.cli.stores import open_existing
 
 
@@ -27,4 +29,4 @@ def get(store: str, name: str, key: tuple[str, ...], as_json: bool, json_args: b
         item = db[name].scan(values_of(definition.key, key, json_args)).first()
     if item is None:
         raise Failure(f"{definition.kind} {name!r} has no row with that key", NO)
-    print_items(definition, [item], as_json)
+    write_rows(types_of(definition), [Rows(definition).write(item)], printed_format(as_json))

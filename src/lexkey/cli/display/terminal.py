@@ -1,17 +1,38 @@
 """Messages, questions and progress, all on standard error."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import Generic, TypeVar
 
 from rich import progress
 from rich.console import Console
 from rich.table import Column
 
 from lexkey.cli.display.escaping import printable
+from lexkey.cli.failure import Failure
+
+_T = TypeVar("_T")
+_REPORT_EVERY = 1000
 
 Advance = Callable[[int], None]
 """Reports that so many more rows, or bytes, are done."""
+
+
+class Tally(Generic[_T]):
+    """Items that are counted, and reported to a progress bar, as they pass."""
+
+    def __init__(self, items: Iterable[_T], advance: Advance) -> None:
+        self._items, self._advance = items, advance
+        self.count = 0
+
+    def __iter__(self) -> Iterator[_T]:
+        for item in self._items:
+            self.count += 1
+            yield item
+            if self.count % _REPORT_EVERY == 0:
+                self._advance(_REPORT_EVERY)
+        self._advance(self.count % _REPORT_EVERY)
 
 
 def counted(number: int, noun: str) -> str:
@@ -22,8 +43,13 @@ def tell(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
-def can_ask() -> bool:
-    return sys.stdin.isatty() and sys.stderr.isatty()
+def must_ask(yes: bool, dry_run: bool) -> bool:
+    """Whether to `confirm` a deletion. Raises `Failure` if that is needed but not possible."""
+    if yes or dry_run:
+        return False
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        raise Failure("there is no terminal to ask on; give --yes to delete, or --dry-run to look")
+    return True
 
 
 def confirm(question: str) -> bool:

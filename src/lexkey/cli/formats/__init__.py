@@ -3,6 +3,11 @@
 STANDARD = "-"
 """Standard input or output."""
 
+FORMATS = {"jsonl": "JSON Lines", "csv": "CSV", "tsv": "TSV", "parquet": "Parquet"}
+"""What `--format` takes, with the names that messages use. Each is a suffix too."""
 
-def is_parquet(file: str) -> bool:
-    return file.lower().endswith(".parquet")
+
+def format_of(file: str) -> str:
+    """By the suffix, under that of an archive. Any other file is JSON Lines."""
+    name = file.lower().removesuffix(".gz").removesuffix(".zip")
+    return next((each for each in FORMATS if name.endswith(f".{each}")), "jsonl")

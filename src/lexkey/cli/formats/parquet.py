@@ -1,21 +1,22 @@
-"""Parquet files, through the Arrow streams of scans and `put_arrow`."""
+"""Writes Parquet, from the Arrow stream of a scan. Importing this checks for pyarrow."""
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import IO, Any
 
-from lexkey import Database, Scan
+from lexkey import Scan
 from lexkey.cli import interrupts
 from lexkey.cli.display.terminal import Advance
 from lexkey.cli.failure import Failure
-from lexkey.cli.formats.loading import Source
 
 try:
     import pyarrow
+    import pyarrow.compute as pc
     import pyarrow.parquet
 except ModuleNotFoundError as error:
     raise Failure(f"Parquet needs the module {error.name}: install lexkey[arrow]") from None
+
+__all__ = ["pc", "pyarrow", "write_parquet"]
 
 _GROUP_BYTES = 32 << 20
 
@@ -52,44 +53,3 @@ def write_parquet(scan: Scan[Any, Any], file: IO[bytes], advance: Advance) -> in
         if group:
             writer.write_table(pyarrow.Table.from_batches(group))
     return count
-
-
-@contextmanager
-def _reading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (pyarrow.ArrowException, OSError) as error:
-        raise Failure(f"cannot read {name} as Parquet: {error}") from None
-
-
-class ParquetRows(Source):
-    def __init__(self, file: IO[bytes], db: Database, name: str) -> None:
-        self._name, self._target = file.name, db[name]
-        with _reading(self._name):
-            self._file = pyarrow.parquet.ParquetFile(file)
-        known = {field.name for field in db.describe(name).fields}
-        for column in self._file.schema_arrow.names:
-            # `put_arrow` would pass over it. Only the row labels that pandas adds are no loss.
-            if column not in known and not column.startswith("__index_level_"):
-                raise Failure(f"column {column!r}: there is no such field")
-        self.count: int = self._file.metadata.num_rows
-        self.advance: Advance = lambda _: None
-
-    def runs(self, size: int) -> Iterator[Any]:
-        # A missing column is not the fault of the first row, and is one in an empty file too.
-        self.put(self._file.schema_arrow.empty_table())
-        batches = self._file.iter_batches(min(size, self.count + 1))
-        while True:
-            with _reading(self._name):
-                batch = next(batches, None)
-            if batch is None:
-                return
-            yield batch
-            self.advance(len(batch))
-
-    def put(self, run: Any) -> None:
-        self._target.put_arrow(run)
-
-    def blame(self, row: Any, number: int, refusal: Exception) -> str:
-        # `put_arrow` saw only this row, so its own number for it would mislead.
-        return f"row {number}: {re.sub(r'[,:] row 0(?=:)', '', str(refusal), count=1)}"

@@ -11,16 +11,21 @@ from typing import IO
 
 
 @contextmanager
-def staged(path: Path) -> Iterator[Path]:
-    """A path to make, which takes the place of `path` if the block succeeds."""
+def staged(path: Path, *, parents: bool = False) -> Iterator[Path]:
+    """A path to make, which takes the place of `path` if the block succeeds.
+
+    With `parents`, the directories above it that are missing appear then too.
+    """
     place = Path(os.path.realpath(path))
+    near = next(filter(Path.exists, place.parents)) if parents else place.parent
     try:
-        holder = tempfile.TemporaryDirectory(prefix=".lexkey-", dir=place.parent)
+        holder = tempfile.TemporaryDirectory(prefix=".lexkey-", dir=near)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     with holder:
         draft = Path(holder.name, place.name)
         yield draft
+        place.parent.mkdir(parents=True, exist_ok=True)
         draft.replace(place)
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import inspect, structs
 
+from lexkey import UnixNanos
 from lexkey.cli.values import scalars
 from lexkey.cli.values.choice import Choice
 from lexkey.cli.values.containers import Entries, Fields, Items, Positions, Variants
@@ -50,11 +51,24 @@ _ANY_KEY = _anything(tuple, None)  # In a dict's key, msgspec reads an array as 
 _ANY = _anything(list, _ANY_KEY)
 
 
-def _alternatives(info: inspect.Type) -> list[inspect.Type]:
-    if isinstance(info, inspect.Metadata):
-        return _alternatives(info.type)
+def info_of(annotation: Any) -> inspect.Type:
+    """An annotation as msgspec describes it. A part of such a description stays as it is."""
+    return annotation if isinstance(annotation, inspect.Type) else inspect.type_info(annotation)
+
+
+_UNIX_NANOS: Any = info_of(UnixNanos)
+
+
+def is_unix_nanos(info: inspect.Type) -> bool:
+    return isinstance(info, inspect.Metadata) and info.extra == _UNIX_NANOS.extra
+
+
+def alternatives(info: inspect.Type) -> list[inspect.Type]:
+    """The members of a union, or else the one type."""
+    if isinstance(info, inspect.Metadata) and not is_unix_nanos(info):
+        return alternatives(info.type)
     if isinstance(info, inspect.UnionType):
-        members = [each for member in info.types for each in _alternatives(member)]
+        members = [each for member in info.types for each in alternatives(member)]
         # msgspec never decodes to a Raw that is in a union.
         return [each for each in members if not isinstance(each, inspect.RawType)]
     return [info]
@@ -67,7 +81,7 @@ class _Builder:
     def form(self, info: inspect.Type, in_key: bool) -> Form:
         members: list[Form] = []
         variants: dict[str | int, Variants] = {}
-        for each in _alternatives(info):
+        for each in alternatives(info):
             if isinstance(each, inspect.AnyType):
                 return _ANY_KEY if in_key else _ANY
             if isinstance(each, inspect.LiteralType):
@@ -99,7 +113,7 @@ class _Builder:
             return entries
         if isinstance(info, inspect.TypedDictType | inspect.NamedTupleType | inspect.StructType):
             return self._classes.get((info.cls, in_key)) or self._of_class(info, in_key)
-        return _SCALARS[type(info)]
+        return scalars.UNIX_NANOS if is_unix_nanos(info) else _SCALARS[type(info)]
 
     def _of_class(
         self,
@@ -134,4 +148,4 @@ class _Builder:
 
 
 def form_of(annotation: Any) -> Form:
-    return _Builder().form(inspect.type_info(annotation), False)
+    return _Builder().form(info_of(annotation), False)

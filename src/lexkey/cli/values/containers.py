@@ -11,6 +11,10 @@ from lexkey.cli.values.scalars import INT, Scalar
 from lexkey.cli.values.words import read_word
 
 
+class UnknownField(Misfit):
+    """An object has a field that its type lacks."""
+
+
 def _read_items(forms: Iterable[Form], plain: list[Any]) -> list[Any]:
     items: list[Any] = []
     try:
@@ -138,7 +142,7 @@ class Fields(Form):
         for name in plain:
             if name not in self.parts:
                 hint = f", and {missing[0]!r} is missing" if missing else ""
-                raise Misfit(f"there is no such field{hint}").inside(name)
+                raise UnknownField(f"there is no such field{hint}").inside(name)
         if missing:
             raise Misfit("it is missing").inside(missing[0])
 

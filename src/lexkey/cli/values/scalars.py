@@ -5,7 +5,7 @@ import re
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from types import NoneType
 from typing import Any
@@ -19,7 +19,9 @@ NUMBER = r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?"
 
 _DAY = r"\d{4}-\d\d-\d\d"
 _CLOCK = r"\d\d:\d\d(:\d\d([.,]\d+)?)?( ?(Z|[+-]\d\d(:?\d\d)?))?"
-_FINER_THAN_MICROSECONDS = re.compile(r"[.,]\d{6}0*[1-9]")
+FINER_THAN_MICROSECONDS = re.compile(r"[.,]\d{6}0*[1-9]")
+_FRACTION = re.compile(r"[.,](\d+)")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DOUBLE = struct.Struct(">d")
 _NANS = {"7ff8000000000000": "NaN", "fff8000000000000": "-NaN"}
 
@@ -98,11 +100,32 @@ def _read_float(plain: int | Decimal | str) -> float:
 
 def _whole_microseconds(parse: Callable[[str], Any]) -> Callable[[str], Any]:
     def read(text: str) -> Any:
-        if _FINER_THAN_MICROSECONDS.search(text):
+        if FINER_THAN_MICROSECONDS.search(text):
             raise Misfit(f"{sketch(text)} is finer than a microsecond")
         return parse(text.upper())
 
     return read
+
+
+def _write_nanos(value: int) -> str:
+    seconds, nanoseconds = divmod(value, 10**9)
+    fraction = f".{nanoseconds:09}" if nanoseconds else ""
+    return f"{_EPOCH + timedelta(seconds=seconds):%Y-%m-%dT%H:%M:%S}{fraction}Z"
+
+
+def _read_nanos(plain: int | str) -> int:
+    if isinstance(plain, int):
+        return plain
+    digits = found[1].rstrip("0") if (found := _FRACTION.search(plain)) else ""
+    if len(digits) > 9:
+        raise Misfit(f"{sketch(plain)} is finer than a nanosecond")
+    moment = datetime.fromisoformat(_FRACTION.sub("", plain).upper())
+    if moment.tzinfo is None:
+        raise Misfit(f"{sketch(plain)} has no time zone")
+    value = (moment - _EPOCH) // timedelta(seconds=1) * 10**9 + int(digits.ljust(9, "0"))
+    if not -(2**63) <= value < 2**63:
+        raise Misfit(f"{sketch(plain)} is outside the years 1677 to 2262, which UnixNanos holds")
+    return value
 
 
 def _read_ext(plain: list[Any]) -> msgspec.msgpack.Ext:
@@ -142,6 +165,15 @@ DATETIME = Scalar(
     (str,),
     msgspec.to_builtins,
     _whole_microseconds(datetime.fromisoformat),
+    f"{_DAY}[T ]{_CLOCK}",
+)
+UNIX_NANOS = Scalar(
+    "nanos",
+    'a date and time such as "2025-01-31T09:30:00.123456789Z"',
+    (int,),
+    (str, int),
+    _write_nanos,
+    _read_nanos,
     f"{_DAY}[T ]{_CLOCK}",
 )
 DATE = Scalar(

@@ -1,0 +1,122 @@
+"""`Database.table_from`: a table that is defined by its data, and appears whole or not at all."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from itertools import islice
+from typing import Any
+
+from lexkey.api.table import Table
+from lexkey.catalog.declarations import key_names, with_indexes
+from lexkey.catalog.definitions import RecordField, StoredTable
+from lexkey.catalog.index_declaration import check_indexes
+from lexkey.catalog.layouts import Layout
+from lexkey.catalog.names import check_name
+from lexkey.catalog.records import catalog_codec
+from lexkey.catalog.resolver import Resolver
+from lexkey.errors import EncodeError, SchemaError, UniqueViolationError, brief, described
+from lexkey.jobs.declare import create_loaded
+from lexkey.jobs.steps import step_rows
+from lexkey.keys.annotations import Escaped
+from lexkey.keys.field import check_key, parse_field
+from lexkey.transactions.router import Router
+from lexkey.values.description import describe
+from lexkey.values.record_class import MAX_RECORD_FIELDS
+from lexkey.writes.encoded_rows import OnConflict, check_on_conflict
+
+_escaped: Any = Escaped
+
+
+def _check_known(owner: str, argument: str, names: Iterable[Any], types: Mapping[str, Any]) -> None:
+    for name in names:
+        if not isinstance(name, str) or name not in types:
+            raise SchemaError(
+                f"{owner}: {argument} names {brief(name)}, but the data has {brief(tuple(types))}"
+            )
+
+
+def _definition(owner: str, types: Mapping[str, Any], key: Sequence[str], packed: bool) -> Any:
+    if len(types) > MAX_RECORD_FIELDS:
+        raise SchemaError(
+            f"{owner}: a record has at most {MAX_RECORD_FIELDS} fields, and the data has "
+            f"{len(types)}"
+        )
+    _check_known(owner, "key", key, types)
+    types = dict(types)
+    for name, annotation in types.items():
+        if name not in key:
+            types[name] = annotation | None
+        elif annotation is bytes and name != key[-1]:
+            types[name] = _escaped[bytes]  # Raw bytes could not be told from the next field.
+    key_fields = tuple(parse_field(name, types[name]) for name in key)
+    check_key(key_fields)
+    fields = tuple(RecordField(name, describe(annotation)) for name, annotation in types.items())
+    return StoredTable(key_fields, fields, packed=packed)
+
+
+def _put(table: Table[Any], records: list[Any], before: int, on_conflict: OnConflict) -> None:
+    """A refusal gets the position of its record, of which there were so many `before` these."""
+    try:
+        table.put_many(records, on_conflict=on_conflict)
+        return
+    except (EncodeError, UniqueViolationError) as refusal:
+        if len(records) == 1:
+            refusal.row = before
+            refusal.add_note(f"It is row {before} of the data, counted from 0.")
+            raise
+    # A refused write changes nothing, so halving finds the first record at fault.
+    half = len(records) // 2
+    _put(table, records[:half], before, on_conflict)
+    _put(table, records[half:], before + half, on_conflict)
+
+
+def _typed(owner: str, data: Any, types: Any) -> AbstractContextManager[tuple[Any, Any]]:
+    if not isinstance(types, Mapping | None) or not all(isinstance(n, str) for n in types or ()):
+        raise SchemaError(f"types maps the names of fields to types, got {described(types)}")
+    if hasattr(data, "__arrow_c_stream__"):
+        from lexkey.arrow.inference import inferred
+
+        return inferred(owner, data, types or {})
+    if types is None or not isinstance(data, Iterable) or isinstance(data, Mapping | str | bytes):
+        raise EncodeError(
+            f"{owner}: expected a dataframe, anything else with __arrow_c_stream__, or dicts "
+            f"together with types=, got a {type(data).__name__}"
+        )
+    return nullcontext((types, data))
+
+
+def table_from(
+    router: Router,
+    name: str,
+    data: Any,
+    *,
+    key: Any,
+    indexes: Any,
+    packed: Any,
+    types: Any,
+    on_conflict: OnConflict,
+) -> None:
+    """Create the table and load it, in steps."""
+    owner, key, indexes = f"table {check_name(name)!r}", key_names(key), check_indexes(indexes)
+    check_on_conflict(on_conflict)
+    if not isinstance(packed, bool | None):
+        raise SchemaError(f"packed is True, False or None, got {described(packed)}")
+
+    def load(layout: Layout) -> None:
+        resolver = Resolver(layout, catalog_codec)
+        table: Table[Any] = Table(router, resolver)
+        records: Iterator[Any]
+        if hasattr(data, "__arrow_c_stream__"):
+            from lexkey.arrow import read_items
+
+            records = read_items(resolver.latest, data, None)
+        else:
+            records = iter(data)
+        size, count = max(step_rows(router) // (1 + len(indexes)), 1), 0
+        while batch := list(islice(records, size)):
+            _put(table, batch, count, on_conflict)
+            count += len(batch)
+
+    with _typed(owner, data, types) as (found, data):
+        _check_known(owner, "types", types or (), found)
+        definition = with_indexes(name, _definition(owner, found, key, bool(packed)), indexes)
+        create_loaded(router, name, definition, load)

@@ -1,0 +1,195 @@
+"""The field types that hold the columns of a dataframe or an Arrow stream unchanged."""
+
+import sys
+import tempfile
+import typing
+import warnings
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Annotated, Any
+from uuid import UUID
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lexkey.arrow.column_type import Array, DataType, is_binary, is_text, plain
+from lexkey.arrow.numbers import DECIMAL_LABEL
+from lexkey.arrow.sources import _stream
+from lexkey.errors import EncodeError, SchemaError
+from lexkey.keys import annotations
+from lexkey.keys.annotations import Fixed, NaiveDatetime, UnixNanos
+
+# Looked up through Any, since these annotations are computed and mypy wants them written out.
+_forms: Any = typing
+_list: Any = list
+_dict: Any = dict
+
+_SCALARS: dict[DataType, Any] = {
+    pa.null(): str,
+    pa.bool_(): bool,
+    pa.int8(): annotations.I8,
+    pa.int16(): annotations.I16,
+    pa.int32(): annotations.I32,
+    pa.int64(): int,
+    pa.uint8(): annotations.U8,
+    pa.uint16(): annotations.U16,
+    pa.uint32(): annotations.U32,
+    pa.uint64(): annotations.U64,
+    pa.float16(): annotations.F32,
+    pa.float32(): annotations.F32,
+    pa.float64(): float,
+    pa.month_day_nano_interval(): timedelta,
+}
+_FAMILIES = (
+    (pa.types.is_decimal, Decimal),
+    (pa.types.is_date, date),
+    (pa.types.is_time, time),
+    (pa.types.is_duration, timedelta),
+    (is_text, str),
+    (is_binary, bytes),
+)
+_EXTENSIONS = {"arrow.uuid": UUID, "arrow.json": str, "arrow.bool8": bool}
+_LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
+
+
+def _is_encoded(given: DataType) -> bool:
+    return bool(pa.types.is_dictionary(given) or pa.types.is_run_end_encoded(given))
+
+
+def _counts_nanoseconds(given: DataType) -> bool:
+    """Whether it is, or holds, a type of timestamp that a `datetime` may be too coarse for."""
+    if _is_encoded(given):
+        return _counts_nanoseconds(given.value_type)
+    if pa.types.is_timestamp(given):
+        return bool(given.unit == "ns")
+    return any(_counts_nanoseconds(given.field(n).type) for n in range(given.num_fields))
+
+
+def _has_nanoseconds(array: Array) -> bool:
+    if not _counts_nanoseconds(array.type):
+        return False
+    array = plain(array)
+    if pa.types.is_timestamp(array.type):
+        counts = array.view(pa.int64())
+        return bool(
+            pc.any(pc.not_equal(pc.multiply(pc.divide(counts, 1000), 1000), counts)).as_py()
+        )
+    if pa.types.is_struct(array.type):
+        return any(map(_has_nanoseconds, array.flatten()))
+    return _has_nanoseconds(array.values)
+
+
+def _annotation(field: Any, is_fine: bool) -> Any:
+    """`is_fine` says that its timestamps need nanoseconds. Raises `LookupError` with a type."""
+    given = field.type.value_type if _is_encoded(field.type) else field.type
+    if isinstance(given, pa.BaseExtensionType):
+        if given.extension_name not in _EXTENSIONS:
+            raise LookupError(given)
+        return _EXTENSIONS[given.extension_name]
+    if is_text(given) and DECIMAL_LABEL.items() <= (field.metadata or {}).items():
+        return Decimal
+    if pa.types.is_fixed_size_binary(given):
+        return Annotated[bytes, Fixed(given.byte_width)]
+    if pa.types.is_timestamp(given):
+        if is_fine and given.unit == "ns" and given.tz:
+            return UnixNanos
+        return datetime if given.tz else NaiveDatetime
+    if pa.types.is_map(given):
+        key, value = (_annotation(each, is_fine) for each in (given.key_field, given.item_field))
+        return _dict[key, value | None]
+    if isinstance(given, _LISTS):
+        return _list[_annotation(given.value_field, is_fine) | None]
+    if pa.types.is_struct(given):
+        members = {each.name: _annotation(each, is_fine) | None for each in given}
+        return _forms.TypedDict("Value", members)
+    for is_member, annotation in _FAMILIES:
+        if is_member(given):
+            return annotation
+    return _SCALARS[given]
+
+
+def _types(owner: str, schema: Any, fine: Collection[str], given: Mapping[str, Any]) -> Any:
+    types = {}
+    for field in schema:
+        if field.name in types:
+            raise EncodeError(f"{owner}: the data has two columns called {field.name!r}")
+        try:
+            types[field.name] = given.get(field.name) or _annotation(field, field.name in fine)
+        except LookupError as error:
+            raise SchemaError(
+                f"{owner}: column {field.name!r}: no field holds the Arrow type {error.args[0]}; "
+                "cast the column, or leave it out"
+            ) from None
+    return types
+
+
+def _in_utc(owner: str, schema: Any, fine: Collection[str], depth: int) -> Any:
+    """Only `UnixNanos` holds nanoseconds, so a column of them without a zone has to get one.
+
+    `depth` is the number of calls between `inferred` and this one.
+    """
+    for place, field in enumerate(schema):
+        if field.name in fine and field.type == pa.timestamp("ns"):
+            warnings.warn(
+                f"{owner}: column {field.name!r} has nanoseconds but no time zone, so its times "
+                "are taken for UTC; give it its zone first if that is another",
+                UserWarning,
+                stacklevel=6 + depth,
+            )
+            schema = schema.set(place, field.with_type(pa.timestamp("ns", "UTC")))
+    return schema
+
+
+def _of_pandas(owner: str, frame: Any, given: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
+    """The frame stays one, so that `put_arrow` sees the objects in its columns as they are."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = (frame.reset_index(levels) if levels else frame).rename(columns=str)
+    fields, fine = [], set()
+    for name, values in frame.items():
+        try:
+            array = pa.array([] if name in given else values, from_pandas=True)
+        except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
+            raise EncodeError(
+                f"{owner}: column {name!r} has no Arrow type, so give it one in types=: {error}"
+            ) from error
+        fields.append(pa.field(name, array.type))
+        if any(map(_has_nanoseconds, getattr(array, "chunks", [array]))):
+            fine.add(name)
+    schema = _in_utc(owner, pa.schema(fields), fine, 1)
+    types = _types(owner, schema, fine, given)
+    for before, field in zip(fields, schema, strict=True):
+        if before != field:
+            frame[field.name] = frame[field.name].dt.tz_localize("UTC")
+    return types, frame
+
+
+@contextmanager
+def inferred(owner: str, data: Any, given: Mapping[str, Any]) -> Iterator[tuple[Any, Any]]:
+    """The annotation of each column, unless it is `given`, and the data to read in place of `data`.
+
+    A stream can be read only once. If its types depend on its values, it is kept in a temporary
+    file until the block ends.
+    """
+    if isinstance(data, getattr(sys.modules.get("pandas"), "DataFrame", ())):
+        yield _of_pandas(owner, data, given)
+        return
+    stream = _stream(owner, data)
+    schema, fine = stream.schema, set[str]()
+    types = _types(owner, schema, fine, given)
+    doubtful = [f.name for f in schema if f.name not in given and _counts_nanoseconds(f.type)]
+    if not doubtful:
+        yield types, stream
+        return
+    with tempfile.TemporaryFile() as copy:
+        with pa.ipc.new_stream(copy, schema) as writer:
+            for batch in stream:
+                fine.update(name for name in doubtful if _has_nanoseconds(batch[name]))
+                writer.write_batch(batch)
+        copy.seek(0)
+        schema = _in_utc(owner, schema, fine, 0)
+        batches = (
+            pa.record_batch(each.columns, schema=schema) for each in pa.ipc.open_stream(copy)
+        )
+        yield _types(owner, schema, fine, given), pa.RecordBatchReader.from_batches(schema, batches)

@@ -1,0 +1,88 @@
+"""Shows what the catalog says about keyspaces and tables."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from lexkey import Definition, FieldInfo, IndexInfo
+from lexkey.cli.display.grid import label, show_table
+from lexkey.cli.display.terminal import counted
+from lexkey.cli.output import print_json, wants_json
+
+
+def _types(fields: Sequence[FieldInfo]) -> dict[str, str]:
+    return {field.name: field.type_text for field in fields}
+
+
+def _if_used(**features: Any) -> dict[str, Any]:
+    return {name: value for name, value in features.items() if value}
+
+
+def _plain(definition: Definition) -> dict[str, Any]:
+    expiry = definition.expiry and dict(zip(("field", "after"), definition.expiry, strict=True))
+    return {
+        "name": definition.name,
+        "kind": definition.kind,
+        "key": _types(definition.key),
+        "fields": _types(definition.fields),
+        "indexes": {
+            index.name: {
+                "fields": _types(index.fields),
+                "unique": index.unique,
+                "ready": index.ready,
+                **_if_used(each=index.each, casefold=index.casefold, where=index.where),
+            }
+            for index in definition.indexes
+        },
+        **_if_used(packed=definition.packed, expiry=expiry, migrations=definition.migrations),
+    }
+
+
+def _section(name: Text, kind: str, fields: Sequence[tuple[str, str]], keyed: int) -> Any:
+    for position, (field, type_text) in enumerate(fields):
+        heading = [Text(), Text()] if position else [name, label(kind)]
+        mark = label(str(position + 1) if position < keyed else "")
+        yield [*heading, label(field), label(type_text), mark]
+
+
+def _indexed(index: IndexInfo, name: str) -> str:
+    text = f"each({name})" if name == index.each else name
+    return f"casefold({text})" if name in index.casefold else text
+
+
+def _lines(definition: Definition) -> Iterator[list[Text]]:
+    in_key = _types(definition.key)
+    fields = in_key | {n: t for n, t in _types(definition.fields).items() if n not in in_key}
+    kind = f"{'packed ' * definition.packed}{definition.kind}"
+    yield from _section(label(definition.name, "bold"), kind, list(fields.items()), len(in_key))
+    for index in definition.indexes:
+        traits = {"unfinished": not index.ready, "unique": index.unique, "partial": index.where}
+        kind = " ".join([*_if_used(**traits), "index"])
+        indexed = [(_indexed(index, field.name), field.type_text) for field in index.fields]
+        yield from _section(label(f"  {index.name}"), kind, indexed, 0)
+
+
+def _remarks(definition: Definition) -> Iterator[str]:
+    name = definition.name
+    if definition.expiry:
+        field, after = definition.expiry
+        span = str(after).removesuffix(", 0:00:00")
+        yield f"{name}: a row expires {span} after the time in {field}"
+    if definition.migrations:
+        yield f"{name}: {counted(definition.migrations, 'migration')} applied"
+    for index in definition.indexes:
+        if index.where:
+            yield f"{name}: index {index.name} holds the rows where {index.where}"
+
+
+def show_definitions(definitions: Sequence[Definition], *, as_json: bool) -> None:
+    if wants_json(as_json):
+        print_json(map(_plain, definitions))
+        return
+    gap, console = [Text()] * 5, Console()
+    lines = [line for definition in definitions for line in (gap, *_lines(definition))]
+    show_table(["name", "kind", "field", "type", "key"], lines[1:], console)
+    if remarks := [label(each) for definition in definitions for each in _remarks(definition)]:
+        console.print(Text(), *remarks, sep="\n")

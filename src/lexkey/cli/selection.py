@@ -1,0 +1,143 @@
+"""The arguments that select rows, which `scan`, `dump`, `aggregate` and `delete` share."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import tzinfo
+from typing import Any
+
+import click
+
+from lexkey import Database, Definition, FieldInfo, Scan
+from lexkey.cli.arguments import json_args_option, names_of, values_of
+from lexkey.cli.cells import times
+from lexkey.cli.display.terminal import tell
+from lexkey.cli.failure import Failure
+from lexkey.cli.formats.rows import Rows
+from lexkey.cli.option_types import Command
+from lexkey.cli.values.nature import TIME_KINDS, nature_of
+
+
+def _together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+range_options = _together(
+    click.argument("partition", nargs=-1),
+    click.option(
+        "--lower",
+        multiple=True,
+        metavar="VALUE",
+        help="The least value of the next field. Repeat it to bound more fields.",
+    ),
+    click.option("--upper", multiple=True, metavar="VALUE", help="The greatest, likewise."),
+    click.option(
+        "--inclusive",
+        type=click.Choice(["both", "left", "right", "neither"]),
+        default="both",
+        show_default=True,
+        help="Which bounds are themselves selected.",
+    ),
+    click.option(
+        "--starts-with", metavar="PREFIX", help="A prefix of the next text or bytes field."
+    ),
+    click.option("--index", metavar="INDEX", help="Select by the fields of this index of a table."),
+    click.option("--reverse", is_flag=True, help="Start from the last row."),
+    click.option("--limit", type=click.IntRange(min=0), metavar="N", help="Stop after N rows."),
+)
+filter_options = json_args_option
+
+
+def types_of(definition: Definition, names: Sequence[str] = ()) -> dict[str, Any]:
+    """The annotations of these fields, or of them all. Raises `Failure` at an unknown name."""
+    types = {field.name: field.type for field in definition.fields}
+    for name in names:
+        if name not in types:
+            raise Failure(
+                f"{definition.kind} {definition.name!r} has no field {name!r}; "
+                f"it has {names_of(definition.fields)}"
+            )
+    return {name: types[name] for name in names or types}
+
+
+def _note_misplaced_time(fields: Sequence[FieldInfo], words: Sequence[str]) -> None:
+    """A time is valid text too, so as a bound of the wrong field it would be no error."""
+    kinds = [nature_of(field.type).kind for field in fields]
+    for place, word in enumerate(words[: len(fields)]):
+        word = word.strip('"')
+        later = [n for n in range(place + 1, len(fields)) if kinds[n] in TIME_KINDS]
+        if kinds[place] == "text" and later and any(s.read(word) for s in times.spellings(None)):
+            text, time = fields[place].name, fields[later[0]].name
+            tell(
+                f"Note: {word} is compared with the text field {text!r}, not with {time!r}. "
+                f'To bound that, use --where "{time} >= {word}", or <=.'
+            )
+            return
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """The values of `range_options`, `filter_options` and `select_option`."""
+
+    partition: Sequence[str] = ()
+    lower: Sequence[str] = ()
+    upper: Sequence[str] = ()
+    inclusive: str = "both"
+    starts_with: str | None = None
+    index: str | None = None
+    reverse: bool = False
+    limit: int | None = None
+    where: Sequence[str] = ()
+    latest: str | None = None
+    zone: tzinfo | None = None
+    json_args: bool = False
+    select: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.starts_with is not None and (self.lower or self.upper):
+            raise click.UsageError("--starts-with takes the place of --lower and --upper.")
+
+    @property
+    def is_everything(self) -> bool:
+        others = self.latest, self.limit
+        bounds = self.partition, self.lower, self.upper, self.starts_with, self.where
+        return not any(bounds) and others == (None, None)
+
+    def _range(self, db: Database, definition: Definition) -> Any:
+        source, fields, index = db[definition.name], definition.key, self.index
+        if index is not None:
+            indexes = {each.name: each.fields for each in definition.indexes}
+            if index not in indexes:
+                known = f"it has {', '.join(indexes)}" if indexes else "it has none"
+                owner = f"{definition.kind} {definition.name!r}"
+                raise Failure(f"{owner} has no index called {index!r}; {known}")
+            source, fields = source.index(index), indexes[index]
+        bounds = self.lower, self.upper, () if self.starts_with is None else [self.starts_with]
+        low, high, prefix = (
+            values_of(fields, words, self.json_args, after=len(self.partition)) for words in bounds
+        )
+        if prefix == (None,):
+            raise Failure("--starts-with takes text or bytes, got null")
+        for words in (self.lower, self.upper):
+            _note_misplaced_time(fields[len(self.partition) :], words)
+        return source.scan(
+            values_of(fields, self.partition, self.json_args),
+            low or None,
+            high or None,
+            inclusive=self.inclusive,
+            starts_with=prefix[0] if prefix else None,
+            reverse=self.reverse,
+            limit=self.limit,
+        )
+
+    def scan(self, db: Database, definition: Definition) -> Scan[Any, Any]:
+        rows: Scan[Any, Any] = self._range(db, definition)
+        return rows
+
+    def plain(self, definition: Definition, items: Any) -> Iterator[dict[str, Any]]:
+        """What `scan` yields, as flat objects of JSON."""
+        return map(Rows(definition).write, items)
