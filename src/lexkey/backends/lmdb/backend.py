@@ -7,6 +7,7 @@ import threading
 import time
 import weakref
 from collections.abc import Sequence
+from functools import partial
 
 import lmdb
 
@@ -55,8 +56,8 @@ class LmdbBackend(EmbeddedBackend):
         self._renewing = threading.RLock()
         self._turn: FileLock | None = None
         self._queue_due = 0.0
-        with holding_directory(self.path, self.settings.timeout):
-            self._open_environment()
+        self._holding_directory = partial(holding_directory, self.path, self.settings.timeout)
+        self._holding_directory(self._open_environment)
         try:
             self.max_key_size = self._environment.native.max_key_size()
             self._environment.native.reader_check()
@@ -163,16 +164,17 @@ class LmdbBackend(EmbeddedBackend):
     def _catch_up(self, environment: Environment) -> None:
         """Find out why `environment` refused a view, and replace it if it is out of date."""
         with self._renewing:
-            if environment is not self._environment:
+            if environment is not self._environment or self._holding_directory(self._follow_vacuum):
                 return
-            with holding_directory(self.path, self.settings.timeout):
-                vacuum.settle(self.path)
-                if environment.file.is_replaced():
-                    self._renew(environment.map_size)
-                    return
-                if environment.can_begin():
-                    return
         self._grow(environment)
+
+    def _follow_vacuum(self) -> bool:
+        """Returns whether a view can begin now."""
+        vacuum.settle(self.path)
+        if self._environment.file.is_replaced():
+            self._renew(self._environment.map_size)
+            return True
+        return self._environment.can_begin()
 
     def _grow(self, environment: Environment) -> None:
         """Remap, which would kill any open read transaction, and so waits for there to be none."""
@@ -195,25 +197,22 @@ class LmdbBackend(EmbeddedBackend):
         with self._renewing:
             if environment is not self._environment:
                 return True
-            was_ending = environment.is_ending
             try:
                 environment.is_ending = True
                 while environment.open_views():
                     if time.monotonic() >= deadline:
                         return False
                     time.sleep(0.0005)
-                with holding_directory(self.path, self.settings.timeout):
-                    vacuum.settle(self.path)
-                    was_ending = True
-                    self._renew(environment.map_size * 2)
+                self._holding_directory(self._renew, environment.map_size * 2)
                 return True
             finally:
-                environment.is_ending = was_ending
+                environment.is_ending = environment.is_ended
 
     def _renew(self, map_size: int, turn: FileLock | None = None) -> None:
         """Open the files again. Views of a file that a vacuum has replaced keep its map alive."""
         old = self._environment
-        old.is_ending = True
+        vacuum.settle(self.path)
+        old.is_ending = old.is_ended = True
         if not old.open_views():
             old.native.close()
         if not old.file.is_replaced():
@@ -263,18 +262,17 @@ class LmdbBackend(EmbeddedBackend):
 
     def vacuum(self, alone: Alone) -> None:
         with self._renewing:
-            environment, timeout = self._environment, self.settings.timeout
-            turn = vacuum.replace_files(self.path, environment, timeout)
+            environment = self._environment
+            turn = vacuum.replace_files(self.path, environment, self.settings.timeout)
             self.unlock()
             self._turn = turn
-            with holding_directory(self.path, timeout):
-                self._renew(environment.map_size, turn)
+            self._holding_directory(self._renew, environment.map_size, turn)
 
     def _close(self) -> None:
         self.unlock()
-        with contextlib.ExitStack() as stack:
-            with contextlib.suppress(OSError):  # The directory is gone, or its holder has stalled.
-                stack.enter_context(holding_directory(self.path, 0))
+        try:
+            holding_directory(self.path, 0, self._let_go)
+        except OSError:  # The directory is gone, or its holder has stalled.
             self._let_go()
 
     def _let_go(self) -> None:

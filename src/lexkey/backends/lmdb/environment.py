@@ -1,11 +1,10 @@
 """Maps an LMDB store's files, taking turns with the other processes that open or close them."""
 
-import contextlib
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import lmdb
 
@@ -14,13 +13,13 @@ from lexkey.backends.lmdb import files
 from lexkey.backends.lmdb.views import LmdbView
 from lexkey.errors import LockedError
 
+_T = TypeVar("_T")
 # Others hold the directory for milliseconds, which should not fail an open with `timeout=0`.
 _LEAST_PATIENCE = 2.0
 
 
-@contextlib.contextmanager
-def holding_directory(path: Path, timeout: float) -> Iterator[None]:
-    """Keep other processes from opening, closing or replacing the store's files.
+def holding_directory(path: Path, timeout: float, work: Callable[..., _T], *arguments: Any) -> _T:
+    """Run `work` while no other process opens, closes or replaces the store's files.
 
     The last process to close a store destroys the mutexes in its lock file, and LMDB lets one that
     is opening it at that instant go on to use them. An open that overlaps a vacuum could also pair
@@ -30,10 +29,12 @@ def holding_directory(path: Path, timeout: float) -> Iterator[None]:
     try:
         if not acquire_by(lock, time.monotonic() + max(timeout, _LEAST_PATIENCE)):
             raise LockedError(f"another process has stalled while it holds the lock on {path}")
-        yield
-    finally:
+        result = work(*arguments)
         lock.release()
-        lock.forget()
+    except BaseException:  # Not `with` or `finally`, so that Ctrl-C inside release runs it again.
+        lock.release()
+        raise
+    return result
 
 
 class Environment:
@@ -58,7 +59,9 @@ class Environment:
         self.begin = self.native.begin
         self.map_size: int = self.native.info()["map_size"]
         self.is_ending = False
-        """Whether it is closed, or about to be, so that new views must wait for the next one."""
+        """Whether new views must wait, since it may be about to be replaced."""
+        self.is_ended = False
+        """Whether that has gone too far to be called off."""
         self.views: set[weakref.ref[LmdbView]] = set()
 
     def open_views(self) -> list[LmdbView]:
@@ -70,6 +73,8 @@ class Environment:
         return number
 
     def can_begin(self) -> bool:
+        if self.is_ended:
+            return False
         try:
             self.begin()
         except lmdb.ReadersFullError:

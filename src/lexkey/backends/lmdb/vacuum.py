@@ -94,20 +94,24 @@ def replace_files(path: Path, environment: Environment, timeout: float) -> FileL
             )
     turn = None
     try:
-        with holding_directory(path, timeout):
-            settle(path)
-            (path / _NEW_DATA).touch(0o600, exist_ok=False)
-            turn = FileLock(path / _NEW_DATA)
-            turn.try_acquire()
+        turn = holding_directory(path, timeout, _start, path)
         # The write transaction shuts out programs that do not take lexkey's lock.
         in_write_transaction(environment.native, _replace, path, environment, timeout)
         return turn
     except BaseException:
         if turn is not None:
             turn.release()
-        with contextlib.suppress(OSError), holding_directory(path, timeout):
-            settle(path)
+        with contextlib.suppress(OSError):
+            holding_directory(path, timeout, settle, path)
         raise
+
+
+def _start(path: Path) -> FileLock:
+    settle(path)
+    (path / _NEW_DATA).touch(0o600, exist_ok=False)
+    turn = FileLock(path / _NEW_DATA)
+    turn.try_acquire()
+    return turn
 
 
 def _replace(transaction: Any, path: Path, environment: Environment, timeout: float) -> None:
@@ -118,10 +122,13 @@ def _replace(transaction: Any, path: Path, environment: Environment, timeout: fl
     give_permissions(path / _NEW_LOCK, (path / files.LOCK).stat())
     give_permissions(path / _NEW_DATA, (path / files.DATA).stat())
     sync_file(path / _NEW_DATA)
-    with holding_directory(path, timeout):
-        _set_retired(path / files.DATA, True)
-        os.replace(path / _NEW_DATA, path / files.DATA)
-        settle(path)
+    holding_directory(path, timeout, _switch, path)
+
+
+def _switch(path: Path) -> None:
+    _set_retired(path / files.DATA, True)
+    os.replace(path / _NEW_DATA, path / files.DATA)
+    settle(path)
 
 
 def _copy_rows(transaction: Any, path: Path, environment: Environment) -> None:

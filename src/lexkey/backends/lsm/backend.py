@@ -77,7 +77,9 @@ class _Snapshot(View):
         if (took := perf_counter() - began) > SLOW and is_slow(chunk, took):
             self._propose_span(start, stop, reverse, chunk[0])
             if backend.cleaner.is_due_after(took):
-                backend.cleaner.start(partial(backend.clean, start, stop, reverse, limit))
+                backend.cleaner.start(
+                    partial(backend.clean, self.stop, start, stop, reverse, limit)
+                )
         return chunk
 
     def _propose_span(
@@ -187,9 +189,14 @@ class LsmBackend(EmbeddedBackend):
     def compact(self) -> None:
         self.store.compact()
 
-    def clean(self, start: bytes, stop: bytes | None, reverse: bool, limit: int) -> bool:
-        """The cleaner's work: if this read is slow even now, compact where it passes."""
-        with closing(self.snapshot(stop)) as view:
+    def clean(
+        self, bound: bytes | None, start: bytes, stop: bytes | None, reverse: bool, limit: int
+    ) -> bool:
+        """The cleaner's work: if this read is slow even now, compact where it passes.
+
+        `bound` is the stop that its view was promised, without which RocksDB walks further.
+        """
+        with closing(self.snapshot(bound)) as view:
             chunk, before = timed_read(view, start, stop, reverse, limit)
         if not is_slow(chunk, before) or self._cleaned_at == self.version:
             return False
@@ -197,7 +204,7 @@ class LsmBackend(EmbeddedBackend):
         with closing(self.snapshot()) as view:
             first, last = keys_around(view, chunk, start, stop, reverse)
         self.store.compact(first, last)
-        with closing(self.snapshot(stop)) as view:
+        with closing(self.snapshot(bound)) as view:
             return timed_read(view, start, stop, reverse, limit)[1] < before * 0.8
 
     def _open_views(self) -> list[_Snapshot]:
