@@ -2,9 +2,10 @@
 
 from lexkey.api.database import Database, open
 from lexkey.api.keyspace import Keyspace
+from lexkey.api.scan import Page, Scan
 from lexkey.api.table import Table
-from lexkey.api.transaction import Transaction
 from lexkey.api.table_index import TableIndex
+from lexkey.api.transaction import Transaction
 from lexkey.catalog.conditions import Condition, col
 from lexkey.catalog.index_declaration import Index, casefold, desc, each
 from lexkey.catalog.inspection import Definition, FieldInfo, IndexInfo, KeyInfo
@@ -78,7 +79,6 @@ from lexkey.keys.annotations import (
 )
 from lexkey.keys.key_layout import Inclusive
 from lexkey.keys.key_schema import KeySchema
-from lexkey.query.scan import Page, Scan
 
 __all__ = [
     "COMPILED",

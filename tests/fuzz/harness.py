@@ -13,7 +13,7 @@ import lexkey
 
 # The kernels report their own branches. These modules of lexkey are made to.
 GUIDES = {
-    "tokens": ["query.page_token", "query.scan"],
+    "tokens": ["query.page_token", "api.scan"],
     "catalog": [
         "catalog.definitions",
         "catalog.layouts",

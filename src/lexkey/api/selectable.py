@@ -2,11 +2,14 @@
 
 from typing import Any, Generic, NoReturn, TypeVar
 
+from lexkey.api.scan import Scan
+from lexkey.arguments import row_count
 from lexkey.backends.contract import View
 from lexkey.errors import EncodeError, brief
 from lexkey.keys.key_layout import Inclusive, as_tuple
-from lexkey.query.scan import Scan
+from lexkey.query.reading import Reading
 from lexkey.query.sources import RowSource
+from lexkey.query.steps import Query
 from lexkey.transactions.router import Router
 
 _Item = TypeVar("_Item")
@@ -39,32 +42,32 @@ class Selectable(Generic[_Item, _Value]):
 
         Raises `EncodeError` for a value that its field cannot hold.
         """
-        source = self._source
+        router, source = self._router, self._source
+        partition = source.folded(as_tuple(partition))
         selected = source.resolver.guessing(
-            self._router,
-            lambda resolved: source.walked(resolved).select(
-                partition, lower, upper, inclusive, starts_with
-            ),
+            router, source.select, partition, lower, upper, inclusive, starts_with
         )
-        return Scan(self._router, source, partition, selected, reverse, limit)
+        router.engine.check_open()
+        limit = None if limit is None else row_count("limit", limit, 0)
+        query = Query(source, partition, selected, bool(reverse), limit, (), None)
+        return Scan(router, router.scope(), query)
 
     def partitions(self, partition: Any = ()) -> list[Any]:
         """The distinct values of the field after `partition`, in stored order, at one seek each."""
-        leading, keys = as_tuple(partition), self._source.walked(self._source.resolver.latest)
-        block = keys.block(leading)
-        if len(leading) == len(keys.fields):
-            raise EncodeError(f"the partition {brief(leading)} gives every field, so none is next")
+        router, source = self._router, self._source
+        query = self.scan(partition)._query
+        depth = len(query.partition)
+        if depth == len(source.walked(source.resolver.latest).fields):
+            raise EncodeError(
+                f"the partition {brief(query.partition)} gives every field, so none is next"
+            )
 
         def list_values(view: View) -> list[Any]:
-            keys = self._source.walked(self._source.resolve(view))
-            values = []
-            rest = block
-            while found := view.read(*rest, False, 1, False)[0]:
-                values.append(keys.value_at(found[0], len(leading)))
-                rest = rest.after(found[0]).within(keys.beyond((*leading, values[-1])))
-            return values
+            reading = Reading(router, None, view, query)
+            keys = source.walked(reading.resolved)
+            return [keys.value_at(head, depth) for head in reading.heads(depth + 1)]
 
-        return self._router.read(list_values)
+        return router.read(list_values)
 
     def __iter__(self) -> NoReturn:
         raise TypeError(

@@ -1,12 +1,12 @@
 """`TableIndex`: a table's rows in the order of one index."""
 
-from functools import partial
 from typing import Any, TypeVar, overload
 
 from lexkey.api.selectable import Selectable
 from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.resolver import Resolver
 from lexkey.errors import SchemaError
+from lexkey.query.points import unique_value
 from lexkey.query.sources import IndexSource
 from lexkey.transactions.router import Router
 
@@ -35,10 +35,7 @@ class TableIndex(Selectable[_Record, _Record]):
         layout = self._layout
         if not layout.definition.unique:
             raise SchemaError(f"{layout.owner} is not unique, so it has no get(); use scan()")
-        entry_key = layout.keys.packer.pack(key)
-        if key is None or (isinstance(key, tuple) and any(value is None for value in key)):
-            return default
-        resolved, stored = self._router.read(partial(self._source.unique_row, entry_key))
+        resolved, stored = unique_value(self._router, self._source, key)
         return default if stored is None else resolved.codec.decode(stored)
 
     def __repr__(self) -> str:

@@ -8,11 +8,11 @@ class _MissingExtraError(LexKeyError, ImportError):
 
 
 try:
-    from lexkey.arrow.export import scan_to_stream, scan_to_table
+    from lexkey.arrow.export import Export, table_to_pandas
     from lexkey.arrow.ingest import read_items
 except ModuleNotFoundError as error:
     raise _MissingExtraError(
         f"dataframes need the module {error.name}: install lexkey[arrow]", name=error.name
     ) from error
 
-__all__ = ["read_items", "scan_to_stream", "scan_to_table"]
+__all__ = ["Export", "read_items", "table_to_pandas"]

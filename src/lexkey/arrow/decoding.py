@@ -98,15 +98,25 @@ def row_decoder(layout: Layout, columns: dict[str, ColumnType]) -> Decode:
         records = _MapDecoder(layout.owner, "column", columns, defaults)
         return lambda _, values: records(layout.flat.filled(values))
 
-    *key_names, value_name = columns
+    value_name = layout.flat.value_name
+    key_names = [field.name for field in layout.keys.fields]
     key_kernel = KeyColumns(layout.keys.fields, layout.keys.prefix)
-    read_values = _value_decoder(
-        layout.owner, value_name, columns[value_name], layout.definition.value
-    )
+    if value_name in columns:
+        read_values = _value_decoder(
+            layout.owner, value_name, columns[value_name], layout.definition.value
+        )
 
     def decode(keys: list[bytes], values: list[bytes]) -> list[Array]:
-        parts = zip(key_names, key_kernel.read(keys), strict=True)
-        arrays = [_wrap(columns[name], len(keys), buffers) for name, buffers in parts]
-        return [*arrays, read_values(layout.flat.filled(values))]
+        parts = (
+            {}
+            if list(columns) == [value_name]
+            else dict(zip(key_names, key_kernel.read(keys), strict=True))
+        )
+        return [
+            _wrap(column, len(keys), parts[name])
+            if name in parts
+            else read_values(layout.flat.filled(values))
+            for name, column in columns.items()
+        ]
 
     return decode

@@ -117,6 +117,10 @@ class Backend(ABC):
     max_value_size = 256 << 20
     chunk_rows = (64, 512)
     """The rows to ask for in a scan's first read, and the most to look up in an index scan."""
+    seek_rows = 12
+    """About how many rows can be read in the time that it takes to seek past them."""
+    seeks_at_once = 1
+    """How many ranges of a `read_many` share one request, if there are requests."""
     single_writer = True
     """If true, one `Writer` is open at a time. If not, `commit` must detect overlapping writes."""
     max_commit_rows: int | None = None

@@ -9,7 +9,7 @@ from lexkey.keys.enumeration import Enumerations, value_of
 from lexkey.keys.field import Field, enumerations_of, fields_text
 from lexkey.keys.kernel import Packer, Unpacker
 from lexkey.keys.part_writer import write_part_prefix
-from lexkey.structures.byte_range import NOTHING, ByteRange
+from lexkey.structures.byte_range import ByteRange
 
 Inclusive = Literal["both", "left", "right", "neither"]
 _INCLUDED_ENDS = {
@@ -92,15 +92,8 @@ class KeyLayout:
             return _new(ByteRange, (key, key + b"\0"))
         return _new(ByteRange, (head + b"\0", head + b"\1"))
 
-    def beyond(self, values: tuple[Any, ...]) -> ByteRange:
-        """The keys stored after the block of these values."""
-        stop = self.block(values).stop
-        return NOTHING if stop is None else ByteRange(stop, None)
-
     def value_at(self, key: bytes, position: int) -> Any:
-        """One field's value in a stored key."""
-        if not self._enumerations:
-            return self.unpacker.unpack(self.without_tail(key))[position]
+        """One field's value in a stored key, which may be cut short after that field."""
         # A later field may hold a member that this program lacks, which is no reason to fail.
         count = position + 1
         if count not in self._leading_unpackers:

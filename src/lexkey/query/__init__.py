@@ -1,1 +1,1 @@
-"""Reading: ranges, chunks and pages."""
+"""Reading: which keys a scan visits, which rows it keeps, and what it makes of them."""

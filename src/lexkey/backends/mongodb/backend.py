@@ -17,6 +17,8 @@ class MongodbBackend(Backend):
     max_key_size = layout.MAX_KEY_SIZE
     max_value_size = layout.MAX_VALUE_SIZE
     chunk_rows = (1024, 8192)
+    seek_rows = 64
+    seeks_at_once = 128
     single_writer = False
     max_commit_rows = 5000
 

@@ -1,0 +1,206 @@
+"""`Reading`: one use of a query, on one moment of the store."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+from typing import Any
+
+from lexkey.backends.contract import Backend, View, walk
+from lexkey.catalog.evaluator import is_in_key
+from lexkey.catalog.layouts import TableLayout
+from lexkey.catalog.predicates import StoredCondition, test_of
+from lexkey.catalog.value_sets import ALWAYS, Test, joined
+from lexkey.query.fields import tuples_of
+from lexkey.query.kernel import pair_up
+from lexkey.query.latest import ends_of_ranges, one_of_each_series
+from lexkey.query.plan import Plan, stored_fields
+from lexkey.query.rows import rows_of
+from lexkey.query.seeking import CHUNK_ROWS, Ranges, Seeker, clipped
+from lexkey.query.series import SeriesFinder
+from lexkey.query.sifting import Filter, FirstEntries, Rows, Sifter, fetched, kept, test_filter
+from lexkey.query.steps import Keep, Latest, Query, Step
+from lexkey.structures.byte_range import ByteRange
+from lexkey.transactions.router import Router
+from lexkey.transactions.scopes import Scope
+
+
+def _limited(chunks: Iterator[Rows], limit: int) -> Iterator[Rows]:
+    while limit and (rows := next(chunks, None)):
+        if len(rows[0]) > limit:
+            rows = rows[0][:limit], rows[1][:limit], rows[2][:limit]
+        limit -= len(rows[0])
+        yield rows
+
+
+def _filtered(chunks: Iterable[Rows], keep: Filter) -> Iterator[Rows]:
+    for rows in chunks:
+        if (rows := kept(rows, keep(rows)))[0]:
+            yield rows
+
+
+class Reading:
+    """Raises `SchemaError` if the query's keys mean something else in the view."""
+
+    __slots__ = ("backend", "index", "layout", "now", "query", "resolved", "view")
+
+    def __init__(self, router: Router, scope: Scope | None, view: View, query: Query) -> None:
+        source = query.source
+        self.query = query
+        self.backend: Backend = router.backend
+        self.resolved = resolved = source.resolver.resolve(view)
+        self.layout = layout = resolved.layout
+        self.index = source.index_in(resolved)
+        self.view = view if layout.is_plain else rows_of(view, layout)
+        self.now = 0 if layout.expiry is None else router.now(scope)
+
+    @property
+    def repeats_rows(self) -> bool:
+        """Whether a row can have several of the selected keys."""
+        index = self.index
+        return (
+            index is not None and index.each is not None and index.each >= len(self.query.partition)
+        )
+
+    @property
+    def is_whole_range(self) -> bool:
+        """Whether each selected key stands for one row of the result."""
+        return not (self.query.steps or self.layout.expiry or (self.index and self.repeats_rows))
+
+    def leading_test(self) -> tuple[Test, tuple[Step, ...]]:
+        """The conditions that come before any other step, and so can seek; and the other steps."""
+        steps = self.query.steps
+        leading: list[Any] = list(takewhile(lambda step: type(step) is StoredCondition, steps))
+        test = joined(True, [test_of(step, self.layout.flat) for step in leading])
+        return test, steps[len(leading) :]
+
+    def plan(self, test: Test) -> tuple[Plan, Test]:
+        """The plan for the rows that pass and have not expired; and what it leaves of expiry."""
+        layout, partition = self.layout, self.query.partition
+        living: Test = ALWAYS if layout.expiry is None else layout.expiry.living(self.now)
+        if layout.expiry and is_in_key(stored_fields(layout, self.index), living):
+            test, living = joined(True, [test, living]), ALWAYS
+        block = (self.index or layout).keys.block(partition)
+        return Plan(layout, self.index, block, len(partition), test), living
+
+    def rows(self, selected: ByteRange, limit: int | None, with_values: bool) -> Iterator[Rows]:
+        """The result's rows whose walked keys are in `selected`, in chunks that are not empty."""
+        if self.is_whole_range:
+            return self._all_rows(selected, limit, with_values)
+        rows = self._chosen_rows(selected, limit, with_values)
+        return rows if limit is None else _limited(rows, limit)
+
+    def _all_rows(
+        self, selected: ByteRange, limit: int | None, with_values: bool
+    ) -> Iterator[Rows]:
+        index, (first, most) = self.index, self.backend.chunk_rows
+        if index is None or not with_values:
+            most = max(most, CHUNK_ROWS)
+        for walked, values in walk(
+            self.view,
+            *selected,
+            reverse=self.query.reverse,
+            with_values=with_values if index is None else index.definition.unique,
+            limit=limit,
+            chunk_rows=(first if limit is None else most, most),
+        ):
+            if index is None:
+                yield walked, walked, values
+            elif with_values:
+                yield from fetched(self.view, index, walked, index.row_keys(walked, values))
+            else:
+                yield walked, index.row_keys(walked, values), []
+
+    def _chosen_rows(
+        self, selected: ByteRange, limit: int | None, with_values: bool
+    ) -> Iterator[Rows]:
+        layout, reverse = self.layout, self.query.reverse
+        test, steps = self.leading_test()
+        plan, living = self.plan(test)
+        picks_first = self.repeats_rows and self.query.series_depth is None
+        with_values = with_values or picks_first or any(map(self._needs_values, (living, *steps)))
+        sift = Sifter(self.view, layout, self.index, plan, with_values)
+        if living is not ALWAYS:
+            sift.filters.insert(0, test_filter(living, layout, is_lenient=True))
+        if picks_first:
+            assert isinstance(layout, TableLayout) and self.index is not None
+            sift.first_entries = FirstEntries(layout, self.index, self.query.selected, reverse)
+            sift.filters.append(sift.first_entries)
+        while steps and not isinstance(steps[0], Latest):
+            sift.filters.append(self._filter(steps[0]))
+            steps = steps[1:]
+
+        first_rows = self.backend.chunk_rows[0] if limit is None else max(limit, 8)
+        seeker = Seeker(self.view, self.backend, plan.keys, reverse, sift.walks_values, first_rows)
+        ranges = clipped(plan.ranges, selected)
+        if steps and isinstance(steps[0], Latest):
+            rows = self._candidates(seeker, sift, plan, ranges, steps[0])
+        else:
+            rows = (rows for chunk in seeker.walk(ranges, plan.skips) for rows in sift(*chunk))
+        for step in steps:
+            if isinstance(step, Latest):
+                takes_last = step.from_top != reverse
+                rows = one_of_each_series(rows, plan.keys, step.depth, takes_last=takes_last)
+            else:
+                rows = _filtered(rows, self._filter(step))
+        return rows
+
+    @staticmethod
+    def _candidates(
+        seeker: Seeker, sift: Sifter, plan: Plan, ranges: Ranges, latest: Latest
+    ) -> Iterator[Rows]:
+        """Rows that pass, among which is the latest of each series."""
+        for found in seeker.visit(ranges, plan.skips_to_series(latest.depth)):
+            if isinstance(found, list):
+                yield from ends_of_ranges(seeker, sift, found, latest.from_top)
+            else:
+                yield from sift(*found)
+
+    def _needs_values(self, step: Step | Test) -> bool:
+        if isinstance(step, Keep | Latest):
+            return isinstance(step, Keep)
+        test = test_of(step, self.layout.flat) if isinstance(step, StoredCondition) else step
+        return not is_in_key(self.layout.keys.fields, test)
+
+    def _filter(self, step: StoredCondition | Keep) -> Filter:
+        if isinstance(step, StoredCondition):
+            return test_filter(test_of(step, self.layout.flat), self.layout)
+        return lambda rows: bytes(map(bool, map(step.function, self._items(rows, step.fields))))
+
+    def count(self) -> int:
+        selected, limit = self.query.selected, self.query.limit
+        if limit is None and self.is_whole_range:
+            return self.view.count(*selected)
+        return sum(len(rows[0]) for rows in self.rows(selected, limit, False))
+
+    def heads(self, depth: int) -> list[bytes]:
+        """A key, or its first `depth` fields, for each series that has a row."""
+        query = self.query
+        if self.layout.expiry is None:
+            keys, at_once = (self.index or self.layout).keys, self.backend.seeks_at_once
+            return SeriesFinder(self.view, keys, depth, False, at_once).heads(
+                query.selected, sys.maxsize
+            )
+        self.query = query._replace(steps=(Latest(depth, from_top=False),))
+        return [key for rows in self.rows(query.selected, None, False) for key in rows[0]]
+
+    def _items(self, rows: Rows, fields: tuple[str, ...] | None) -> list[Any]:
+        resolved = self.resolved
+        if fields is not None:
+            return tuples_of(resolved, fields)(rows[1], rows[2])
+        values = resolved.codec.decode_many(rows[2])
+        if type(resolved.layout) is TableLayout:
+            return values
+        return pair_up(resolved.keys.unpacker.unpack_many(rows[1]), values)
+
+    def items(self, rows: Rows) -> list[Any]:
+        """The rows as the scan yields them."""
+        return self._items(rows, self.query.fields)
+
+    def keys(self, rows: Rows) -> list[Any]:
+        return self.resolved.keys.unpacker.unpack_many(rows[1])
+
+    def values(self, rows: Rows) -> list[Any]:
+        """A keyspace's values or a table's records; after `select`, its tuples."""
+        if self.query.fields is not None:
+            return self.items(rows)
+        return self.resolved.codec.decode_many(rows[2])

@@ -1,0 +1,184 @@
+"""`Seeker`: goes through the keys of a plan, seeking where that pays and reading on where not."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
+
+from lexkey.backends.contract import Backend, View, walk
+from lexkey.keys.key_layout import KeyLayout
+from lexkey.query.plan import Skip
+from lexkey.query.series import SeriesFinder, heads_of
+from lexkey.structures.byte_range import NOTHING, ByteRange, is_empty
+
+Walked = tuple[list[bytes], list[bytes]]
+"""Some keys in scan order, and their values if those were asked for."""
+Ranges = list[tuple[bytes, bytes | None]]
+"""In scan order. None of them is empty."""
+
+# A chunk's bytes are bounded too, so long chunks cost no more memory than short ones may.
+CHUNK_ROWS = 2048
+_FEW_RANGES = 64
+_FIRST_SEEKS, _MOST_SEEKS = 32, 1024
+_GROWTH = 8
+
+_start = itemgetter(0)
+
+
+def clipped(ranges: Sequence[tuple[bytes, bytes | None]], bounds: ByteRange) -> Ranges:
+    """What these ranges, which are in stored order, have within the bounds."""
+    first = max(bisect_right(ranges, bounds.start, key=_start) - 1, 0)
+    end = len(ranges) if bounds.stop is None else bisect_left(ranges, bounds.stop, key=_start)
+    inside = list(ranges[first:end])
+    for place in (-1, 0):
+        if inside:
+            inside[place] = bounds.within(ByteRange(*inside[place]))
+            if is_empty(*inside[place]):
+                del inside[place]
+    return inside
+
+
+class Seeker:
+    """`first_rows` is how many rows the first read asks for. Later ones ask for more."""
+
+    def __init__(
+        self,
+        view: View,
+        backend: Backend,
+        keys: KeyLayout,
+        reverse: bool,
+        with_values: bool,
+        first_rows: int,
+    ) -> None:
+        self.view = view
+        self.reverse = reverse
+        self.with_values = with_values
+        self.most_rows = max(backend.chunk_rows[1], CHUNK_ROWS)
+        self._backend = backend
+        self._keys = keys
+        self._rows = min(first_rows, self.most_rows)
+        self._order = -1 if reverse else 1
+
+    def visit(self, ranges: Ranges, skips: Sequence[Skip]) -> Iterator[Walked | Ranges]:
+        """In scan order: tuples of rows that it read on its way, and lists of ranges to read.
+
+        `ranges` are in stored order. The rows may include ones that lie between the ranges.
+        """
+        if len(ranges) <= _FEW_RANGES:
+            return self._inside(ranges[:: self._order], skips)
+
+        def seeks_among(keys: list[bytes]) -> int:
+            ends = [bisect_right(ranges, key, key=_start) for key in (keys[0], keys[-1])]
+            return abs(ends[1] - ends[0])
+
+        def next_ranges(rest: ByteRange, count: int) -> tuple[Ranges, ByteRange]:
+            if self.reverse:
+                end = bisect_left(ranges, rest.stop or b"", key=_start)
+                some = ranges[max(end - count, 0) : end]
+                left = ByteRange(rest.start, some[0][0]) if some else NOTHING
+            else:
+                first = max(bisect_right(ranges, rest.start, key=_start) - 1, 0)
+                some = ranges[first : first + count]
+                stop = some[-1][1]
+                left = NOTHING if stop is None else rest.within(ByteRange(stop, None))
+            return clipped(some, rest), left
+
+        return self._alternate(
+            ByteRange(ranges[0][0], ranges[-1][1]), seeks_among, next_ranges, skips
+        )
+
+    def _inside(self, ranges: Ranges, skips: Sequence[Skip]) -> Iterator[Walked | Ranges]:
+        if skips:
+            for each in ranges:
+                yield from self._skip(ByteRange(*each), skips[0], skips[1:])
+        elif ranges:
+            yield ranges
+
+    def _skip(
+        self, keys: ByteRange, skip: Skip, later: Sequence[Skip]
+    ) -> Iterator[Walked | Ranges]:
+        depth, tails = skip.depth, skip.tails
+        finder = SeriesFinder(
+            self.view, self._keys, depth, self.reverse, self._backend.seeks_at_once
+        )
+
+        def seeks_among(keys: list[bytes]) -> int:
+            return (len(set(heads_of(self._keys, keys, depth))) - 1) * len(tails)
+
+        def next_ranges(rest: ByteRange, count: int) -> tuple[Ranges, ByteRange]:
+            heads = finder.heads(rest, count)
+            ranges = [(h + low, h + high) for h in heads[:: self._order] for low, high in tails]
+            left = finder.beyond(rest, heads[-1]) if len(heads) == count else NOTHING
+            return clipped(ranges, rest), left
+
+        return self._alternate(keys if tails else NOTHING, seeks_among, next_ranges, later)
+
+    def _alternate(
+        self,
+        rest: ByteRange,
+        seeks_among: Callable[[list[bytes]], int],
+        next_ranges: Callable[[ByteRange, int], tuple[Ranges, ByteRange]],
+        skips: Sequence[Skip],
+    ) -> Iterator[Walked | Ranges]:
+        """Read a few rows. If seeking would have passed them for less, seek for a while.
+
+        Either way goes on for longer each time that it proves right, so a wrong choice costs
+        little, and so does checking.
+        """
+        seek_rows = self._backend.seek_rows
+        rows = sample = 3 * seek_rows
+        seeks = _FIRST_SEEKS
+        while not is_empty(*rest):
+            keys, values, more = self.view.read(*rest, self.reverse, rows, self.with_values)
+            if keys:
+                yield keys, values
+            if not more:
+                return
+            rest = rest.after(keys[-1], self.reverse)
+            recent = keys[-sample:]
+            if seeks_among(recent) * seek_rows >= len(recent):
+                rows, seeks = min(rows * _GROWTH, self.most_rows), _FIRST_SEEKS
+            elif not is_empty(*rest):
+                ranges, rest = next_ranges(rest, seeks)
+                yield from self._inside(ranges[:: self._order], skips)
+                rows, seeks = sample, min(seeks * _GROWTH, _MOST_SEEKS)
+
+    def read(self, ranges: Ranges) -> Iterator[Walked]:
+        """The rows of the ranges, in chunks that are not empty."""
+        done = 0
+        while done < len(ranges):
+            size, self._rows = self._rows, min(self._rows * _GROWTH, self.most_rows)
+            some = ranges[done : done + min(size, _MOST_SEEKS)]
+            if len(some) == 1:
+                chunks = [self.view.read(*some[0], self.reverse, size, self.with_values)]
+            else:
+                chunks = self.view.read_many(some, self.reverse, size, self.with_values)
+            done += len(chunks)
+            keys: list[bytes] = []
+            values: list[bytes] = []
+            for each, (more_keys, more_values, more) in zip(some, chunks, strict=False):
+                keys += more_keys
+                values += more_values
+                if more:
+                    rest = ByteRange(*each).after(keys[-1], self.reverse)
+                    yield keys, values
+                    keys, values = [], []
+                    yield from walk(
+                        self.view,
+                        *rest,
+                        reverse=self.reverse,
+                        with_values=self.with_values,
+                        chunk_rows=(self._rows, self.most_rows),
+                    )
+                elif len(keys) >= CHUNK_ROWS:
+                    yield keys, values
+                    keys, values = [], []
+            if keys:
+                yield keys, values
+
+    def walk(self, ranges: Ranges, skips: Sequence[Skip]) -> Iterator[Walked]:
+        """Every row that `visit` leads to."""
+        for found in self.visit(ranges, skips):
+            if isinstance(found, list):
+                yield from self.read(found)
+            else:
+                yield found

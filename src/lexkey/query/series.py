@@ -1,0 +1,102 @@
+"""Finds the series in a range of keys, without reading through them.
+
+A series is the keys that share their first few fields, and its *head* is those fields' bytes.
+"""
+
+from lexkey.backends.contract import View
+from lexkey.keys.key_layout import KeyLayout
+from lexkey.query.plan import whole_series
+from lexkey.structures.byte_range import ByteRange, is_empty
+
+
+def heads_of(layout: KeyLayout, keys: list[bytes], depth: int) -> list[bytes]:
+    ends = layout.unpacker.ends_of(keys, depth)
+    return [key[:end] for key, end in zip(keys, ends, strict=True)]
+
+
+def beyond_series(
+    rest: ByteRange, layout: KeyLayout, key: bytes, depth: int, reverse: bool
+) -> ByteRange:
+    """What is left of a range once a scan has passed the series of a key, or of a head."""
+    head = key[: layout.unpacker.end_of(key, depth)]
+    after = head + whole_series(layout.fields, depth)[1]
+    return rest.within(ByteRange(b"", head) if reverse else ByteRange(after, None))
+
+
+def _middle(start: bytes, stop: bytes | None) -> bytes:
+    """Bytes about halfway between two keys."""
+    size = max(len(start), len(stop or b"")) + 1
+    low = int.from_bytes(start.ljust(size, b"\0"))
+    high = 256**size - 1 if stop is None else int.from_bytes(stop.ljust(size, b"\0"))
+    return max(start, ((low + high) // 2).to_bytes(size))
+
+
+class SeriesFinder:
+    """Lists heads of `depth` fields in scan order, with up to `at_once` seeks in each request."""
+
+    def __init__(
+        self, view: View, keys: KeyLayout, depth: int, reverse: bool, at_once: int
+    ) -> None:
+        self._view = view
+        self._keys = keys
+        self._end_of = keys.unpacker.end_of
+        self._depth = depth
+        self._end = whole_series(keys.fields, depth)[1]
+        self._reverse = reverse
+        self._at_once = at_once
+
+    def beyond(self, rest: ByteRange, head: bytes) -> ByteRange:
+        return beyond_series(rest, self._keys, head, self._depth, self._reverse)
+
+    def heads(self, rest: ByteRange, count: int) -> list[bytes]:
+        """The first `count` heads that have a key in the range; fewer only if there are no more."""
+        if self._at_once > 1:
+            return self._bisected(rest, count)
+        read, end_of, depth, reverse = self._view.read, self._end_of, self._depth, self._reverse
+        start, stop = rest
+        heads: list[bytes] = []
+        while len(heads) < count and not is_empty(start, stop):
+            if not (found := read(start, stop, reverse, 1, False)[0]):
+                break
+            heads.append(head := found[0][: end_of(found[0], depth)])
+            start, stop = (start, head) if reverse else (head + self._end, stop)
+        return heads
+
+    def _first_head(self, keys: list[bytes]) -> bytes:
+        return keys[0][: self._end_of(keys[0], self._depth)]
+
+    def _halves(self, gap: ByteRange) -> list[ByteRange]:
+        middle = _middle(*gap)
+        halves = [gap.within(ByteRange(b"", middle)), gap.within(ByteRange(middle, None))]
+        return [half for half in halves[:: -1 if self._reverse else 1] if not is_empty(*half)]
+
+    def _bisected(self, rest: ByteRange, count: int) -> list[bytes]:
+        """Each seek needs the head that the one before found, so one chain cannot share requests.
+
+        Halving what is left after each head starts many chains, for at most two seeks a head.
+        """
+        if is_empty(*rest) or not (far := self._view.read(*rest, not self._reverse, 1, False)[0]):
+            return []
+        known: list[bytes | ByteRange] = [
+            rest.within(
+                ByteRange(far[0], None) if self._reverse else ByteRange(b"", far[0] + b"\0")
+            )
+        ]
+        while gaps := [each for each in known if isinstance(each, ByteRange)][: self._at_once]:
+            chunks = self._view.read_many(gaps, self._reverse, 1, False)
+            answers = dict(zip(gaps, chunks, strict=False))
+            heads: set[bytes] = set()
+            before, known = known, []
+            for each in before:
+                found: list[bytes | ByteRange] = [each]
+                if isinstance(each, ByteRange) and each in answers:
+                    found = []
+                    if keys := answers[each][0]:
+                        head = self._first_head(keys)
+                        found = [head, *self._halves(self.beyond(each, head))]
+                for item in found:
+                    if len(heads) < count and item not in heads:  # A half may cut through a series.
+                        known.append(item)
+                        if isinstance(item, bytes):
+                            heads.add(item)
+        return [each for each in known if isinstance(each, bytes)]

@@ -1,0 +1,67 @@
+"""Queries on every engine against the plain-Python model in tests/support."""
+
+from functools import partial
+
+import pytest
+from support.packing import pack_by_default, use_tiny_blocks
+from support.query_model import (
+    KeyspaceModel,
+    TableModel,
+    check_every_type_in_a_series,
+    check_long_series,
+    check_random_queries,
+)
+from support.stores import require
+
+from lexkey.backends import Backend
+from lexkey.query import latest, plan, seeking, sifting
+
+
+@pytest.fixture
+def in_memory(store_on):
+    return lambda: store_on("memory")
+
+
+@pytest.fixture(params=[1, 3], ids=["one by one", "shared"])
+def eager_seeks(request, monkeypatch):
+    """Has a few rows take the turns that otherwise need thousands, and on MongoDB."""
+    monkeypatch.setattr(Backend, "seek_rows", 1)
+    monkeypatch.setattr(Backend, "seeks_at_once", request.param)
+    monkeypatch.setattr(Backend, "chunk_rows", (2, 4))
+    monkeypatch.setattr(seeking, "CHUNK_ROWS", 4)
+    monkeypatch.setattr(seeking, "_FEW_RANGES", 1)
+    monkeypatch.setattr(seeking, "_FIRST_SEEKS", 2)
+    monkeypatch.setattr(plan, "MAX_TAILS", 2)
+    monkeypatch.setattr(plan, "MAX_COMBINATIONS", 3)
+    monkeypatch.setattr(latest, "CHUNK_BYTES", 20)
+    monkeypatch.setattr(sifting.FirstEntries, "_REMEMBERED_FROM", 2)
+
+
+@pytest.mark.parametrize("model", [KeyspaceModel, TableModel])
+def test_queries_on_random_schemas(new_store, model):
+    check_random_queries(new_store, model, 12)
+
+
+@pytest.mark.usefixtures("eager_seeks")
+@pytest.mark.parametrize("model", [KeyspaceModel, TableModel])
+def test_queries_that_seek_at_every_chance(in_memory, model):
+    check_random_queries(in_memory, model, 40)
+
+
+@pytest.mark.usefixtures("eager_seeks")
+def test_queries_on_every_type_of_field(in_memory):
+    check_every_type_in_a_series(in_memory)
+
+
+def test_queries_on_long_and_short_series(new_store, engine):
+    check_long_series(new_store, len(engine))
+
+
+@pytest.mark.usefixtures("eager_seeks")
+@pytest.mark.parametrize("model", [KeyspaceModel, partial(TableModel, indexes=0)], ids=["k", "t"])
+def test_queries_on_the_columns_of_packed_blocks(in_memory, model, monkeypatch):
+    require("pyarrow")
+    use_tiny_blocks(monkeypatch)
+    opened = pack_by_default(monkeypatch)
+    check_random_queries(in_memory, model, 10, with_arrow=True)
+    assert opened
