@@ -88,6 +88,15 @@ def _mask(test: Test, schema: Any) -> _Mask:
     return lambda batch: reduce(combine, [part(batch) for part in parts])
 
 
+def _filtered(array: Array, mask: Array) -> Array:
+    if not pa.types.is_run_end_encoded(array.type):
+        return array.filter(mask)
+    # Arrow has no filter for runs. This one never repeats their values.
+    places = pa.RunEndEncodedArray.from_arrays(array.run_ends, pa.array(range(len(array.values))))
+    runs = pc.run_end_encode(pc.run_end_decode(places.slice(array.offset, len(array))).filter(mask))
+    return pa.RunEndEncodedArray.from_arrays(runs.run_ends, array.values.take(runs.values))
+
+
 def batch_filter(test: Test, schema: Any) -> Callable[[Any, list[str]], Any]:
     """Gives some columns of the rows of a batch that pass. Raises `Unsupported` at once."""
     mask_of = _mask(test, schema)
@@ -97,8 +106,7 @@ def batch_filter(test: Test, schema: Any) -> Callable[[Any, list[str]], Any]:
         batch = batch.select(names)
         if mask.true_count == len(mask):
             return batch
-        # A whole batch cannot be filtered if a column is run-end encoded.
-        columns = [column.filter(mask) for column in batch.columns]
+        columns = [_filtered(column, mask) for column in batch.columns]
         return pa.RecordBatch.from_arrays(columns, schema=batch.schema)
 
     return keep
