@@ -17,17 +17,16 @@ class SortedMap(Generic[_V]):
     It serves one thread at a time. Its snapshots serve any, and cost later writes nothing.
     """
 
-    __slots__ = ("_frozen", "_runs", "_undo", "_unsorted", "_values")
+    # Bulk writes that nothing has read yet. A commit takes them as they are.
+    _runs: tuple[SortedRows, ...] = ()
+    # The last snapshot and, once there is one, the changes since.
+    _frozen: FrozenMap[_V] | None = None
+    _unsorted: dict[bytes, _V]
+    # Inside `attempt`, the values that each change has replaced.
+    _undo: list[dict[bytes, _V]] | None = None
 
     def __init__(self) -> None:
         self._values: dict[bytes, _V] = {}
-        # Bulk writes that nothing has read yet. A commit takes them as they are.
-        self._runs: tuple[SortedRows, ...] = ()
-        # The last snapshot, and the changes since.
-        self._frozen: FrozenMap[_V] | None = None
-        self._unsorted: dict[bytes, _V] = {}
-        # Inside `attempt`, the values that each change has replaced.
-        self._undo: list[dict[bytes, _V]] | None = None
 
     def __bool__(self) -> bool:
         return bool(self._values or self._runs)
@@ -46,12 +45,11 @@ class SortedMap(Generic[_V]):
         return list(map(self._settled().get, keys, repeat(ABSENT)))
 
     def update(self, changes: Mapping[bytes, _V]) -> None:
-        is_watched = self._undo is not None or self._frozen is not None
-        if type(changes) is SortedRows and not is_watched and not self._values:
+        if self._undo is not None or self._frozen is not None:
+            self._note(changes)
+        elif type(changes) is SortedRows and not self._values:
             self._runs += (changes,)
             return
-        if is_watched:
-            self._note(changes)
         values = self._settled() if self._runs else self._values
         values.update(changes if type(changes) is dict else changes.items())
 
@@ -91,6 +89,7 @@ class SortedMap(Generic[_V]):
     def frozen(self) -> FrozenMap[_V]:
         """The rows as they are now."""
         if self._frozen is None:
+            self._unsorted = {}
             self._frozen = FrozenMap[_V]().changed(self._settled())
         elif self._unsorted:
             self._frozen = self._frozen.changed(self._unsorted)

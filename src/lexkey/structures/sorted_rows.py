@@ -5,7 +5,7 @@ from collections.abc import ItemsView, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-from lexkey.structures.kernel import sort_rows
+from lexkey.structures.kernel import present_rows, sort_rows
 
 _MANY = 256
 
@@ -48,7 +48,7 @@ class _Items(ItemsView[bytes, bytes]):
 
 def as_rows(keys: list[bytes], values: list[bytes]) -> Mapping[bytes, bytes]:
     """The mapping of these keys and values, which it may keep. The last of equal keys wins."""
-    return SortedRows(keys, values) if len(keys) >= _MANY else dict(zip(keys, values, strict=True))
+    return SortedRows(keys, values) if len(keys) >= _MANY else present_rows(keys, values)
 
 
 def merged(runs: Sequence[SortedRows]) -> SortedRows:

@@ -117,6 +117,10 @@ class Router:
                 self._check_open(scope)
                 assert scope.transaction is not None
                 return scope.transaction.attempt(work)
+        try:
+            return commit(self.engine, self.writer_lock, work, shared)
+        except ConflictError:
+            pass
         return self.retrying(commit, self.engine, self.writer_lock, work, shared)
 
     def retrying(self, attempt: Callable[..., _T], *arguments: object) -> _T:

@@ -8,7 +8,7 @@ from lexkey.backends.contract import Backend, Batch, Chunk, View
 from lexkey.errors import EncodeError
 from lexkey.structures.byte_range import is_empty
 from lexkey.structures.frozen_map import ABSENT
-from lexkey.structures.kernel import longest
+from lexkey.structures.kernel import have_sizes, longest
 from lexkey.structures.range_set import NO_RANGES
 from lexkey.structures.sorted_map import SortedMap
 from lexkey.transactions.overlay import Overlay, fill_in
@@ -18,14 +18,15 @@ _T = TypeVar("_T")
 
 def check_sizes(backend: Backend, rows: Mapping[bytes, bytes], owner: str) -> None:
     """Raise `EncodeError`, naming `owner`, if the engine cannot hold one of the rows."""
+    if have_sizes(rows, backend.min_key_size, backend.max_key_size, backend.max_value_size):
+        return
     if (size := longest(rows)) > backend.max_key_size:
         part, limit = "key", backend.max_key_size
     elif (size := longest(rows.values())) > backend.max_value_size:
         part, limit = "value", backend.max_value_size
-    elif backend.min_key_size and b"" in rows:
-        raise EncodeError(f"{owner}: {backend.engine} cannot store a key of 0 bytes")
     else:
-        return
+        size = min(map(len, rows))
+        raise EncodeError(f"{owner}: {backend.engine} cannot store a key of {size} bytes")
     raise EncodeError(
         f"{owner}: a {part} of {size} bytes is over {backend.engine}'s limit of {limit} bytes"
     )
@@ -57,6 +58,7 @@ class Transaction(WritableView):
     """Whether the commit must conflict with every writer that overlaps it."""
     _deleted = NO_RANGES
     _has_deletes = False
+    _is_untouched = True
 
     def __init__(self, stored: View, backend: Backend) -> None:
         self.stored = stored
@@ -74,6 +76,8 @@ class Transaction(WritableView):
         return written is not None or self._deleted.overlaps(start, stop)
 
     def get(self, key: bytes) -> bytes | None:
+        if self._is_untouched:
+            return self.stored.get(key)
         value = self._writes.get(key)
         if value is not ABSENT:
             return value
@@ -82,12 +86,12 @@ class Transaction(WritableView):
         return self.stored.get(key)
 
     def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        if not self.has_writes:
+        if self._is_untouched:
             return self.stored.get_many(keys)
         return fill_in(keys, self._writes.get_many(keys), self._deleted, self.stored)
 
     def _current(self) -> View:
-        return self.frozen() if self.has_writes else self.stored
+        return self.stored if self._is_untouched else self.frozen()
 
     def get_some(self, keys: Sequence[bytes]) -> list[bytes | None]:
         return self._current().get_some(keys)
@@ -111,10 +115,11 @@ class Transaction(WritableView):
 
     def put_many(self, rows: Mapping[bytes, bytes], owner: str) -> None:
         check_sizes(self.backend, rows, owner)
+        self._is_untouched = False
         self._writes.update(rows)
 
     def delete_many(self, keys: Iterable[bytes]) -> None:
-        self._has_deletes = True
+        self._is_untouched, self._has_deletes = False, True
         self._writes.update(dict.fromkeys(keys))
 
     def delete_range(self, start: bytes, stop: bytes | None) -> None:
@@ -122,6 +127,7 @@ class Transaction(WritableView):
             last, _, _ = self.read(start, None, True, 1, False)
             stop = last[0] + b"\0" if last else start
         if not is_empty(start, stop):
+            self._is_untouched = False
             self._deleted = self._deleted.with_range(start, stop)
             if self._writes:
                 written = self._writes.frozen().items(start, stop, False)

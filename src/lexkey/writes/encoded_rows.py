@@ -75,7 +75,7 @@ def encode_records(
     assert isinstance(table, TableLayout) and isinstance(codec, Records)
     row_keys: list[bytes] = []
     row_values: list[bytes] = []
-    entries: list[Entries] = [([], []) for _ in table.indexes]
+    entries: list[Entries] = []
     # Records that lack a stored field cannot be indexed until the write has filled it in.
     is_indexed, rest = codec.completion(table) is None, iter(items)
     while True:
@@ -89,20 +89,28 @@ def encode_records(
         except EncodeError as error:
             error.row = None if error.row is None else error.row + len(row_keys)
             raise
-        row_keys += keys
-        row_values += stored
         if is_indexed:
             try:
-                for index, columns in zip(table.indexes.values(), entries, strict=True):
-                    entry_keys, entry_values = index.entries(keys, stored, copies)
-                    columns[0].extend(entry_keys)
-                    columns[1].extend(entry_values)
+                for index in table.indexes.values():
+                    entries.append(index.entries(keys, stored, copies))
             except EncodeError:
                 is_indexed = False  # The record may yet be replaced, or the index dropped.
+        row_keys += keys
+        row_values += stored
         if len(keys) < _SLICE:
             break
-    given = len(row_keys)
     encoded = EncodedRows(_distinct(table, row_keys, row_values, on_conflict), codec)
-    if is_indexed and len(encoded.rows) == given:
+    if is_indexed and len(encoded.rows) == len(row_keys):
+        if len(entries) > (count := len(table.indexes)):
+            entries = [_joined(entries[number::count]) for number in range(count)]
         encoded.indexed_for, encoded.entries = table, entries
     return encoded
+
+
+def _joined(slices: list[Entries]) -> Entries:
+    keys: list[bytes] = []
+    values: list[bytes] = []
+    for some_keys, some_values in slices:
+        keys += some_keys
+        values += some_values
+    return keys, values

@@ -29,10 +29,8 @@ def _refuse_duplicate(index: IndexLayout, entry_key: bytes) -> NoReturn:
 def _without_clashes(index: IndexLayout, entries: Entries) -> Mapping[bytes, bytes]:
     """The entries as a mapping. Raises if two of their rows have one unique value."""
     keys, values = entries
-    if not index.definition.unique:
-        return as_rows(keys, values)
-    distinct = as_rows(keys.copy(), values.copy())
-    if len(distinct) < len(keys):
+    distinct = as_rows(keys, values)
+    if len(distinct) < len(keys) and index.definition.unique:
         seen = set()
         for key in keys:
             if key in seen:

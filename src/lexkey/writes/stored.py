@@ -8,6 +8,7 @@ from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.layouts import Layout
 from lexkey.catalog.names import storage_name
 from lexkey.errors import EncodeError
+from lexkey.structures.kernel import present_rows
 from lexkey.structures.sorted_rows import SortedRows
 from lexkey.transactions.transaction import WritableView
 
@@ -24,10 +25,7 @@ def existing(view: View, keys: Collection[bytes]) -> dict[bytes, bytes]:
         found, _, _ = view.read(min(ends), max(ends) + b"\0", False, 1, False)
         if not found:
             return {}
-    values: list[Any] = view.get_many(list(keys))
-    if values.count(None) == len(values):
-        return {}
-    return {key: value for key, value in zip(keys, values, strict=True) if value is not None}
+    return present_rows(keys, view.get_many([*keys]))
 
 
 def owned_entries(
@@ -35,7 +33,7 @@ def owned_entries(
 ) -> dict[bytes, bytes]:
     """The entries that these stored rows have."""
     if not index.definition.building:
-        return dict(zip(*index.entries(keys, values, records), strict=True))
+        return present_rows(*index.entries(keys, values, records))
     # The build has yet to find out whether the rows fit the index, and whether they are unique.
     wanted: list[tuple[bytes, bytes]] = []
     for key, value, record in zip(keys, values, records, strict=True):

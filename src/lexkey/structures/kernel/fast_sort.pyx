@@ -118,6 +118,31 @@ def longest(strings):
     return size
 
 
+def have_sizes(rows, Py_ssize_t least_key, Py_ssize_t most_key, Py_ssize_t most_value):
+    if type(rows) is dict:
+        for key, value in (<dict> rows).items():
+            if not least_key <= len(key) <= most_key or len(value) > most_value:
+                return False
+        return True
+    for key in rows:
+        if not least_key <= len(key) <= most_key:
+            return False
+    return longest(rows.values()) <= most_value
+
+
+def present_rows(keys, values):
+    cdef dict rows = {}
+    cdef Py_ssize_t position = 0
+    if len(keys) != len(values):
+        return pure_sort.present_rows(keys, values)
+    for key in keys:
+        value = values[position]
+        position += 1
+        if value is not None:
+            rows[key] = value
+    return rows
+
+
 def sort_rows(list keys not None, list values not None):
     cdef list sorted_keys = [], sorted_values = []
     # Nothing below runs Python code, so the keys can be borrowed.

@@ -1,11 +1,24 @@
 """Readies rows for a commit, in plain Python. Every engine takes them fastest in key order."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 
 def longest(strings: Iterable[bytes]) -> int:
     """The length of the longest, or 0."""
     return max(map(len, strings), default=0)
+
+
+def have_sizes(rows: Mapping[bytes, bytes], least_key: int, most_key: int, most_value: int) -> bool:
+    """Whether every key and value has a length within these."""
+    return all(
+        least_key <= len(key) <= most_key and len(value) <= most_value
+        for key, value in rows.items()
+    )
+
+
+def present_rows(keys: Collection[bytes], values: Sequence[bytes | None]) -> dict[bytes, bytes]:
+    """Each key with its value, unless that is None. The last of equal keys wins."""
+    return {key: value for key, value in zip(keys, values, strict=True) if value is not None}
 
 
 def sort_rows(keys: list[bytes], values: list[bytes]) -> tuple[list[bytes], list[bytes]]:
