@@ -1,10 +1,13 @@
 """Transactions and snapshots, on one thread and across several."""
 
+import pickle
 import random
+import sys
 from contextlib import suppress
 
 import pytest
 from support.concurrency import finish, on_another_thread, race, start_python
+from support.orders import orders_in
 from support.selection_model import RollBack
 
 from lexkey import ConflictError, LockedError, SchemaError, TransactionError
@@ -215,3 +218,85 @@ def test_a_queue_drained_in_a_transaction_loses_only_what_was_taken(db, name, re
                 assert list(earlier) == before
         assert dict(queue.scan()) == model
     assert dict(queue.scan()) == model
+
+
+def lines_run(work):
+    """A measure of effort that, unlike time, is the same in every run."""
+    count = 0
+
+    def trace(*_):
+        nonlocal count
+        count += 1
+        return trace
+
+    before = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        work()
+    finally:
+        sys.settrace(before)
+    return count
+
+
+def take_first(queue, n):
+    del queue[queue.scan().first()[0]]
+
+
+PATTERNS = {
+    "take the first": take_first,
+    "take the last": lambda queue, n: queue.delete(queue.scan(reverse=True).first()[0]),
+    "take the second": lambda queue, n: queue.delete(list(queue.scan(limit=2))[-1][0]),
+    "add and take": lambda queue, n: (queue.put(10**6 + n, 0), take_first(queue, n)),
+    "take by range": lambda queue, n: (queue.delete_range((), n, n), queue.scan().first()),
+    "add and clear": lambda queue, n: (
+        queue.put(-n, 0),
+        queue.delete_range((), upper=0),
+        queue.scan().first(),
+    ),
+    "overwrite": lambda queue, n: queue.put(n, queue.scan().first()[1]),
+}
+
+
+@pytest.mark.parametrize("begun", [False, True], ids=["block", "begin"])
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_work_in_a_transaction_stays_linear_with_iterators_open(memory_db, pattern, begun):
+    def effort(size):
+        queue = memory_db.keyspace(f"queue{size}", key={"n": int}, value=int)
+        queue.put_many((n, n) for n in range(size + 2))
+        with memory_db.begin() if begun else memory_db.transaction() as tx:
+            queue, iterators = tx[queue] if begun else queue, []
+
+            def work():
+                for n in range(size):
+                    iterators.append(iter(queue.scan()))
+                    PATTERNS[pattern](queue, n)
+
+            lines = lines_run(work)
+            assert len(list(iterators[0])) == size + 2
+            return lines
+
+    assert effort(600) < 8 * effort(100)
+
+
+def test_what_a_failed_call_deleted_is_not_remembered_as_empty(memory_db):
+    rows = memory_db.keyspace(None, key={"n": int})
+    rows.put_many((n, b"") for n in range(100))
+
+    def delete_read_and_fail(transaction):
+        transaction.delete_many(transaction.read(b"", None, False, 50, False)[0])
+        transaction.read(b"", None, False, 1, False)
+        raise RollBack
+
+    with memory_db.transaction():
+        with pytest.raises(RollBack):
+            memory_db._router.write(delete_read_and_fail)
+        rows[100] = b""
+        assert rows.scan().count() == 101
+
+
+def test_pickling_says_what_to_do_instead(memory_db):
+    orders = orders_in(memory_db)
+    held = [memory_db, orders, orders.index("by_receipt"), orders.scan(), memory_db.begin()]
+    for each in (*held, orders.put, orders.get, memory_db.keyspace("k", key={"n": int})):
+        with pytest.raises(TypeError, match=r"lexkey\.open"):
+            pickle.dumps(each)

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import textwrap
+import time
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
@@ -38,3 +39,21 @@ def finish(process):
     output, _ = process.communicate()
     assert process.returncode == 0, output
     return output
+
+
+def wait_for_line(db, length):
+    """Return once this many writers hold or wait for the store."""
+    deadline = time.monotonic() + 30
+    while len(db._router.writer_lock.line) < length:
+        assert time.monotonic() < deadline
+        time.sleep(0.0005)
+
+
+def in_one_line(db, *calls):
+    """What each call raises, or None, when they all wait for the store at once, in this order."""
+    with ThreadPoolExecutor(len(calls)) as pool, db.transaction():
+        waiting = []
+        for call in calls:
+            waiting.append(pool.submit(call))
+            wait_for_line(db, 1 + len(waiting))
+    return [each.exception() for each in waiting]

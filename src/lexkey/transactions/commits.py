@@ -1,6 +1,7 @@
 """Runs a write that is in no block as a transaction, which calls that wait together may share."""
 
 import copy
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -26,6 +27,8 @@ def commit(engine: Engine, lock: WriterLock, work: Callable[[Transaction], _T], 
         if turn.outcome is not None:
             result = _result(turn.outcome)
         else:
+            if shared and lock.last_shared:
+                lock.gather()
             writer = engine.begin()
             if shared and len(lock.line) > 1:
                 result = _result(_commit_together(engine, lock, turn, work, writer))
@@ -75,7 +78,7 @@ def _commit_together(
             outcomes[turn] = _attempt(transaction, turn.work)
         else:
             followers.pop()
-    batch = transaction.batch()
+    batch, began = transaction.batch(), time.monotonic()
     try:
         _store(writer, batch, outcomes)
     except Exception:
@@ -90,6 +93,7 @@ def _commit_together(
         finally:
             again.close()
         raise
+    lock.last_shared = followers, time.monotonic() - began
     return own
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import warnings
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from lexkey.backends.contract import Batch, Chunk, View, walk
@@ -19,22 +19,16 @@ Wrap = Callable[[Any], Any]
 _KEYS_AT_ONCE = 2048
 
 
-def presented(view: Any, name: bytes, wrap: Wrap) -> Any:
+def presented(view: Any, prefix: bytes, wrap: Wrap) -> Any:
     """`wrap(view)`, or in a `begin` transaction `view` itself, which from now on acts like it.
 
     Such a transaction buffers and checks rows as `wrap` shows them, so that a writer who only
-    changes how they are held does not conflict with it. `name` tells one wrap from another.
+    changes how they are held does not conflict with it. The rows' keys begin with `prefix`.
     """
     stored = getattr(view, "stored", None)
     if not isinstance(stored, Reads):
         return wrap(view)
-    stored.present(name, wrap)
-    return view
-
-
-def _wrapped(view: Any, wraps: Iterable[Wrap]) -> Any:
-    for wrap in wraps:
-        view = wrap(view)
+    stored.present(prefix, wrap)
     return view
 
 
@@ -49,10 +43,10 @@ class Reads(View):
         self._keys: set[bytes] = set()
         self._ranges: set[tuple[bytes, bytes | None]] = set()
 
-    def present(self, name: bytes, wrap: Wrap) -> None:
-        if name not in self.first_wraps:
-            self.view, self.first_wraps[name] = wrap(self.view), wrap
-        self.last_wraps[name] = wrap
+    def present(self, prefix: bytes, wrap: Wrap) -> None:
+        if prefix not in self.first_wraps:
+            self.view, self.first_wraps[prefix] = wrap(self.view), wrap
+        self.last_wraps[prefix] = wrap
 
     def get(self, key: bytes) -> bytes | None:
         self._keys.add(key)
@@ -133,12 +127,23 @@ def _fingerprint(view: View, keys: list[bytes], ranges: list[ByteRange]) -> list
     return [each.digest() for pair in hashes for each in pair]
 
 
-def _apply(batch: Batch, view: WritableView) -> None:
-    for start, stop in batch.ranges:
-        view.delete_range(start, stop)
-    if batch.deletes:
-        view.delete_many(batch.deletes)
-    view.put_many(batch.puts, "the transaction")
+def _apply(batch: Batch, transaction: Transaction, wraps: dict[bytes, Wrap]) -> None:
+    """Each change goes through the wrap of the prefix that its key has, if there is one."""
+    views: dict[bytes, WritableView] = {prefix: wrap(transaction) for prefix, wrap in wraps.items()}
+    views[b""] = transaction
+    ranges, deletes, puts = batch.ranges, batch.deletes, batch.puts
+    for prefix, view in views.items():
+        for start, stop in ranges:
+            if start.startswith(prefix):
+                view.delete_range(start, stop)
+        view.delete_many([key for key in deletes if key.startswith(prefix)])
+        if own := {key: value for key, value in puts.items() if key.startswith(prefix)}:
+            view.put_many(own, "the transaction")
+        if prefix:
+            ranges = [each for each in ranges if not each[0].startswith(prefix)]
+            deletes = [key for key in deletes if not key.startswith(prefix)]
+            puts = {key: value for key, value in puts.items() if key not in own}
+    transaction.exclusive |= batch.exclusive
 
 
 class OptimisticRouter(Router):
@@ -191,11 +196,12 @@ class OptimisticRouter(Router):
                 scope.end()  # Before the write: LMDB's map cannot grow under an open snapshot.
 
         def check_and_apply(transaction: Transaction) -> bool:
-            current = _wrapped(transaction, self._reads.first_wraps.values())
+            current: View = transaction
+            for wrap in self._reads.first_wraps.values():
+                current = wrap(current)
             if _fingerprint(current, keys, ranges) != expected:
                 return False  # Not an error, which `write` would answer by trying again.
-            transaction.exclusive |= batch.exclusive
-            _apply(batch, _wrapped(transaction, self._reads.last_wraps.values()))
+            _apply(batch, transaction, self._reads.last_wraps)
             return True
 
         if not self.outer.write(check_and_apply, True):

@@ -12,6 +12,8 @@ from lexkey.transactions.engine import Engine
 
 # A waiter wakes this often to notice that the database was closed.
 _PATIENCE = 0.05
+# About what it costs to give other threads a moment, in seconds.
+_PAUSE = 0.0001
 
 Outcome = tuple[Any, Exception | None]
 """What a piece of work returned, or else what it raised."""
@@ -25,6 +27,7 @@ class Turn:
     outcome: Outcome | None = None
     """What came of that. It is final once the writer `is_served`."""
     is_served = False
+    has_woken = False
     followers: Sequence["Turn"] = ()
     """The writers whose work this one has taken on."""
     rival = "thread"
@@ -66,6 +69,8 @@ class WriterLock:
 
     def __init__(self, engine: Engine) -> None:
         self.line: list[Turn] = []
+        self.last_shared: tuple[Sequence[Turn], float] | None = None
+        """If the last commit was shared, its followers and the seconds that it took."""
         self._engine = engine
         self._backend = backend = engine.backend
         self._has_process_lock = type(backend).lock is not Backend.lock
@@ -118,6 +123,17 @@ class WriterLock:
             f"{self._engine.timeout:g} s; shorten its transaction, or raise the timeout"
         )
 
+    def gather(self) -> None:
+        """Give the followers of the last commit time to come back with their next writes.
+
+        They need the GIL for that, and RocksDB's binding keeps it while it waits for the disk.
+        The wait ends when they have all woken, and is never longer than that commit was.
+        """
+        (followers, seconds), self.last_shared = self.last_shared or ((), 0), None
+        deadline = time.monotonic() + min(seconds, _PATIENCE) - _PAUSE
+        while not all(turn.has_woken for turn in followers) and time.monotonic() < deadline:
+            time.sleep(0)
+
     def release(self, turn: Turn) -> None:
         """Leave the line, and let each follower go with its outcome or wait on. Safe to repeat."""
         line = self.line
@@ -125,6 +141,7 @@ class WriterLock:
             # After Ctrl-C, work that another has begun must not land later than the call ends.
             while not turn.is_served and not turn.withdraw() and not self._engine.closed_because:
                 turn.bell.acquire(timeout=_PATIENCE)
+            turn.has_woken = True
         for follower in turn.followers:
             if follower.outcome is None:
                 follower.give_back()
