@@ -10,7 +10,7 @@ from lexkey.catalog.names import MARKER_KEY, definition_key
 from lexkey.catalog.records import Codec
 from lexkey.errors import EncodeError, SchemaError
 from lexkey.keys.key_layout import KeyLayout
-from lexkey.transactions.router import Router
+from lexkey.transactions.router import Router, refuse_pickling
 from lexkey.values.widening import covers
 
 _T = TypeVar("_T")
@@ -62,6 +62,8 @@ class Resolver:
         self._first = layout
         self._make_codec = make_codec
         self._known = {layout.stored: self.latest}
+
+    __reduce__ = refuse_pickling
 
     def resolve(self, view: View) -> Resolved:
         """Raises `SchemaError` if the name has been dropped, defined differently or migrated."""

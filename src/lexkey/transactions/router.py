@@ -19,6 +19,14 @@ _T = TypeVar("_T")
 _jitter = random.SystemRandom()  # It leaves the user's seeded generator alone, and survives forks.
 
 
+def refuse_pickling(_: object) -> NoReturn:
+    """The `__reduce__` of what every handle holds."""
+    raise TypeError(
+        "a lexkey database, and its keyspaces, tables and scans, cannot be pickled: they hold an "
+        "open store. Pass its location to the other process, and call lexkey.open there"
+    )
+
+
 class Router:
     """What all the keyspaces and tables of one `Database` share."""
 
@@ -31,12 +39,7 @@ class Router:
         self.writing_threads: set[object] = set()
         """The threads that have a transaction block open."""
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError(
-            "a lexkey database, and its keyspaces, tables and scans, cannot be pickled: they hold "
-            "an open store. Pass the location and the name to the other process, and call "
-            "lexkey.open there"
-        )
+    __reduce__ = refuse_pickling
 
     def scope(self) -> Scope | None:
         """The open block of the caller's thread, task and context."""

@@ -13,6 +13,9 @@ cdef class Lookup:
     def __cinit__(self, router, resolver):
         self.router, self.resolver = router, resolver
 
+    def __reduce__(self):
+        return self.router.__reduce__()
+
     def get(self, key, default=None):
         """The value or record of a key, or `default`."""
         resolved, (stored,) = stored_values(self.router, self.resolver, [key])
