@@ -200,6 +200,7 @@ UNCLEAR = {
     "UTF-16": (CLEAN.encode("utf-16"), "line 1: ", "--encoding"),
     "no key": (CLEAN.replace("\n3,", "\n,"), "line 4: field 'id'", "needs one"),
     "no header": (CLEAN.removeprefix(HEADER), "no header names id", "--rename"),
+    "endless header": ("id" + ",x" * 20_000, "line 1: ", "more than 20,000 cells"),
     "a column twice": (CLEAN.replace("code", "name"), "line 1: ", "name"),
 }
 
@@ -320,6 +321,23 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, values, separ
     assert run("load", store, "t", *options, stdin=text.getvalue()).status == 0
     with lexkey.open(store) as db:
         assert repr([row["x"] for row in db["t"].scan()]) == repr(values)
+
+
+@pytest.mark.parametrize(
+    ("cell", "last", "type_text"),
+    [
+        ("{}", "007", "str"),
+        ("{}", "0.5", "float"),
+        ("{}.25", "0.1234567890123456789", "Decimal"),
+        ("{}-01-01", "2025-02-30", "str"),
+        ("{}-01-01", "2025-01-01 09:30:00", "NaiveDatetime"),
+        ("{}-01-01T00:00:00Z", "2025-01-01T00:00:00.000000001Z", "UnixNanos"),
+    ],
+)
+def test_one_odd_cell_after_many_common_ones_still_counts(cell, last, type_text):
+    cells = [cell.format(1700 + n % 500) for n in range(600)] + [last]
+    [shown] = create("id,x\n" + "".join(f"{n},{c}\n" for n, c in enumerate(cells))).rows
+    assert shown["fields"]["x"] == f"{type_text} | None"
 
 
 def test_a_load_needs_no_pyarrow():

@@ -221,6 +221,19 @@ def test_a_mistaken_option_creates_nothing(tmp_path, options, cause):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_workbook_is_not_taken_for_text():
+    assert "save its sheet as CSV" in create("sales.XLSX").error
+
+
+@pytest.mark.xdist_group("cli on mongodb")
+def test_a_new_table_on_mongodb(replica_set, tmp_path):
+    url, file = replica_set.url("created"), tmp_path / "a.csv"
+    file.write_text("id,value\n" + "".join(f"{n},{n}\n" for n in [*range(12_000), 7]))
+    assert create(file, store=url).error.startswith("line 12002: ")
+    assert "1 of them replaced another" in create(file, "--on-conflict", "replace", store=url).err
+    assert values(url) == {n: n for n in range(12_000)}
+
+
 @pytest.fixture
 def long_file(tmp_path_factory):
     file = tmp_path_factory.mktemp("input") / "long.csv"

@@ -1,5 +1,6 @@
 """`Database.table_from`: a table that is defined by its data, and appears whole or not at all."""
 
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
@@ -15,6 +16,7 @@ from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolver
 from lexkey.errors import EncodeError, SchemaError, UniqueViolationError, brief, described
 from lexkey.jobs.declare import create_loaded
+from lexkey.jobs.packing import fold_name
 from lexkey.jobs.steps import step_rows
 from lexkey.keys.annotations import Escaped
 from lexkey.keys.field import check_key, parse_field
@@ -24,6 +26,9 @@ from lexkey.values.record_class import MAX_RECORD_FIELDS
 from lexkey.writes.encoded_rows import OnConflict, check_on_conflict
 
 _escaped: Any = Escaped
+_BATCH_BYTES = 16 << 20
+_SAMPLED = 32
+"""One record in so many is measured."""
 
 
 def _check_known(owner: str, argument: str, names: Iterable[Any], types: Mapping[str, Any]) -> None:
@@ -51,6 +56,22 @@ def _definition(owner: str, types: Mapping[str, Any], key: Sequence[str], packed
     check_key(key_fields)
     fields = tuple(RecordField(name, describe(annotation)) for name, annotation in types.items())
     return StoredTable(key_fields, fields, packed=packed)
+
+
+def _batches(records: Iterator[Any], most: int) -> Iterator[list[Any]]:
+    """Lists of at most so many records, or fewer if a sample of them shows that they are large."""
+    while True:
+        batch: list[Any] = []
+        size = 0
+        while size < _BATCH_BYTES and (
+            run := list(islice(records, min(_SAMPLED, most - len(batch))))
+        ):
+            batch += run
+            if isinstance(run[0], Mapping):
+                size += len(run) * sum(map(sys.getsizeof, run[0].values()))
+        if not batch:
+            return
+        yield batch
 
 
 def _put(table: Table[Any], records: list[Any], before: int, on_conflict: OnConflict) -> None:
@@ -111,10 +132,11 @@ def table_from(
             records = read_items(resolver.latest, data, None)
         else:
             records = iter(data)
-        size, count = max(step_rows(router) // (1 + len(indexes)), 1), 0
-        while batch := list(islice(records, size)):
+        count = 0
+        for batch in _batches(records, max(step_rows(router) // (1 + len(indexes)), 1)):
             _put(table, batch, count, on_conflict)
             count += len(batch)
+        fold_name(router, name)
 
     with _typed(owner, data, types) as (found, data):
         _check_known(owner, "types", types or (), found)

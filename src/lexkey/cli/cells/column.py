@@ -1,8 +1,9 @@
 """A column of cells, in two passes: the first finds its spelling and type, the second reads it."""
 
-from collections.abc import Callable, Collection, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import tzinfo
+from datetime import date, datetime, tzinfo
 from typing import Any
 
 from lexkey.cli.cells import numbers, times
@@ -85,7 +86,12 @@ class Column:
 
         if len(self._seen) >= _REMEMBERED_CELLS:
             self._seen.clear()
-        for cell in dict.fromkeys(cells):
+        distinct: Iterable[str] = dict.fromkeys(cells)
+        found = self._numbers or self._times
+        # While two types are still possible, a cell that is no news for one may rule out the other.
+        if found and found.fitting > _FEW_MISFITS and not (self._numbers and self._times):
+            distinct = found.unfamiliar(distinct)
+        for cell in distinct:
             if not (self._numbers or self._times or self._may_be_bool):
                 return
             if cell not in self._seen:
@@ -212,6 +218,22 @@ class Column:
 
         return read_time
 
+    def _shortcut(self, nature: Nature) -> tuple[str, Callable[[str], Any]] | None:
+        """A pattern for the cells that Python's own parser reads rightly, and that parser."""
+        common = dict(self._spelling.common if self._spelling else ())
+        holds = set(nature.form.holds) - {type(None)}
+        if nature.kind == "number" and holds == {int}:
+            return common["integer"], int
+        if (
+            nature.kind == "number"
+            and holds == {float}
+            and self._spelling is numbers.SPELLINGS["."]
+        ):
+            return r"-?\d{1,15}(\.\d{1,25})?", float
+        if nature.kind in ("aware", "naive") and common:
+            return common[nature.kind], datetime.fromisoformat
+        return (common["day"], date.fromisoformat) if nature.kind == "date" and common else None
+
     def reader(self, annotation: Any) -> Callable[[str], Any]:
         """Reads a cell as the settled type, which may have become nullable. Raises `Misfit`."""
         nature, nulls = nature_of(annotation), self._conventions.nulls
@@ -228,7 +250,12 @@ class Column:
             absent = {*nulls, ""} if nature.nullable else {*nulls}
             return lambda cell: null(cell) if cell in absent else read_value(cell)
 
+        pattern, parse = self._shortcut(nature) or ("(?!)", str)
+        is_common = re.compile(pattern, re.ASCII).fullmatch
+
         def read(cell: str) -> Any:
+            if is_common(cell) and cell not in nulls:
+                return parse(cell)
             return null(cell) if self._is_null(text := cell.strip()) else read_value(text)
 
         return read if nature.kind == "other" else _Remembering(read).__getitem__

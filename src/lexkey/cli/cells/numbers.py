@@ -27,7 +27,8 @@ def _spelling(mark: str, other_mark: str) -> Spelling:
             text = text.replace(found["group"], "")
         return text.replace(mark, ".").replace(_MINUS, "-")
 
-    return Spelling(mark, read)
+    integer, fraction = r"-?(0|[1-9]\d{0,14})", rf"-?(0|[1-9]\d{{0,6}})[{mark}]\d{{1,8}}"
+    return Spelling(mark, read, (("integer", integer), ("fraction", fraction)))
 
 
 SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
@@ -36,7 +37,9 @@ SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
 
 def _fits_a_float(text: str) -> bool:
     """Whether the digits are those of some float, however many of them were printed."""
-    exact, nearest = Decimal(text), float(text)
+    if repr(nearest := float(text)) == text:
+        return True
+    exact = Decimal(text)
     digits = len(exact.as_tuple().digits)
     printed = repr(nearest), f"{nearest:.{digits}g}"
     return math.isfinite(nearest) and exact in map(Decimal, printed)

@@ -1,6 +1,8 @@
 """Narrows down which one of several spellings a column uses, cell by cell."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 from lexkey.cli.failure import Failure
@@ -12,6 +14,8 @@ class Spelling(NamedTuple):
     """What the option that chooses it takes: a decimal mark, or a date format."""
     read: Callable[[str], str | None]
     """A cell as JSON Lines would spell it. None if the cell does not have this spelling."""
+    common: tuple[tuple[str, str], ...] = ()
+    """Traits, each with a pattern that only valid cells of that trait match, and most do."""
 
 
 class Cell(NamedTuple):
@@ -60,6 +64,15 @@ class Candidates:
                 left[spelling][trait] = locate(text)
         if len(left) > 1 and self.doubt is None and len(set(readings.values())) > 1:
             self.doubt = locate(text)
+
+    def unfamiliar(self, cells: Iterable[str]) -> Iterable[str]:
+        """Leaves out, at the speed of a pattern, most cells that `see` would learn nothing from."""
+        known = [
+            {pattern for trait, pattern in spelling.common if trait in traits}
+            for spelling, traits in self.left.items()
+        ]
+        pattern = "|".join(sorted(set.intersection(*known)))
+        return filterfalse(re.compile(pattern, re.ASCII).fullmatch, cells) if pattern else cells
 
     @property
     def is_in_doubt(self) -> bool:

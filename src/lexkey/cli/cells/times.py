@@ -93,7 +93,15 @@ _has_short_year = re.compile(
     rf"(\d\d?/\d\d?/|\d\d\.\d\d\.(?=\d\d )|\d\d?[ -]({'|'.join(_MONTHS)})[ -])\d\d{_CLOCK}", _FLAGS
 ).fullmatch
 
-ISO = _spelling("%Y-%m-%d")
+_IN_ANY_MONTH = r"[12]\d{3}-(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])"
+_COMMON_TIME = rf"{_IN_ANY_MONTH}[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{{1,6}})?"
+ISO = _spelling("%Y-%m-%d")._replace(
+    common=(
+        ("day", _IN_ANY_MONTH),
+        ("naive", _COMMON_TIME),
+        ("aware", rf"{_COMMON_TIME}(Z|[+-][01]\d:[0-5]\d)"),
+    )
+)
 SHORT_YEAR = Spelling("%d/%m/%y", lambda text: text if _has_short_year(text) else None)
 """Recognises a date whose century is unknown, so that it is refused and not taken for text."""
 _is_count = re.compile(r"0|-?\d{9,19}", _FLAGS).fullmatch

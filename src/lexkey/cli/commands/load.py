@@ -156,6 +156,8 @@ def load(
     Parquet files. Text may be in a .gz or a .zip. FILE is standard input if it is - or left out.
     Without --batch-size, all the rows are written or none is.
     """
+    if form is None and file.lower().endswith((".xlsx", ".xls", ".ods")):
+        raise click.UsageError(f"{file} is a workbook; save its sheet as CSV, and load that.")
     form = form or ("parquet" if os.path.isdir(file) else format_of(file))
     if not create:
         _refuse_given({"--key": key, "--type": types, "--packed": packed}, "goes with --create")

@@ -5,9 +5,18 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
+
+
+def _sync_directory(directory: Path) -> None:
+    with suppress(OSError):  # Not every system and file system allows it.
+        descriptor = os.open(directory, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 @contextmanager
@@ -27,6 +36,9 @@ def staged(path: Path, *, parents: bool = False) -> Iterator[Path]:
         yield draft
         place.parent.mkdir(parents=True, exist_ok=True)
         draft.replace(place)
+    # Until its directory is on disk, a new name can vanish in a power cut.
+    for directory in place.parents[: place.parents.index(near) + 1]:
+        _sync_directory(directory)
 
 
 @contextmanager

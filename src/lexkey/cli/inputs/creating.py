@@ -1,7 +1,7 @@
 """`load --create`: a table, and if need be its store, that appears whole or not at all."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -9,7 +9,7 @@ from typing import Any
 from uuid import UUID
 
 import lexkey
-from lexkey import Database, Definition
+from lexkey import Database, Definition, StoreError
 from lexkey.cli.failure import Failure
 from lexkey.cli.formats.staging import staged
 from lexkey.cli.inputs.loading import REFUSALS, refused
@@ -25,12 +25,15 @@ TYPES: dict[str, Any] = {each.__name__: each for each in _PLAIN_TYPES} | {
 
 
 @contextmanager
-def _open_or_create(store: str) -> Iterator[Database]:
+def _open_or_create(store: str, *, packed: bool) -> Iterator[Database]:
     directory = directory_of(store)
     with ExitStack() as stack:
-        if directory is not None and not directory.exists():
+        is_new = directory is not None and not directory.exists()
+        if directory is not None and is_new:
             store = str(stack.enter_context(staged(directory, parents=True)))
-        yield stack.enter_context(lexkey.open(store))
+        yield (db := stack.enter_context(lexkey.open(store)))
+        if is_new and packed:
+            db.vacuum()  # The file still has room for the rows as they were before packing.
 
 
 @dataclass
@@ -71,6 +74,11 @@ class NewTable:
                     types=types,
                     on_conflict=self.on_conflict,
                 )
+        except (KeyboardInterrupt, StoreError):
+            self._may_exist = True  # It may have struck in the last commit.
+            with suppress(StoreError):
+                self._may_exist = self.name in db
+            raise
         except REFUSALS as refusal:
             if refusal.row is None:
                 raise
@@ -82,7 +90,7 @@ class NewTable:
 
     def run(self, file: Input) -> None:
         types = file.infer(self.key, self.types)
-        with _open_or_create(self.store) as db:
+        with _open_or_create(self.store, packed=self.packed) as db:
             self._fill(db, file, types)
 
     def outcome(self) -> str:

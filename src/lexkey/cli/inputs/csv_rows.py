@@ -7,7 +7,7 @@ from itertools import islice
 
 from lexkey.cli.display.terminal import counted
 from lexkey.cli.failure import Failure
-from lexkey.cli.inputs.options import Names
+from lexkey.cli.inputs.options import MOST_COLUMNS, Names
 from lexkey.cli.values.form import shortened, sketch
 
 HEADER_LINES = 100
@@ -50,6 +50,8 @@ def find_header(lines: Sequence[str], names: Names, key: Collection[str]) -> Hea
     csv.field_size_limit(_LONGEST_CELL)
 
     def merit(header: Header) -> tuple[int, int]:
+        if len(header.cells) > MOST_COLUMNS:
+            raise Failure(f"line {header.line}: it has more than {MOST_COLUMNS:,} cells")
         cells = [cell for cell in map(str.strip, header.cells) if cell]
         known = {names.field_of(column) for column in (cells and header.columns)} - {None}
         return len(known), len(cells) if known else 0

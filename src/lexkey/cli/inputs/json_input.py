@@ -12,7 +12,7 @@ from lexkey.cli.display.terminal import tell
 from lexkey.cli.failure import Failure
 from lexkey.cli.formats.rows import Rows
 from lexkey.cli.inputs.json_values import read_values
-from lexkey.cli.inputs.options import UNKNOWN_ADVICE, Options, check_named, fallbacks
+from lexkey.cli.inputs.options import MOST_COLUMNS, UNKNOWN_ADVICE, Options, check_named, fallbacks
 from lexkey.cli.inputs.sources import Input, Lines, Source
 from lexkey.cli.inputs.text import TextFile
 from lexkey.cli.values.containers import UnknownField
@@ -20,7 +20,6 @@ from lexkey.cli.values.form import Misfit, sketch
 from lexkey.cli.values.nature import TIME_KINDS, nature_of
 
 _NOT_FINITE = {"NaN", "-NaN", "Infinity", "-Infinity"}
-_MOST_FIELDS = 10_000
 _list: Any = list
 
 
@@ -115,7 +114,7 @@ class JsonInput(Input):
             for line, plain in self._objects(read_values(self._file, text)):
                 for name, value in plain.items():
                     if name not in surveys:
-                        if len(surveys) == _MOST_FIELDS:
+                        if len(surveys) == MOST_COLUMNS:
                             raise Failure(f"line {line}: the rows have too many different fields")
                         texts = Column(name, None, self._options.conventions, is_json=True)
                         surveys[name] = _Survey(texts)

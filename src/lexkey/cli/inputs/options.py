@@ -12,6 +12,8 @@ from lexkey.cli.display.terminal import tell
 from lexkey.cli.failure import Failure
 from lexkey.cli.values.nature import nature_of
 
+MOST_COLUMNS = 20_000
+"""More than a spreadsheet has. It keeps a file that is no table from being looked through."""
 UNKNOWN_ADVICE = "use --rename COLUMN=FIELD or --ignore-extra"
 
 
