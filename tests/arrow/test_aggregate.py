@@ -4,17 +4,18 @@ import decimal
 import math
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from enum import Enum, IntEnum
 from itertools import islice
 from typing import Annotated
 
 import msgspec
 import pytest
+from support.concurrency import on_another_thread
 from support.nycflights import records
 from support.stores import require
 
 import lexkey
-from lexkey import U64, EncodeError
-from lexkey.catalog.measures import Bucket, Measure
+from lexkey import U64, EncodeError, NaiveDatetime, SchemaError, UnixNanos, col
 
 pa = require("pyarrow")
 duckdb = require("duckdb")
@@ -30,24 +31,6 @@ IN_SQL = {
     "first": "first({0} ORDER BY place) FILTER ({0} IS NOT NULL)",
     "last": "last({0} ORDER BY place) FILTER ({0} IS NOT NULL)",
 }
-
-
-class col:
-    def __init__(self, name):
-        self.name = name
-
-    def bucket(self, every, tz=None):
-        return Bucket(self.name, every, tz)
-
-    def __getattr__(self, function):
-        return lambda: Measure(self.name, function)
-
-
-def aggregate(scan, *by, **measures):
-    from lexkey.arrow.aggregate import Aggregation
-
-    table = scan.to_arrow()
-    return Aggregation(by, measures).run(table.schema, table.to_batches())
 
 
 class Weather(msgspec.Struct):
@@ -80,7 +63,7 @@ def nyc():
         weather = db.table("weather", Weather, key=("origin", "at"))
         weather.put_many(rows_of(Weather, records("weather.csv")))
         flights = db.table("flights", Flight, key="number")
-        flights.put_many(rows_of(Flight, islice(records("flights.csv.zip"), 70_000)))
+        flights.put_many(rows_of(Flight, islice(records("flights.csv.zip"), 0, None, 5)))
         yield {"weather": weather, "flights": flights}
 
 
@@ -95,7 +78,7 @@ def assert_equals_duckdb(scan, groups, field):
     source = scan.to_arrow()
     source = source.append_column("place", pa.array(range(len(source)), pa.int64()))
     measures = {function: getattr(col(field), function)() for function in IN_SQL}
-    found = aggregate(scan, *(ours for ours, _ in groups), **measures)
+    found = scan.aggregate(*(ours for ours, _ in groups), **measures)
     columns = [*(sql for _, sql in groups), *(sql.format(field) for sql in IN_SQL.values())]
     with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as sql:
         sql.execute("SET TimeZone = 'UTC'")
@@ -147,6 +130,26 @@ def test_first_and_last_follow_a_reversed_scan(nyc):
     assert_equals_duckdb(nyc["weather"].scan(reverse=True), [by("origin")], "wind_gust")
 
 
+def test_only_the_rows_that_the_scan_yields_are_measured(nyc):
+    weather = nyc["weather"]
+    for scan in [
+        (weather.scan().where(col("wind_dir") >= 350, col("origin") != "JFK")),
+        (weather.scan(limit=700).where(col("wind_gust") > 20.0)),
+        (weather.scan().where(lambda row: row.at.month == 3)),
+        (weather.scan().latest(per="origin")),
+    ]:
+        assert_equals_duckdb(scan, [by("origin"), bucket("week", NEW_YORK)], "temp")
+        assert scan.aggregate(rows=col("at").count()).to_pylist() == [{"rows": len(list(scan))}]
+
+
+def test_the_days_on_which_the_clocks_change_have_23_and_25_hours(memory_db):
+    hours = memory_db.keyspace("hours", key={"at": datetime}, value=int)
+    hours.put_many((datetime(2013, 1, 1, 5, tzinfo=UTC) + n * HOUR, 1) for n in range(365 * 24))
+    days = hours.scan().aggregate(col("at").bucket("day", NEW_YORK), hours=col("value").sum())
+    unusual = {day["at"].date(): day["hours"] for day in days.to_pylist() if day["hours"] != 24}
+    assert (len(days), unusual) == (365, {date(2013, 3, 10): 23, date(2013, 11, 3): 25})
+
+
 @pytest.mark.parametrize("groups", [[], [by("origin"), bucket("month", NEW_YORK)]])
 def test_no_rows_equal_duckdb(nyc, groups):
     found = assert_equals_duckdb(nyc["weather"].scan("nowhere"), groups, "temp")
@@ -187,18 +190,18 @@ def scan_of(db, kind, values):
 def test_sums_are_exact_in_any_decimal_context(memory_db, kind, values, total, arrow):
     scan = scan_of(memory_db, kind, values)
     with decimal.localcontext(prec=1, traps=[decimal.Inexact, decimal.Rounded]):
-        found = aggregate(scan, total=col("value").sum())["total"]
+        found = scan.aggregate(total=col("value").sum())["total"]
     assert (found.to_pylist(), str(found.type)) == ([total], arrow)
 
 
 def test_the_mean_of_durations_is_a_duration(memory_db):
     scan = scan_of(memory_db, timedelta | None, [HOUR, None, 2 * HOUR])
-    assert aggregate(scan, mean=col("value").mean()).to_pylist() == [{"mean": 1.5 * HOUR}]
+    assert scan.aggregate(mean=col("value").mean()).to_pylist() == [{"mean": 1.5 * HOUR}]
 
 
 def test_a_nested_field_has_a_count_a_first_and_a_last(memory_db):
     scan, value = scan_of(memory_db, list[int] | None, [None, [1], [2, 3], None]), col("value")
-    found = aggregate(scan, rows=value.count(), first=value.first(), last=value.last())
+    found = scan.aggregate(rows=value.count(), first=value.first(), last=value.last())
     assert found.to_pylist() == [{"rows": 2, "first": [1], "last": [2, 3]}]
 
 
@@ -217,12 +220,12 @@ Naive = Annotated[datetime, msgspec.Meta(tz=False)]
     ],
 )
 def test_dates_and_naive_times_keep_their_type(memory_db, kind, value, every, start):
-    found = aggregate(scan_of(memory_db, kind | None, [None, value]), col("value").bucket(every))
+    found = scan_of(memory_db, kind | None, [None, value]).aggregate(col("value").bucket(every))
     assert found["value"].to_pylist() == [start, None]
 
 
 def test_a_bucket_is_shown_in_its_zone(nyc):
-    days = aggregate(nyc["weather"].scan("JFK"), col("at").bucket("day", NEW_YORK))["at"]
+    days = nyc["weather"].scan("JFK").aggregate(col("at").bucket("day", NEW_YORK))["at"]
     assert days[0].as_py().isoformat() == "2013-01-01T00:00:00-05:00"
 
 
@@ -242,7 +245,7 @@ def test_a_bucket_is_shown_in_its_zone(nyc):
 def test_a_misfit_is_refused_even_without_rows(memory_db, kind, by, measure, message):
     scan, groups = scan_of(memory_db, kind, []), [] if by is None else [by]
     with pytest.raises(EncodeError, match=message):
-        aggregate(scan, *groups, result=getattr(col("value"), measure)())
+        scan.aggregate(*groups, result=getattr(col("value"), measure)())
 
 
 @pytest.mark.parametrize(
@@ -254,7 +257,7 @@ def test_a_misfit_is_refused_even_without_rows(memory_db, kind, by, measure, mes
 )
 def test_a_sum_that_cannot_be_exact_is_refused(memory_db, kind, values, message):
     with pytest.raises(EncodeError, match=message):
-        aggregate(scan_of(memory_db, kind, values), total=col("value").sum())
+        scan_of(memory_db, kind, values).aggregate(total=col("value").sum())
 
 
 def test_bad_arguments_are_refused(memory_db):
@@ -266,8 +269,69 @@ def test_bad_arguments_are_refused(memory_db):
         with pytest.raises(EncodeError, match="time zone"):
             col("at").bucket("day", zone)
     with pytest.raises(EncodeError, match="two columns named 'n'"):
-        aggregate(scan, "n", n=col("value").sum())
+        scan.aggregate("n", n=col("value").sum())
     with pytest.raises(EncodeError, match="a group or a measure"):
-        aggregate(scan)
+        scan.aggregate()
     with pytest.raises(EncodeError, match="must be a measure"):
-        aggregate(scan, total="value")
+        scan.aggregate(total="value")
+
+
+class Status(Enum):
+    OPEN = "open"
+    CLOSED = "closed"
+
+
+class Level(IntEnum):
+    HIGH = 10
+    LOW = 9
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "shown"),
+    [
+        (Status, [Status.CLOSED, Status.OPEN], ["closed", "open"]),
+        (Level, [Level.LOW, Level.HIGH], [9, 10]),
+        (Decimal, [Decimal("9.5"), Decimal(10)], [Decimal("9.5"), 10]),
+        (NaiveDatetime, [datetime.min, datetime.max], [datetime.min, datetime.max]),
+    ],
+)
+def test_keys_of_any_type_group_and_compare_in_their_order(memory_db, kind, values, shown):
+    rows = memory_db.keyspace("rows", key={"n": int, "of": kind}, value=int)
+    rows.put_many(((n, value), n) for n in (1, 2) for value in values)
+    scan = rows.scan(reverse=True)
+    totals = scan.aggregate("of", total=col("value").sum())
+    assert totals.to_pydict() == {"of": shown, "total": [3, 3]}
+    ends = scan.aggregate(least=col("of").min(), greatest=col("of").max())
+    assert list(ends.to_pylist()[0].values()) == shown
+
+
+def test_buckets_of_nanoseconds_round_down_before_1970_too(memory_db):
+    ticks = memory_db.keyspace("ticks", key={"at": UnixNanos}, value=int)
+    ticks.put_many((at, 1) for at in (-1001, -1000, -1, 0, 999, 1000))
+    found = ticks.scan().aggregate(col("at").bucket(timedelta.resolution), n=col("value").sum())
+    assert found["at"].type == pa.timestamp("ns", "UTC")
+    assert (comparable(found["at"]), comparable(found["n"])) == (
+        [-2000, -1000, 0, 1000],
+        [1, 2, 2, 1],
+    )
+
+
+def test_an_aggregate_reads_its_own_moment_and_definition(db):
+    numbers = db.keyspace("numbers", key={"n": int}, value=int)
+    numbers.put_many({1: 1, 2: 2})
+
+    def total():
+        return numbers.scan().aggregate(total=col("value").sum())["total"][0].as_py()
+
+    def replace():
+        db.drop("numbers")
+        db.keyspace("numbers", key={"n": str}, value=float)["one"] = 0.5
+
+    with db.transaction():
+        numbers[3] = 4
+        assert (total(), on_another_thread(total)) == (7, 3)
+    with db.snapshot():
+        on_another_thread(replace)
+        assert total() == 7
+    with pytest.raises(SchemaError):
+        total()
