@@ -10,7 +10,7 @@ from lexkey.arguments import in_batches
 from lexkey.catalog.resolver import Resolved, Resolver
 from lexkey.errors import EncodeError, described
 from lexkey.jobs.expire import set_expiry
-from lexkey.jobs.packing import set_packed
+from lexkey.jobs.packing import put_columns, set_packed
 from lexkey.keys.key_layout import Inclusive, as_tuple
 from lexkey.query.kernel import Lookup
 from lexkey.query.points import stored_values
@@ -104,12 +104,17 @@ class Collection(Selectable[_Item, _Value], ABC):
         is_declared = resolver.latest.codec.annotations
         resolved = resolver.latest if is_declared else self._router.read(resolver.resolve)
         for number, batch in enumerate(in_batches(items, batch_size)):
-            try:
-                self._store(self._encode(resolved, batch, on_conflict), on_conflict)
-            except EncodeError as error:
-                if error.row is not None and batch_size is not None:
-                    error.row += number * batch_size
-                raise
+            self._put_batch(resolved, batch, number * (batch_size or 0), on_conflict)
+
+    def _put_batch(
+        self, resolved: Resolved, items: Iterable[Any], first_row: int, on_conflict: OnConflict
+    ) -> None:
+        try:
+            self._store(self._encode(resolved, items, on_conflict), on_conflict)
+        except EncodeError as error:
+            if error.row is not None:
+                error.row += first_row
+            raise
 
     def put_arrow(
         self, data: Any, *, batch_size: int | None = None, on_conflict: OnConflict = "replace"
@@ -119,10 +124,15 @@ class Collection(Selectable[_Item, _Value], ABC):
         A missing column, a null where none is allowed or a lossy cast raises `EncodeError` that
         names the column, and that batch writes nothing.
         """
-        from lexkey.arrow import read_items
+        from lexkey.arrow import read_commits, read_items
 
         resolved = self._router.read(self._resolver.resolve)
-        self._put_many(read_items(resolved, data, batch_size), batch_size, on_conflict)
+        if not resolved.layout.definition.packed:
+            return self._put_many(read_items(resolved, data, batch_size), batch_size, on_conflict)
+        check_on_conflict(on_conflict)
+        for first_row, batches, items in read_commits(resolved, data, batch_size):
+            if not put_columns(self._router, self._resolver, resolved, batches, on_conflict):
+                self._put_batch(resolved, items, first_row, on_conflict)
 
     def _delete(self, key: Any, *, must_exist: bool) -> None:
         resolver, router = self._resolver, self._router

@@ -109,3 +109,26 @@ def read_items(resolved: Resolved, data: Any, batch_size: int | None) -> Iterato
     batches = wanted_batches(layout.owner, data, columns)
     converter = _Converter(layout, codec, columns)
     return chain.from_iterable(converter.items(*each) for each in _slices(batches, size))
+
+
+def read_commits(
+    resolved: Resolved, data: Any, batch_size: int | None
+) -> Iterator[tuple[int, list[Any], Iterator[Any]]]:
+    """For each commit in turn: its first row's number, its batches, and lazily their items."""
+    layout, codec = resolved.layout, resolved.codec
+    size = None if batch_size is None else row_count("batch_size", batch_size, 1)
+    columns = {name: column_type(description) for name, description in codec.types.items()}
+    converter, any_name = _Converter(layout, codec, columns), next(iter(columns))
+
+    def commit(slices: list[tuple[int, Any]]) -> tuple[int, list[Any], Iterator[Any]]:
+        items = chain.from_iterable(converter.items(*each) for each in slices)
+        return slices[0][0], [batch for _, batch in slices], items
+
+    taken = []
+    for row, batch in _slices(wanted_batches(layout.owner, data, columns), size):
+        taken.append((row, batch))
+        if size and (row + len(batch[any_name])) % size == 0:
+            yield commit(taken)
+            taken = []
+    if taken:
+        yield commit(taken)

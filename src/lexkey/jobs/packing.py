@@ -1,20 +1,23 @@
-"""Moves a name's rows into packed blocks, and out of them, in steps."""
+"""Moves a name's rows into packed blocks, and out of them."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from lexkey.catalog.definitions import decode_definition
 from lexkey.catalog.layouts import Layout
-from lexkey.catalog.resolver import Resolver
+from lexkey.catalog.resolver import Resolved, Resolver
 from lexkey.catalog.storing import find_layout, save_definition, stored_definitions
 from lexkey.errors import SchemaError, StoreError, described
 from lexkey.jobs.steps import run_steps
-from lexkey.query.rows import packed_storage
+from lexkey.query.rows import packed_storage, rows_of
+from lexkey.structures.sorted_rows import as_rows
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
+from lexkey.writes.encoded_rows import EncodedRows, OnConflict
+from lexkey.writes.put import put_rows
 
 if TYPE_CHECKING:
     from lexkey.packed import WritablePackedRows
@@ -99,3 +102,25 @@ def set_packed(router: Router, resolver: Resolver, packed: object) -> None:
     if name := router.write(start):
         fold_name(router, name)
     router.read(resolver.resolve)
+
+
+def put_columns(
+    router: Router,
+    resolver: Resolver,
+    resolved: Resolved,
+    batches: list[dict[str, Any]],
+    on_conflict: OnConflict,
+) -> bool:
+    """Commit Arrow batches to a packed name. False, with nothing done, if they must go as items."""
+    load = packed_storage().load_of(resolved, batches, on_conflict, router.backend.max_key_size)
+    if load is None:
+        return False
+
+    def put(transaction: Transaction) -> None:
+        layout = resolver.resolve(transaction).layout
+        view = rows_of(transaction, layout)
+        rest = EncodedRows(as_rows(*load.put_blocks(view, layout)), resolved.codec)
+        put_rows(view, layout, rest, on_conflict, router.now)
+
+    router.write(put)
+    return True

@@ -9,8 +9,9 @@ class _MissingExtraError(LexKeyError, ImportError):
 
 try:
     from lexkey.packed.batches import read_batches
+    from lexkey.packed.loading import load_of
     from lexkey.packed.reading import PackedRows
-    from lexkey.packed.writing import WritablePackedRows, may_fold
+    from lexkey.packed.writing import WritablePackedRows
 except ImportError as error:
     if (error.name or "").partition(".")[0] not in ("numpy", "pcodec", "pyarrow"):
         raise
@@ -18,4 +19,4 @@ except ImportError as error:
         f"packed storage needs the module {error.name}: install lexkey[packed]", name=error.name
     ) from error
 
-__all__ = ["PackedRows", "WritablePackedRows", "may_fold", "read_batches"]
+__all__ = ["PackedRows", "WritablePackedRows", "load_of", "read_batches"]

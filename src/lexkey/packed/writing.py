@@ -24,7 +24,7 @@ from lexkey.structures.sorted_rows import as_rows, in_order
 from lexkey.transactions.transaction import Transaction, WritableView, check_sizes
 
 
-def may_fold(key: bytes) -> bool:
+def _may_fold(key: bytes) -> bool:
     """Whether putting this row alone may do more than store it as a loose one."""
     return not zlib.crc32(key) % sizes.LOOK_EVERY
 
@@ -110,7 +110,7 @@ class WritablePackedRows(PackedRows, WritableView):
         """No count of loose rows is kept. Each write looks around a few keys, picked by a hash."""
         if not self._layout.definition.packed or not rows:
             return self._stored.put_many(rows, owner)
-        if len(rows) == 1 and not may_fold(next(iter(rows))):
+        if len(rows) == 1 and not _may_fold(next(iter(rows))):
             return self._stored.put_many(rows, owner)
         check_sizes(self._stored.backend, rows, owner)
         keys, values = in_order(rows)
@@ -138,6 +138,17 @@ class WritablePackedRows(PackedRows, WritableView):
         if taken:
             rows = as_rows(left[0] + keys[taken:], left[1] + values[taken:])
         self._stored.put_many(rows, owner)
+
+    def is_vacant(self, start: bytes, stop: bytes) -> bool:
+        """Whether a range has no loose row, and no block overlaps it."""
+        loose, _, _ = self._stored.read(start, stop, False, 1, False)
+        return not loose and self._next_block(start, stop) is None
+
+    def put_blocks(self, blocks: Mapping[bytes, bytes]) -> None:
+        """Store blocks of new rows, each in a range that `is_vacant`."""
+        if blocks:
+            self._claim(changes_rows=True)
+            self._stored.put_many(blocks, self._layout.owner)
 
     def _keep_only(self, block: Block, is_kept: list[bool]) -> None:
         if not all(is_kept):

@@ -58,7 +58,7 @@ class Template:
         self.is_key = is_key
 
 
-class Assembled:
+class Assembled(Sequence[bytes]):
     """A sequence of `count` rows, each put together when it is asked for.
 
     Making one, or asking for a row, raises `ValueError` if the buffers do not hold such rows.
