@@ -16,10 +16,12 @@ def damaged(data, random):
     )
 
 
-@pytest.mark.parametrize("name", ["keys", "columns", "tokens", "catalog"])
+@pytest.mark.parametrize("name", ["keys", "columns", "tokens", "catalog", "blocks"])
 def test_target(name):
     if name in ("keys", "columns"):
         require("lexkey.keys.kernel.fast_unpack")
+    if name == "blocks":
+        require("pcodec")
     target = importlib.import_module(f"fuzz.{name}")
     seeds, random = list(target.seeds()), Random(0)
     for seed in seeds:

@@ -1,0 +1,256 @@
+"""When rows become blocks, what blocks hold, and who notices."""
+
+import random
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+import pyarrow as pa
+import pytest
+from support.concurrency import finish, race, start_python
+from support.packing import blocks_of, loose_rows_of, stored_rows
+
+import lexkey
+from lexkey import ConflictError, Index, SchemaError, TransactionError, col
+
+START = datetime(2025, 1, 1, tzinfo=UTC)
+KEY = {"tenant": str, "sensor": str, "n": int}
+
+
+class Reading(msgspec.Struct):
+    tenant: str
+    n: int
+    value: float
+
+
+def readings_in(db, value=float, packed=True):
+    return db.keyspace("readings", key=KEY, value=value, packed=packed)
+
+
+def points(tenants, sensors, numbers):
+    return [((t, s, n), n / 4) for t in tenants for s in sensors for n in numbers]
+
+
+def opened_blocks(db, name="readings"):
+    from lexkey.packed.block import Block
+    from lexkey.packed.shape import shape_of
+
+    shape = shape_of(db._layout(name))
+    return [Block(shape, *each) for each in blocks_of(db, name).items()]
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """The number of rows in each block that is made of loose or rewritten rows."""
+    from lexkey.packed import writing
+
+    counts, encode = [], writing.encode_rows
+    monkeypatch.setattr(
+        writing, "encode_rows", lambda *given: counts.append(len(given[1])) or encode(*given)
+    )
+    return counts
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_single_writes_land_loose_and_are_folded_once_there_are_enough(memory_db, encoded, order):
+    readings, rows = readings_in(memory_db), points("a", "s", range(8000))
+    for number, (key, value) in enumerate(rows[::order]):
+        readings[key] = value
+        if number == 1000:
+            assert blocks_of(memory_db, "readings") == {}
+    assert len(loose_rows_of(memory_db, "readings")) < 2500
+    assert sum(encoded) <= len(rows)
+    memory_db.compact()
+    assert loose_rows_of(memory_db, "readings") == {}
+    assert len(blocks_of(memory_db, "readings")) <= 3
+    assert list(readings.scan()) == rows
+    encoded.clear()
+    memory_db.compact()
+    assert encoded == []
+
+
+def test_the_work_for_a_point_does_not_grow_with_the_history_of_many_series(
+    memory_db, encoded, monkeypatch
+):
+    for name, size in {"BLOCK_ROWS": 128, "FOLD_ROWS": 32, "LOOK_EVERY": 8}.items():
+        monkeypatch.setattr(f"lexkey.packed.sizes.{name}", size)
+    readings, sensors, work = readings_in(memory_db), [f"s{n}" for n in range(100)], []
+    for n in range(400):
+        readings.put_many(points("a", sensors, [n]))
+        if n % 100 == 99:
+            work.append(sum(encoded) / 10_000)
+            encoded.clear()
+    assert 0.5 < min(work) <= max(work) < 2
+    assert len(loose_rows_of(memory_db, "readings")) < 100 * 48
+    assert readings.scan().count() == 40_000
+
+
+def test_a_block_has_one_tenant_and_is_bounded_in_rows_and_bytes(memory_db):
+    readings, chance = readings_in(memory_db, bytes), random.Random(0)
+    rows = [((t, "s", n), b"") for t in ("a", "a2") for n in range(5000)]
+    rows += [(("big", "s", n), chance.randbytes(200_000 if n == 7 else 30_000)) for n in range(90)]
+    readings.put_many(rows)
+    memory_db.compact()
+    for block in opened_blocks(memory_db):
+        keys, values = block.rows()
+        assert len({key.split(b"\0")[1] for key in keys}) == 1
+        assert len(keys) <= 4096 and sum(map(len, keys + values)) <= 1 << 20
+    assert list(map(len, loose_rows_of(memory_db, "readings").values())) == [200_000]
+    assert list(readings.scan()) == rows
+
+
+def test_columns_go_in_and_out_with_no_row_put_together(memory_db, monkeypatch, encoded):
+    from lexkey.packed.block import Block
+
+    readings = memory_db.keyspace(
+        "k", key={"sensor": str, "at": datetime}, value=float, packed=True
+    )
+    times = [START + timedelta(minutes=n // 2) for n in range(6000)]
+    readings.put_arrow(pa.table({"sensor": ["a", "b"] * 3000, "at": times, "value": [0.5] * 6000}))
+    assert (encoded, loose_rows_of(memory_db, "k"), len(blocks_of(memory_db, "k"))) == ([], {}, 2)
+    monkeypatch.delattr(Block, "_assemble_values")
+    assert readings.scan("b").to_arrow()["at"].to_pylist() == times[1::2]
+    assert readings.scan().where(col("value") > 0).select("value").to_arrow().num_rows == 6000
+    sums = readings.scan().aggregate("sensor", total=col("value").sum())
+    assert sums.to_pydict() == {"sensor": ["a", "b"], "total": [1500, 1500]}
+    monkeypatch.delattr(Block, "_decompress")
+    assert readings.scan().count() == 6000
+
+
+@pytest.mark.parametrize("secret", [0, 1, 5, 11])
+@pytest.mark.parametrize("how", ["delete", "delete_range", "scan", "purge"])
+def test_a_deleted_row_leaves_no_byte_in_a_block_or_its_key(memory_db, tiny_blocks, secret, how):
+    readings, never = readings_in(memory_db, str), readings_in(lexkey.open(":memory:"), str)
+    rows = {("a", f"{n:02}{'SECRET' * (n == secret)}", n): f"value {n}" for n in range(12)}
+    key = list(rows)[secret]
+    readings.put_many(rows | {key: "old SECRET"})
+    memory_db.compact()
+    readings[key] = "new SECRET"
+    if how == "delete":
+        del readings[key]
+    elif how == "delete_range":
+        readings.delete_range(key[:2])
+    elif how == "scan":
+        readings.scan().where(value="new SECRET").delete()
+    else:
+        memory_db.purge({"n": secret})
+    del rows[key]
+    never.put_many(rows)
+    assert list(readings.scan()) == list(never.scan())
+    held = [*stored_rows(memory_db).items()]
+    for block in opened_blocks(memory_db):
+        columns = [*map(block.key_column, range(3)), block.value_column(0)]
+        held.append([column.data or b"" for column in columns])
+    assert not any(b"SECRET" in part for parts in held for part in parts)
+
+
+def test_handles_tokens_iterators_and_snapshots_survive_folds_and_conversion(db, tiny_blocks):
+    readings, rows = readings_in(db, packed=None), points(["a", "b"], "st", range(15))
+    readings.put_many(rows)
+    before, token, seen = stored_rows(db, b"readings"), None, []
+    begun = iter(readings.scan())
+    for change in [True, db.compact, False, True, db.compact, False]:
+        page = readings.scan().page(10, after=token)
+        seen, token = seen + page.items, page.next
+        if callable(change):
+            readings.put_many(rows[::7])
+            change()
+        else:
+            db["readings"].set_packed(change)
+            assert db.describe("readings").packed == change == bool(blocks_of(db, "readings"))
+        assert db.check() == []
+    assert (seen, token, list(begun)) == (rows, None, rows)
+    assert stored_rows(db, b"readings") == before
+
+
+def test_a_fold_is_no_change_to_a_transaction_but_a_write_is(db, tiny_blocks):
+    readings = readings_in(db)
+    readings.put_many(points("a", "s", range(20)))
+    readings["a", "s", 30] = 1.0
+    with db.begin() as unharmed:
+        total = sum(unharmed[readings].scan("a").iter_values())
+        db.compact()
+        unharmed[readings]["b", "total", 0] = total
+        del unharmed[readings]["a", "s", 3]
+    assert readings.get_many([("b", "total", 0), ("a", "s", 3)]) == [total, None]
+    stale = db.begin()
+    stale[readings]["b", "total", 0] = stale[readings]["a", "s", 4]
+    del readings["a", "s", 4]
+    with pytest.raises(ConflictError):
+        stale.commit()
+    with db.begin() as transaction, pytest.raises(TransactionError, match="set_packed"):
+        transaction[readings].set_packed(False)
+
+
+def test_threads_write_and_read_while_another_converts(db, tiny_blocks):
+    readings = readings_in(db)
+
+    def work(thread):
+        for n in range(40):
+            if thread == 0:
+                readings.set_packed(n % 4 != 1) if n % 2 else db.compact()
+                continue
+            readings["a", str(thread), n] = n / 4
+            assert list(readings.scan(("a", str(thread)))) == points("a", str(thread), range(n + 1))
+
+    race(3, work)
+    assert (list(readings.scan()), db.check()) == (points("a", "12", range(40)), [])
+
+
+def test_two_processes_fold_each_others_rows(store_on):
+    store = store_on("lmdb")
+    readings = readings_in(store.open())
+    code = "for n in range(1, 4000, 2): db['readings']['a', 's', n] = n / 4"
+    with start_python(store, code) as other:
+        for key, value in points("a", "s", range(0, 4000, 2)):
+            readings[key] = value
+        finish(other)
+    assert blocks_of(store.db, "readings")
+    assert (list(readings.scan()), store.db.check()) == (points("a", "s", range(4000)), [])
+
+
+def test_what_cannot_be_packed_is_refused(memory_db):
+    indexed = memory_db.table("t", Reading, key=("tenant", "n"), indexes={"v": Index("value")})
+    unnamed = lexkey.open(":memory:").keyspace(None, key=KEY)
+    for rows, packed, reason in [
+        (indexed, True, "has indexes"),
+        (unnamed, True, "unnamed keyspace"),
+        (indexed, "no", "True or False"),
+    ]:
+        with pytest.raises(SchemaError, match=reason):
+            rows.set_packed(packed)
+    indexed.drop_index("v")
+    indexed.set_packed(True)
+    with pytest.raises(SchemaError, match="packed"):
+        memory_db.table("t", Reading, key=("tenant", "n"), indexes={"v": Index("value")})
+
+
+WITHOUT_THE_EXTRA = """
+import sys
+sys.modules[sys.argv[2]] = None
+import lexkey
+db = lexkey.open(sys.argv[1])
+for call in (
+    lambda: db["readings"],
+    lambda: db.purge({"tenant": "a"}),
+    lambda: db.keyspace("new", key={"n": int}, packed=True),
+    lambda: db["plain"].set_packed(True),
+):
+    try:
+        call()
+    except lexkey.LexKeyError as error:
+        print("lexkey[packed]" in str(error))
+print(db.names(), db["plain"].scan().count(), db.describe("plain").packed)
+"""
+
+
+@pytest.mark.parametrize("module", ["pcodec", "pyarrow"])
+def test_without_the_extra_the_error_names_it_and_nothing_changes(store_on, module):
+    store = store_on("lmdb")
+    readings_in(store.open()).put_many(points("a", "s", range(2000)))
+    store.db.keyspace("plain", key={"tenant": str})["a"] = b""
+    store.close()
+    command = [sys.executable, "-c", WITHOUT_THE_EXTRA, store.location, module]
+    printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    assert printed == "True\n" * 4 + "['plain', 'readings'] 1 False\n"
