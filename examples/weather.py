@@ -1,4 +1,4 @@
-"""A year of hourly weather at New York's three airports, as a time series."""
+"""A year of hourly weather at New York's three airports, as a packed time series."""
 
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -8,11 +8,14 @@ from common import command_line, nycflights
 from matplotlib.figure import Figure
 
 import lexkey
+from lexkey import col
 
 PLOT = Path("weather.png")
 
 
 class Reading(msgspec.Struct):
+    airport: str
+    at: datetime
     temp: float | None  # degrees Fahrenheit
     wind_speed: float | None  # miles an hour
 
@@ -21,46 +24,54 @@ def number(text: str) -> float | None:
     return None if text == "NA" else float(text)
 
 
-def show(key: tuple[str, datetime], reading: Reading) -> None:
-    airport, at = key
+def show(reading: Reading) -> None:
     temp = "no reading" if reading.temp is None else f"{reading.temp:.1f} F"
-    print(f"  {airport} {at:%Y-%m-%d %H:%M}  {temp}")
+    print(f"  {reading.airport} {reading.at:%Y-%m-%d %H:%M}  {temp}")
 
 
-def chart(weather: lexkey.Keyspace[Reading]) -> None:
-    frame = weather.scan().to_arrow().flatten().to_pandas()  # `flatten` splits up the Reading
-    temps = frame.pivot(index="at", columns="airport", values="value.temp")
-    days = temps.tz_convert("America/New_York").resample("D").mean()
-    for airport, means in days.items():
-        print(f"  {airport} {means.idxmax():%Y-%m-%d}  {means.max():.1f} F")
-
+def chart(weather: lexkey.Table[Reading]) -> None:
     figure = Figure(figsize=(10, 4), layout="constrained")
     axes = figure.subplots()
-    days.plot(ax=axes, title="Daily mean temperature", xlabel="", ylabel="°F", linewidth=1)
+    axes.set(title="Daily mean temperature", ylabel="°F")
+    day = col("at").bucket("day", tz="America/New_York")
+    for airport in weather.partitions():
+        days = weather.scan(airport).aggregate(day, mean=col("temp").mean()).to_pydict()
+        axes.plot(days["at"], days["mean"], label=airport, linewidth=1)
+        warmest, at = max(zip(days["mean"], days["at"], strict=True))
+        print(f"  {airport} {at:%Y-%m-%d}  {warmest:.1f} F")
+    axes.legend()
     figure.savefig(PLOT)
     print(f"Plotted every day in {PLOT}")
 
 
 def main(db: lexkey.Database) -> None:
-    weather = db.keyspace("weather", key={"airport": str, "at": datetime}, value=Reading)
+    weather = db.table("weather", Reading, key=("airport", "at"), packed=True)
     weather.put_many(
-        (
-            (row["origin"], datetime.fromisoformat(row["time_hour"])),
-            Reading(number(row["temp"]), number(row["wind_speed"])),
+        Reading(
+            row["origin"],
+            datetime.fromisoformat(row["time_hour"]),
+            number(row["temp"]),
+            number(row["wind_speed"]),
         )
         for row in nycflights("weather.csv")
     )
     airports = list(weather.partitions())
-    print(f"Loaded {weather.scan().count():,} readings for {', '.join(airports)}")
+    rows, size = db.usage()["weather"]
+    print(f"Loaded {rows:,} readings for {', '.join(airports)}")
+    print(f"Packed, each takes {size / rows:.1f} bytes")
 
     print("A window of time:")
     start = datetime(2013, 8, 22, 11, tzinfo=UTC)
-    for key, reading in weather.scan("EWR", start, start + timedelta(hours=4)):
-        show(key, reading)
+    for reading in weather.scan("EWR", start, start + timedelta(hours=4)):
+        show(reading)
 
     print("The last three readings:")
-    for key, reading in weather.scan("JFK", reverse=True, limit=3):
-        show(key, reading)
+    for reading in weather.scan("JFK", reverse=True, limit=3):
+        show(reading)
+
+    print("The latest reading at each airport:")
+    for reading in weather.scan().latest(per="airport"):
+        show(reading)
 
     print("July at LGA, a page at a time:")
     july, august = datetime(2013, 7, 1, tzinfo=UTC), datetime(2013, 8, 1, tzinfo=UTC)
@@ -68,12 +79,11 @@ def main(db: lexkey.Database) -> None:
     token = None  # URL-safe text, which a web client can send back for the next page
     while True:
         page = month.page(300, after=token)
-        (_, at), _ = page.items[0]
-        print(f"  {len(page.items)} readings from {at:%Y-%m-%d %H:%M}")
+        print(f"  {len(page.items)} readings from {page.items[0].at:%Y-%m-%d %H:%M}")
         if (token := page.next) is None:
             break
 
-    print("The warmest day on average, through a dataframe:")
+    print("The warmest day on average, from daily means:")
     chart(weather)
 
     with db.transaction():

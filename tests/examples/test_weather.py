@@ -39,9 +39,11 @@ def expected_lines():
         *shown(r for r in rows if r[0] == "EWR" and "2013-08-22T11" <= r[1] < "2013-08-22T16"),
         "The last three readings:",
         *shown([r for r in rows if r[0] == "JFK"][:-4:-1]),
+        "The latest reading at each airport:",
+        *shown({r[0]: r for r in rows}.values()),
         "July at LGA, a page at a time:",
         *(f"  {len(july[n:][:300])} readings from {minute(july[n])}" for n in (0, 300, 600)),
-        "The warmest day on average, through a dataframe:",
+        "The warmest day on average, from daily means:",
         *warmest_days(rows),
         "Plotted every day in weather.png",
         f"Deleted everything before July: {sum(r[1] >= '2013-07' for r in rows):,} readings remain",
@@ -50,6 +52,7 @@ def expected_lines():
 
 def test_answers(disk_engine, tmp_path):
     printed = run_example("weather", "--engine", disk_engine, cwd=tmp_path).stdout.splitlines()
+    assert float(printed.pop(1).removeprefix("Packed, each takes ").removesuffix(" bytes")) < 3
     assert printed == expected_lines()
     pixels = imread(tmp_path / "weather.png")[..., :3]
     assert (pixels.std(axis=-1) > 0.1).sum() > 1000  # Only the airports' lines have colour.
