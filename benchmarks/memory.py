@@ -106,10 +106,10 @@ def run_job(name, engine, rows, directory) -> int:
     return before
 
 
-def growth(*arguments) -> int:
+def growth(job, *arguments) -> int:
     """Sampled from outside, because a thread inside would wait while a binding holds the GIL."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        before = pool.submit(run_job, *arguments)
+        before = pool.submit(job, *arguments)
         [worker] = multiprocessing.active_children()
         peak = 0
         while not before.done():
@@ -127,7 +127,7 @@ def main():
         for rows in arguments.rows:
             with scratch() as directory:
                 for name in JOBS:
-                    mebibytes = growth(name, engine, rows, directory) / 2**20
+                    mebibytes = growth(run_job, name, engine, rows, directory) / 2**20
                     print(f"{engine:8}{rows:>11,} rows{mebibytes:6.0f} MiB  {name}", flush=True)
 
 

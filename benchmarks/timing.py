@@ -54,3 +54,7 @@ def race(
 def scratch():
     with tempfile.TemporaryDirectory() as directory:
         yield Path(directory)
+
+
+def disk_bytes(directory):
+    return sum(file.stat().st_blocks * 512 for file in directory.rglob("*"))
