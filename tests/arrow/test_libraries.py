@@ -202,8 +202,11 @@ import sys, duckdb, lexkey, pyarrow
 numbers = lexkey.open(sys.argv[1], sync=False).keyspace("numbers", key={"n": int})
 numbers.put_many((n, b"") for n in range(50_000))
 scan = numbers.scan()
+other = duckdb.connect()
+for connection in (duckdb, other):  # On a busy machine it would print one.
+    connection.sql("SET enable_progress_bar = false")
 stream = pyarrow.RecordBatchReader.from_stream(scan)
-query = pyarrow.RecordBatchReader.from_stream(duckdb.connect().sql("SELECT n FROM scan"))
+query = pyarrow.RecordBatchReader.from_stream(other.sql("SELECT n FROM scan"))
 print(duckdb.sql("SELECT n FROM scan LIMIT 1").fetchall(), stream.read_next_batch()["n"][0])
 """
 

@@ -16,7 +16,7 @@ from support.fields import FIELDS, declared, in_stored_order, keys_of, ranks, sc
 from support.orders import Order, orders_in
 from support.stores import require
 
-from lexkey import DecodeError, KeySchema, SchemaError
+from lexkey import DecodeError, KeySchema
 
 pa = require("pyarrow")
 
@@ -194,14 +194,13 @@ def test_old_rows_get_the_default_that_a_field_was_added_with(memory_db):
     ]
 
 
-def test_a_class_that_lacks_a_field_exports_its_own_and_imports_nothing(memory_db):
+def test_a_class_that_lacks_a_field_exports_and_imports_its_own(memory_db):
     memory_db.table("rows", Wide, key="id").put(Wide(1, "a", 2.5))
     narrow = memory_db.table("rows", Narrow, key="id")
     table = narrow.scan().to_arrow()
     assert table.to_pylist() == [{"id": 1, "name": "a"}]
-    with pytest.raises(SchemaError, match="'score'"):
-        narrow.put_arrow(table)
-    assert memory_db["rows"][1]["score"] == 2.5
+    narrow.put_arrow(pa.table({"id": [1], "name": ["b"]}))
+    assert (memory_db["rows"][1]["name"], memory_db["rows"][1]["score"]) == ("b", 2.5)
 
 
 @pytest.mark.parametrize(

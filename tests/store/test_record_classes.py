@@ -77,6 +77,19 @@ def test_a_default_that_only_the_class_holds_is_stored(memory_db):
     assert memory_db["t"][1] == memory_db["k"][1] == {"id": 1, "retries": 0}
 
 
+def test_a_dataclass_that_was_decoded_without_a_field_is_stored_with_it(memory_db):
+    @dataclass
+    class Job:
+        id: int
+        retries: int = 0
+
+    job = msgspec.convert({"id": 1}, Job)
+    memory_db.table("t", Job, key="id").put(job)
+    memory_db.keyspace("k", key={"id": int}, value=list[Job])[1] = [job]
+    assert [memory_db["t"][1]] == memory_db["k"][1] == [{"id": 1, "retries": 0}]
+    assert vars(job) == {"id": 1}
+
+
 @dataclass
 class Base(Generic[T]):
     id: T

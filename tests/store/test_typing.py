@@ -4,10 +4,13 @@ import subprocess
 import sys
 
 USER_CODE = """
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, assert_type
 
+import attrs
 import msgspec
+import pydantic
 
 import lexkey
 from lexkey import U64, Desc, Escaped, Fixed, Index, desc
@@ -20,7 +23,28 @@ class Order(msgspec.Struct):
     receipt: str | None = None
 
 
+@dataclass
+class Plain:
+    id: int
+
+
+@attrs.define
+class Defined:
+    id: int
+    at: lexkey.NaiveDatetime
+
+
+class Model(pydantic.BaseModel):
+    id: int
+    at: lexkey.UnixNanos
+
+
 with lexkey.open(":memory:") as db:
+    assert_type(db.table("t", Plain, key="id").get(1), Plain | None)
+    assert_type(list(db.table("t", Defined, key="id").scan()), list[Defined])
+    assert_type(db.table("t", Defined, key="id")[1].at, datetime)
+    assert_type(db.table("t", Model, key="id")[1].at, int)
+    assert_type(db.keyspace("k", key={"id": int}, value=Model)[1], Model)
     orders = db.table(
         "orders", Order, key=("tenant", "id"), indexes={"newest": Index("tenant", desc("placed"))}
     )

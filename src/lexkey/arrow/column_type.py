@@ -76,6 +76,10 @@ class ColumnType(ABC):
         """An array of values that were decoded as `annotation`. Raises one of `MISFITS`."""
         return pa.array(values, self.arrow)
 
+    def from_object(self, value: Any) -> Any:
+        """An item of a pandas column of objects, after any cast that Arrow cannot make exactly."""
+        return value
+
     @abstractmethod
     def _read(self, array: Array) -> list[Any] | None:
         """`read` of a plain array, with its nulls as None; None if its type is not taken."""

@@ -24,11 +24,11 @@ def _wrap(column: ColumnType, rows: int, buffers: Buffers) -> Array:
     return pa.Array.from_buffers(column.arrow, rows, wrapped)
 
 
-def _build(column: ColumnType, values: list[Any], place: str) -> Array:
+def _build(column: ColumnType, values: list[Any], place: str, field: str) -> Array:
     try:
         return column.build(values)
     except MISFITS as error:
-        raise EncodeError(f"{place}: {error}") from None
+        raise EncodeError(f"{place}: {error}", field=field) from None
 
 
 def _reader(owner: str, annotation: Any) -> Reader:
@@ -36,13 +36,18 @@ def _reader(owner: str, annotation: Any) -> Reader:
 
 
 class _MapDecoder:
-    """Stored maps to an array for each member. In errors, `label` goes before a member's name."""
+    """Stored maps to an array for each member. `column` is the one that holds them, if any."""
 
     def __init__(
-        self, owner: str, label: str, members: dict[str, ColumnType], defaults: Mapping[str, bytes]
+        self,
+        owner: str,
+        column: str | None,
+        members: dict[str, ColumnType],
+        defaults: Mapping[str, bytes],
     ) -> None:
         self._members = members
-        self._label = f"{owner}: {label}"
+        self._column = column
+        self._label = f"{owner}: column" + (f" {column!r}: field" if column else "")
         decoded = {
             name: _reader(owner, members[name].annotation).decode(default)
             for name, default in defaults.items()
@@ -66,7 +71,9 @@ class _MapDecoder:
                 arrays.append(_wrap(member, len(stored), done[name]))
             else:
                 values = member_values(rows, next(places))
-                arrays.append(_build(member, values, f"{self._label} {name!r}"))
+                arrays.append(
+                    _build(member, values, f"{self._label} {name!r}", self._column or name)
+                )
         return arrays
 
 
@@ -76,7 +83,7 @@ def _value_decoder(
     if description == RAW_BYTES:
         return column.build
     if isinstance(column, Struct) and not column.as_tuple and not column.nullable:
-        members = _MapDecoder(owner, f"column {name!r}: field", column.members, {})
+        members = _MapDecoder(owner, name, column.members, {})
         return lambda stored: pa.StructArray.from_arrays(members(stored), fields=list(column.arrow))
     field = column.kernel_field(name)
     kernel = field and ValueColumns([field])
@@ -85,7 +92,7 @@ def _value_decoder(
     def decode(stored: list[bytes]) -> Array:
         if kernel and (buffers := kernel.read(stored)):
             return _wrap(column, len(stored), buffers[0])
-        return _build(column, reader.decode_many(stored), f"{owner}: column {name!r}")
+        return _build(column, reader.decode_many(stored), f"{owner}: column {name!r}", name)
 
     return decode
 
@@ -95,7 +102,7 @@ def row_decoder(layout: Layout, columns: dict[str, ColumnType]) -> Decode:
     if not isinstance(layout, KeyspaceLayout):
         stored = {name: layout.flat.defaults.get(name) for name in columns}
         defaults = {name: default for name, default in stored.items() if default is not None}
-        records = _MapDecoder(layout.owner, "column", columns, defaults)
+        records = _MapDecoder(layout.owner, None, columns, defaults)
         return lambda _, values: records(layout.flat.filled(values))
 
     value_name = layout.flat.value_name

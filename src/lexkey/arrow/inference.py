@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from lexkey.arrow.column_type import Array, DataType, is_binary, is_text, plain
 from lexkey.arrow.numbers import DECIMAL_LABEL
-from lexkey.arrow.sources import _stream
+from lexkey.arrow.sources import stream_of
 from lexkey.errors import EncodeError, SchemaError
 from lexkey.keys import annotations
 from lexkey.keys.annotations import Fixed, NaiveDatetime, UnixNanos
@@ -175,7 +175,7 @@ def inferred(owner: str, data: Any, given: Mapping[str, Any]) -> Iterator[tuple[
     if isinstance(data, getattr(sys.modules.get("pandas"), "DataFrame", ())):
         yield _of_pandas(owner, data, given)
         return
-    stream = _stream(owner, data)
+    stream = stream_of(owner, data)
     schema, fine = stream.schema, set[str]()
     types = _types(owner, schema, fine, given)
     doubtful = [f.name for f in schema if f.name not in given and _counts_nanoseconds(f.type)]

@@ -1,44 +1,63 @@
 """An Arrow stream as the items that `put_many` takes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from itertools import chain
 from typing import Any, NoReturn
 
-import msgspec
-
 from lexkey.arguments import row_count
-from lexkey.arrow.column_type import MISFITS, Array, ColumnType, WrongType
+from lexkey.arrow.column_type import MISFITS, ColumnType, WrongType
 from lexkey.arrow.mapping import column_type
 from lexkey.arrow.nested import map_maker
-from lexkey.arrow.sources import wanted_batches
+from lexkey.arrow.objects import ObjectColumn
+from lexkey.arrow.sources import Batch, wanted_batches
 from lexkey.catalog.layouts import KeyspaceLayout, Layout
+from lexkey.catalog.records import Codec
 from lexkey.catalog.resolver import Resolved
 from lexkey.errors import EncodeError
-from lexkey.values.codec import CODEC_ERRORS, RAW_BYTES, Reader, pack_message
+from lexkey.values.codec import CODEC_ERRORS, RAW_BYTES, pack_message
+from lexkey.values.map_class import members_getter
+from lexkey.values.models import decoder_of
 
 _SLICE_ROWS = 4096
 
 
-def _slices(batches: Iterable[Any], batch_size: int | None) -> Iterator[tuple[int, Any]]:
+class ColumnError(EncodeError):
+    """Its row is counted in the whole stream, which is read ahead of the write.
+
+    A write gives any refusal the position that it has reached itself, and here that is ignored.
+    """
+
+    @property
+    def row(self) -> int | None:
+        found: int | None = vars(self).get("_row")
+        return found
+
+    @row.setter
+    def row(self, row: int | None) -> None:
+        vars(self).setdefault("_row", row)
+
+
+def _slices(batches: Iterable[Batch], batch_size: int | None) -> Iterator[tuple[int, Batch]]:
     """Short runs of rows, each with the number of its first. None spans two commits."""
     row = 0
     for batch in batches:
-        start = 0
-        while start < batch.num_rows:
-            size = min(_SLICE_ROWS, batch.num_rows - start)
+        start, length = 0, min(map(len, batch.values()))
+        while start < length:
+            size = min(_SLICE_ROWS, length - start)
             if batch_size is not None:
                 size = min(size, batch_size - row % batch_size)
-            yield row, batch.slice(start, size)
+            yield row, {name: column[start : start + size] for name, column in batch.items()}
             start += size
             row += size
 
 
-def _first_misfit(column: ColumnType, array: Array) -> tuple[int, Exception | None]:
+def _first_misfit(read: Callable[[Any], object], array: Any) -> tuple[int, Exception | None]:
     start, stop, found = 0, len(array), None
     while start < stop:
         middle = start + (stop - start + 1) // 2
         try:
-            column.read(array[start:middle])
+            read(array[start:middle])
             start = middle
         except MISFITS as error:
             found, stop = error, middle
@@ -48,39 +67,46 @@ def _first_misfit(column: ColumnType, array: Array) -> tuple[int, Exception | No
 
 
 class _Converter:
-    """Record batches of a layout's columns to items."""
+    """Batches of a layout's columns to items."""
 
-    def __init__(self, layout: Layout, codec: Reader, columns: dict[str, ColumnType]) -> None:
+    def __init__(self, layout: Layout, codec: Codec, columns: dict[str, ColumnType]) -> None:
         self._layout = layout
         self._codec = codec
         self._columns = columns
         self._record = map_maker(columns)
+        self._annotations = {**layout.flat.annotations, **codec.annotations}
+        keys = {f.name: f for f in layout.keys.fields if isinstance(layout, KeyspaceLayout)}
+        self._objects = cache(
+            lambda name: ObjectColumn(columns[name], self._annotations[name], keys.get(name))
+        )
 
-    def _refuse(self, name: str, row: int | None, problem: object) -> NoReturn:
-        where = "" if row is None else f", row {row}"
-        raise EncodeError(f"{self._layout.owner}: column {name!r}{where}: {problem}") from None
+    def _refuse(self, name: str, row: int, problem: object) -> NoReturn:
+        where = "" if isinstance(problem, WrongType) else f", row {row}"
+        message = f"{self._layout.owner}: column {name!r}{where}: {problem}"
+        raise ColumnError(message, field=name, row=row) from None
 
-    def _values(self, name: str, first_row: int, rows: Any) -> list[Any]:
-        column, array = self._columns[name], rows.column(name)
+    def _values(self, name: str, first_row: int, rows: Batch) -> list[Any]:
+        array = rows[name]
+        column = self._objects(name) if isinstance(array, list) else self._columns[name]
         try:
             return column.read(array)
-        except WrongType as error:
-            self._refuse(name, None, error)
         except MISFITS as error:
-            place, found = _first_misfit(column, array)
-            self._refuse(name, first_row + place, found or error)
+            place, found = _first_misfit(column.read, array)
+            self._refuse(
+                name, first_row + place, error if isinstance(error, WrongType) else found or error
+            )
 
     def _explain(self, row: int, stored: Any, error: Exception) -> NoReturn:
         """Find the column that a value or record was refused for."""
         layout = self._layout
         if isinstance(layout, KeyspaceLayout):
             self._refuse([*self._columns][-1], row, error)
-        for name, value in zip(self._columns, msgspec.structs.astuple(stored), strict=True):
+        for name, value in zip(self._columns, members_getter(self._record)(stored), strict=True):
             try:
-                msgspec.msgpack.decode(pack_message(value), type=layout.flat.annotations[name])
+                decoder_of(self._annotations[name])(pack_message(value))
             except CODEC_ERRORS as cause:
                 self._refuse(name, row, cause)
-        raise EncodeError(f"{layout.owner}: row {row}: {error}") from error
+        raise ColumnError(f"{layout.owner}: row {row}: {error}", row=row) from error
 
     def _declared(self, first_row: int, stored: list[Any]) -> list[Any]:
         """Values in their stored shape as the handle's own classes, their constraints checked."""
@@ -91,7 +117,7 @@ class _Converter:
             self._explain(first_row + len(values), stored[len(values)], error)
         return values
 
-    def items(self, first_row: int, rows: Any) -> Iterable[Any]:
+    def items(self, first_row: int, rows: Batch) -> Iterable[Any]:
         columns = [self._values(name, first_row, rows) for name in self._columns]
         if not isinstance(self._layout, KeyspaceLayout):
             return self._declared(first_row, list(map(self._record, *columns)))

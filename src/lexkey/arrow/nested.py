@@ -7,12 +7,12 @@ from itertools import accumulate, chain, islice
 from operator import attrgetter
 from typing import Any
 
-import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lexkey.arrow.column_type import MISFITS, Array, ColumnType, DataType, Misfit, WrongType
 from lexkey.values.codec import pack_message
+from lexkey.values.map_class import Member, map_class
 
 # Looked up through Any, since these annotations are computed and mypy wants them written out.
 _list: Any = list
@@ -30,18 +30,21 @@ _LIST_TYPES = (
 
 def map_annotation(members: Mapping[str, ColumnType], defaults: Mapping[str, Any]) -> Any:
     """Decodes a MessagePack map for these members, and skips its other entries."""
-    specifications: list[Any] = []
-    for place, (name, member) in enumerate(members.items()):
-        make_default = partial(defaults.get, name) if name in defaults else msgspec.NODEFAULT
-        options: Any = {"name": name, "default_factory": make_default}
-        specifications.append((f"field_{place}", member.annotation, msgspec.field(**options)))
-    return msgspec.defstruct("Row", specifications, kw_only=True, gc=False)
+    return map_class(
+        Member(
+            f"field_{place}",
+            name,
+            member.annotation,
+            partial(defaults.get, name) if name in defaults else None,
+        )
+        for place, (name, member) in enumerate(members.items())
+    )
 
 
 def map_maker(names: Iterable[str]) -> Any:
     """Takes a value for each name, and gives what msgspec encodes as a map, faster than a dict."""
-    renamed = {f"field_{place}": name for place, name in enumerate(names)}
-    return msgspec.defstruct("Row", list(renamed), rename=renamed, gc=False)
+    members = (Member(f"field_{place}", name) for place, name in enumerate(names))
+    return map_class(members, kw_only=False)
 
 
 def member_values(rows: list[Any], place: int) -> list[Any]:

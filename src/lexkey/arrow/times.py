@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from lexkey.arrow.column_type import Array, ColumnType, DataType, Misfit, WrongType
 from lexkey.arrow.numbers import Integer
-from lexkey.keys.part_writer import EPOCH
+from lexkey.keys.times import EPOCH, unix_nanos
 
 _MICROSECOND = timedelta(microseconds=1)
 _DAY = timedelta(days=1)
@@ -70,6 +70,10 @@ class Nanoseconds(ColumnType):
 
     def build(self, values: list[Any]) -> Array:
         return Integer("i64").build(values).view(self.arrow)
+
+    def from_object(self, value: Any) -> Any:
+        is_aware = isinstance(value, datetime) and value.utcoffset() is not None
+        return unix_nanos(value) if is_aware else value
 
     def _read(self, array: Array) -> list[Any] | None:
         if pa.types.is_integer(array.type):

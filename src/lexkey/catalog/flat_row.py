@@ -11,6 +11,7 @@ from lexkey.keys.field import Field
 from lexkey.keys.key_layout import KeyLayout
 from lexkey.values.codec import Reader, value_codec
 from lexkey.values.description import Description, describe, record_description, type_text
+from lexkey.values.map_class import Member, map_class
 from lexkey.values.restoration import restore
 from lexkey.values.versions import Version
 
@@ -35,6 +36,10 @@ def value_name(key: Sequence[Field]) -> str:
     while name in taken:
         name += "_"
     return name
+
+
+def _unset() -> Any:
+    return msgspec.UNSET
 
 
 class FlatRow:
@@ -129,22 +134,22 @@ class FlatRecord(FlatRow):
             self._version = Version(self.description, self.description)
         self.values = self.reader_of(types)
 
-    def struct_of(self, names: Iterable[str], unset: Collection[str] = ()) -> type[msgspec.Struct]:
+    def struct_of(self, names: Iterable[str], unset: Collection[str] = ()) -> Any:
         """A record class with these fields, each under its `attribute_of`.
 
         Those of `unset` have no default, and are left out of the encoding unless they are given.
         """
-        specifications: list[Any] = []
+        members = []
         for name in names:
-            annotation, field = self.annotations[name], msgspec.field(name=name)
+            annotation = self.annotations[name]
+            default: Callable[[], Any] | None = None
             if name in unset:
-                field = msgspec.field(name=name, default=msgspec.UNSET)
+                default = _unset
             elif name in self.defaults:
                 default = partial(msgspec.msgpack.Decoder(annotation).decode, self.defaults[name])
                 default()  # So that a damaged default fails now.
-                field = msgspec.field(name=name, default_factory=default)
-            specifications.append((attribute_of(name), annotation, field))
-        return msgspec.defstruct("Record", specifications, kw_only=True, gc=False)
+            members.append(Member(attribute_of(name), name, annotation, default))
+        return map_class(members)
 
     def reader_of(self, names: Iterable[str]) -> Reader:
         """Decodes rows to instances of `struct_of` these fields."""

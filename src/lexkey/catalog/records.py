@@ -17,10 +17,12 @@ from lexkey.values.codec import (
     Reader,
     fits,
     pack_message,
+    pack_with_class_defaults,
     value_codec,
 )
 from lexkey.values.description import Description, describe, record_description
 from lexkey.values.equality import is_same
+from lexkey.values.map_class import members_getter
 from lexkey.values.models import decoder_of, is_model
 from lexkey.values.record_class import RecordClass
 from lexkey.values.versions import Version
@@ -179,7 +181,7 @@ class ClassRecords(Records):
             )
         row = self._checked(self.annotations, record)
         if not row[0].startswith(self._map_header):
-            written = split_fields(row[0])
+            written = split_fields(pack_with_class_defaults(row[1]))
             if unset := [name for name in self.types if name not in written]:
                 problem = f"field {unset[0]!r} is not set in {brief(record)}"
                 raise EncodeError(f"{self.owner}: {problem}", field=unset[0])
@@ -205,7 +207,11 @@ class DictRecords(Records):
         self._codec = MessageCodec(layout.owner, self._type, flat.description)
         trips = self._codec.round_trips(partial(self._checked, flat.annotations))
         self.round_trip_many = lambda records: trips.encode_many(map(self._as_struct, records))
-        decode, names, as_tuple = flat.values.unchecked, list(self.types), msgspec.structs.astuple
+        decode, names, as_tuple = (
+            flat.values.unchecked,
+            list(self.types),
+            members_getter(self._type),
+        )
         super().__init__(
             layout.owner, lambda data: dict(zip(names, as_tuple(decode(data)), strict=True))
         )

@@ -6,15 +6,18 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import msgspec
+
 from lexkey.encoding import encode_bytes
 from lexkey.errors import DecodeError, EncodeError, brief, described
-from lexkey.values.classes import field_names
+from lexkey.values.classes import classes_in, field_names
 from lexkey.values.description import MAX_NESTING, Description, type_text
 from lexkey.values.equality import has_only_plain_classes, is_same
 from lexkey.values.kernel import RoundTrips
 from lexkey.values.models import CODEC_ERRORS as CODEC_ERRORS
 from lexkey.values.models import decoder_of
 from lexkey.values.models import pack_message as pack_message
+from lexkey.values.restoration import restore
 
 RAW_BYTES = Description("bytes")
 
@@ -44,8 +47,17 @@ def _containers(value: Any) -> Iterator[Any]:
     raise RecursionError
 
 
-def _pack_with_class_defaults(copy: Any) -> bytes:
-    """msgspec leaves out a field whose value is only on the class, as `init=False` makes it."""
+def _has_class_defaults(cls: type) -> bool:
+    return dataclasses.is_dataclass(cls) and any(
+        field.default is not dataclasses.MISSING for field in dataclasses.fields(cls)
+    )
+
+
+def pack_with_class_defaults(copy: Any) -> bytes:
+    """msgspec leaves out a dataclass's field whose value is only on the class.
+
+    `init=False` makes such a field, and so does msgspec itself, when it decodes data that lacks it.
+    """
     for item in _containers(copy):
         if dataclasses.is_dataclass(item):
             for field in dataclasses.fields(item):
@@ -81,7 +93,10 @@ class Reader:
 
 
 class MessageCodec(Reader):
-    """Values of one type, as MessagePack. `field` is what a refusal names as its field."""
+    """Values of one type, as MessagePack. `field` is what a refusal names as its field.
+
+    Without one the values are records, and the caller checks that none of their fields is left out.
+    """
 
     def __init__(
         self, owner: str, annotation: Any, description: Description, field: str | None = None
@@ -91,6 +106,10 @@ class MessageCodec(Reader):
         self._description = description
         self._may_nest = any(part.type in ("any", "recursion") for part in description.walk())
         self._is_plain = has_only_plain_classes(annotation)
+        self._strict: Callable[[bytes], Any] | None = None
+        inner = list(classes_in(annotation))[field is None and not self._may_nest :]
+        if any(map(_has_class_defaults, inner)):
+            self._strict = msgspec.msgpack.Decoder(restore(description)).decode
         self.encode = self.round_trips(self.round_trip).encode
 
     def round_trips(
@@ -101,12 +120,22 @@ class MessageCodec(Reader):
     ) -> RoundTrips:
         """A faster `checked`, which adds to `round_trip` at most a check of class and header."""
         longest = (MAX_NESTING if self._may_nest else sys.maxsize) if self._is_plain else 0
-        return RoundTrips(checked, pack_message, self.unchecked, longest, exact, header)
+        pack = self._pack_whole if self._strict else pack_message
+        return RoundTrips(checked, pack, self.unchecked, longest, exact, header)
+
+    def _pack_whole(self, value: Any) -> bytes:
+        data = pack_message(value)
+        if self._strict:
+            try:
+                self._strict(data)
+            except msgspec.ValidationError:
+                return pack_with_class_defaults(self.unchecked(data))
+        return data
 
     def round_trip(self, value: Any) -> tuple[bytes, Any]:
         """The encoding of `value`, and the copy that it reads back as."""
         try:
-            data = pack_message(value)
+            data = self._pack_whole(value)
             copy = self.unchecked(data)
             if self._may_nest and len(data) > MAX_NESTING:
                 # Whether a deep value can be read depends on the reader's stack.
@@ -117,7 +146,7 @@ class MessageCodec(Reader):
             except ArithmeticError:
                 pass  # A signalling NaN refuses to be compared.
             if is_same(value, copy):
-                return data if self._is_plain else _pack_with_class_defaults(copy), copy
+                return data if self._is_plain else pack_with_class_defaults(copy), copy
             problem = f"it would read back as {brief(copy)}"
         except RecursionError:
             problem = f"it is nested more than {MAX_NESTING} deep"
