@@ -25,6 +25,7 @@ from lexkey import (
     NaiveDatetime,
     SchemaError,
     UnixNanos,
+    col,
 )
 from lexkey.values.description import describe
 from lexkey.values.widening import covers, widened
@@ -335,3 +336,25 @@ def test_a_stored_default_gains_the_fields_that_its_class_gains(memory_db):
     table = memory_db.table("t", defstruct("Row", [("id", int), ("at", Zipped)]), key="id")
     assert table[1].at == Zipped("X")
     assert memory_db["t"][1]["at"] == {"city": "X", "zip": "none", "tags": []}
+
+
+def test_select_and_update_see_nested_fields_as_get_and_put_do(memory_db):
+    def open_with(cls):
+        Row = defstruct("Row", [("id", int), ("homes", list[cls]), ("n", int, 0)])
+        return Row, memory_db.table("t", Row, key="id")
+
+    Old, old = open_with(Strict)
+    old.put(Old(1, [Strict("Oslo")]))
+    New, new = open_with(Zipped)
+    new.put(New(2, [Zipped("Rome", "00100")]))
+    _, later = open_with(defstruct("Later", [("city", str), ("zip", str, "other")]))
+    for table in (old, new, later):
+        assert list(table.scan().select("homes")) == [(row.homes,) for row in table.scan()]
+    assert old.scan().update(n=1) == 2
+    with pytest.raises(SchemaError, match="would lose"):
+        old.scan().update(homes=[])
+    old.scan().where(col("id") == 2).update(homes=[Strict("Bern"), Strict("Rome")])
+    assert list(new.scan()) == [
+        New(1, [Zipped("Oslo")], 1),
+        New(2, [Zipped("Bern"), Zipped("Rome", "00100")], 1),
+    ]

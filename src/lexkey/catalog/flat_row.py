@@ -156,11 +156,15 @@ class FlatRecord(FlatRow):
         return self.reader(msgspec.msgpack.Decoder(self.struct_of(names)).decode)
 
     def columns(self, names: Sequence[str]) -> Columns:
-        reader = self.reader_of(dict.fromkeys(names))
-        getters = [attrgetter(attribute_of(name)) for name in names]
+        return record_columns(self.reader_of(dict.fromkeys(names)), names)
 
-        def read(keys: list[bytes], values: list[bytes]) -> list[list[Any]]:
-            records = reader.decode_many(values)
-            return [list(map(getter, records)) for getter in getters]
 
-        return read
+def record_columns(reader: Reader, names: Sequence[str]) -> Columns:
+    """These fields of the records that `reader` gives."""
+    getters = [attrgetter(attribute_of(name)) for name in names]
+
+    def read(keys: list[bytes], values: list[bytes]) -> list[list[Any]]:
+        records = reader.decode_many(values)
+        return [list(map(getter, records)) for getter in getters]
+
+    return read

@@ -1,13 +1,13 @@
 """One program's view of a name's values: as its own classes, or from the catalog alone."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import msgspec
 
-from lexkey.catalog.flat_row import attribute_of
+from lexkey.catalog.flat_row import Columns, FlatRow, attribute_of, record_columns
 from lexkey.catalog.layouts import KeyspaceLayout, Layout, TableLayout
 from lexkey.errors import EncodeError, SchemaError, brief, described
 from lexkey.values.codec import (
@@ -22,7 +22,7 @@ from lexkey.values.codec import (
 )
 from lexkey.values.description import Description, describe, record_description
 from lexkey.values.equality import is_same
-from lexkey.values.map_class import members_getter
+from lexkey.values.map_class import Member, map_class, members_getter
 from lexkey.values.models import decoder_of, is_model
 from lexkey.values.record_class import RecordClass
 from lexkey.values.versions import Version
@@ -139,6 +139,48 @@ class Records(Codec):
             # Only the model itself can read back a class such as a URL from its text.
             if not fits(decoder_of(annotations[name]), value, exactly=not is_model(type(record))):
                 yield name
+
+    def _own_field(self, flat: FlatRow, name: str) -> tuple[Any, Description]:
+        """A field's annotation and type: the program's if it has the field, else the catalog's."""
+        if name in self.annotations:
+            return self.annotations[name], self._record.members[name]
+        return flat.annotations[name], flat.types[name]
+
+    def columns(self, flat: FlatRow, names: Sequence[str]) -> Columns:
+        """`flat.columns` in the program's own types. No record is built, so no hook runs."""
+        if not any(name in self.annotations for name in names):
+            return flat.columns(names)
+        members, types = [], {}
+        for name in dict.fromkeys(names):
+            annotation, types[name] = self._own_field(flat, name)
+            default = None
+            if name in flat.defaults:
+                read = Version(flat.types[name], types[name], name).reader(decoder_of(annotation))
+                default = partial(read, flat.defaults[name])
+            members.append(Member(attribute_of(name), name, annotation, default))
+        stored = record_description({name: flat.types[name] for name in types}, flat.defaults)
+        version = Version(stored, record_description(types, flat.defaults))
+        decode = version.reader(flat.reader(decoder_of(map_class(members))).unchecked)
+        return record_columns(Reader(self.owner, decode), names)
+
+    def patcher(self, flat: FlatRow, changes: Mapping[str, Any]) -> Callable[[bytes], bytes]:
+        """Gives a stored row these values, and leaves its other fields as they are.
+
+        This raises `EncodeError` for a value that misfits, and the result `SchemaError` if it would
+        lose a nested value.
+        """
+        encoded, types = {}, {}
+        for name, value in changes.items():
+            annotation, types[name] = self._own_field(flat, name)
+            codec = MessageCodec(f"{self.owner}: field {name!r}", annotation, types[name], name)
+            encoded[name] = msgspec.Raw(codec.encode(value))
+        stored = record_description({name: flat.types[name] for name in types})
+        version, patch = Version(stored, record_description(types)), pack_message(encoded)
+        if not version.lacks_fields:
+            return lambda row: pack_message(split_fields(row) | encoded)
+        return lambda row: pack_message(
+            split_fields(row) | split_fields(self._completed(version, patch, row))
+        )
 
     def check_droppable(self, name: str) -> None:
         """Raise `SchemaError` if these records could not do without the field."""

@@ -11,6 +11,7 @@ import msgspec
 from lexkey.keys.field import Field
 from lexkey.keys.kernel.pure_unpack import Unpacker
 from lexkey.keys.part_reader import read_body
+from lexkey.values.map_class import Member, map_class
 
 Buffers = tuple[bytes | None, ...]
 """A column as Arrow lays it out: a validity bitmap if it has nulls, 64-bit offsets if its width
@@ -103,11 +104,11 @@ class ValueColumns:
             [field] = fields
             self._decode = msgspec.msgpack.Decoder(field.annotation).decode
             return
-        specifications: list[Any] = [
-            (f"field_{place}", field.annotation, msgspec.field(name=field.name, default=...))
+        row = map_class(
+            Member(f"field_{place}", field.name, field.annotation, lambda: ...)
             for place, (field, _) in enumerate(zip(fields, defaults, strict=True))
-        ]
-        self._decode = msgspec.msgpack.Decoder(msgspec.defstruct("Row", specifications)).decode
+        )
+        self._decode = msgspec.msgpack.Decoder(row).decode
 
     def _columns(self, values: list[bytes]) -> list[list[Any]]:
         rows = list(map(self._decode, values))
