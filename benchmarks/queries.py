@@ -27,7 +27,6 @@ CREATE TABLE sensors (name TEXT PRIMARY KEY) WITHOUT ROWID"""
 # CROSS JOIN keeps the names as the outer loop, so that SQLite seeks once in each series.
 WINDOW = """SELECT name, at, value FROM sensors CROSS JOIN series
     ON sensor = name AND at >= ? AND at < ? ORDER BY name, at"""
-# A row value in UPDATE aside, a subquery gives one column, so the row itself takes a second seek.
 LATEST = """SELECT name, at, value FROM sensors CROSS JOIN series ON sensor = name
     AND at = (SELECT max(at) FROM series WHERE sensor = name {}) ORDER BY name"""
 

@@ -1,12 +1,14 @@
 """`Scan`: a lazy selection of rows."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
+from functools import partial
 from itertools import groupby
-from typing import Any, Generic, NamedTuple, NoReturn, Self, TypeVar
+from typing import Any, Generic, NamedTuple, NoReturn, Protocol, Self, TypeVar
+
+from msgspec.structs import replace
 
 from lexkey.arguments import row_count
-from lexkey.backends.contract import View
 from lexkey.catalog.conditions import Condition, col, combined
 from lexkey.catalog.literals import check_field
 from lexkey.catalog.measures import Bucket, Measure
@@ -15,7 +17,7 @@ from lexkey.catalog.resolver import Resolved
 from lexkey.errors import EncodeError, SchemaError, brief, described
 from lexkey.query.explanation import explanation
 from lexkey.query.fields import needs_values, patcher_of
-from lexkey.query.iteration import Chunks, ClosableIterator, Iteration
+from lexkey.query.kernel import Iteration
 from lexkey.query.page_token import make_token, read_token
 from lexkey.query.reading import Reading
 from lexkey.query.rows import rows_of
@@ -33,6 +35,12 @@ from lexkey.writes.put import put_rows
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")
 _T = TypeVar("_T")
+_T_co = TypeVar("_T_co", covariant=True)
+
+
+class ClosableIterator(Iterator[_T_co], Protocol[_T_co]):
+    def close(self) -> None:
+        """Free the engine's resources now, and end the iteration."""
 
 
 class Page(NamedTuple, Generic[_Item]):
@@ -67,7 +75,7 @@ class Scan(Generic[_Item, _Value]):
         return self._query.source.resolver.guessing(self._router, check, *arguments)
 
     def _then(self, *steps: Step) -> Self:
-        query = self._query._replace(steps=(*self._query.steps, *steps))
+        query = replace(self._query, steps=(*self._query.steps, *steps))
         return type(self)(self._router, self._scope, query)
 
     def where(self, /, *conditions: Condition | Callable[[_Item], object], **equal: Any) -> Self:
@@ -114,83 +122,42 @@ class Scan(Generic[_Item, _Value]):
         if len(set(fields)) < len(fields):
             raise EncodeError(f"select got a field twice in {brief(fields)}")
         self._check_fields(fields)
-        return Scan(self._router, self._scope, self._query._replace(fields=fields))
+        return Scan(self._router, self._scope, replace(self._query, fields=fields))
 
-    def _open(self) -> tuple[Scope | None, View, Reading]:
-        """Begin one use of the scan. Close the view afterwards."""
+    def _reading(self) -> Reading:
+        """Begin one use of the scan."""
+        return Reading(self._router, self._scope or self._router.scope(), self._query)
+
+    def _iterate(self, decode: Callable[[Reading, Rows], list[Any]] | None) -> Iteration:
+        """Without `decode`, it gives the scan's own items."""
         router, query = self._router, self._query
-        scope = self._scope or router.scope()
-        # A named row and its definition sort below the stop, but a packed block does not.
-        guess = query.source.resolver.latest.layout
-        stop = query.selected.stop if guess.name and not guess.has_blocks else None
-        while True:
-            view = router.open_view(scope, stop)
-            try:
-                reading = Reading(router, scope, view, query)
-            except BaseException:
-                view.close()
-                raise
-            if stop is None or not reading.layout.has_blocks:
-                return scope, view, reading
-            view.close()
-            stop = None
-
-    @contextmanager
-    def _reading(self) -> Iterator[Reading]:
-        _, view, reading = self._open()
-        with closing(view):
-            yield reading
-
-    def _iterate(self, chunks_of: Callable[[Reading], Iterator[list[Any]]]) -> Iteration:
-        scope, view, reading = self._open()
-        engine = self._router.engine
-        current: list[list[Any]] = [[]]
-
-        def chunks() -> Chunks:
-            try:
-                rest = chunks_of(reading)
-                yield []
-                while True:
-                    engine.check_open()
-                    if scope is not None:
-                        scope.check_open()
-                    if (chunk := next(rest, None)) is None:
-                        return
-                    current[0] = chunk
-                    yield chunk
-            finally:
-                view.close()
-
-        started = chunks()
-        next(started)  # From here on, closing or dropping it runs the `finally`.
-        iteration = Iteration.over(started, current)
-        engine.iterations.add(iteration)
-        if scope is not None:
-            scope.iterations.add(iteration)
-        return iteration
-
-    def _decoded(self, decode: Callable[[Reading, Rows], list[Any]], of_keys: bool) -> Iteration:
-        query = self._query
-
-        def chunks_of(reading: Reading) -> Iterator[list[Any]]:
-            with_values = not of_keys and needs_values(reading.resolved, query.fields)
-            return (
-                decode(reading, r) for r in reading.rows(query.selected, query.limit, with_values)
-            )
-
-        return self._iterate(chunks_of)
+        scope = self._scope or (router.scope() if router.scopes else None)
+        reading = Reading(router, scope, query)
+        try:
+            if decode is None:
+                items, with_values = (
+                    reading.decoder(query.fields),
+                    needs_values(reading.resolved, query.fields),
+                )
+            else:
+                items, with_values = partial(decode, reading), decode is Reading.values
+            rows = reading.rows(query.selected, query.limit, with_values)
+            return Iteration(router.engine, scope, reading.moment, rows, items)
+        except BaseException:
+            reading.moment.close()
+            raise
 
     def __iter__(self) -> ClosableIterator[_Item]:
         """An iterator serves one thread at a time, and holds its moment until ended or dropped."""
-        return self._decoded(Reading.items, False)
+        return self._iterate(None)
 
     def iter_keys(self) -> ClosableIterator[tuple[Any, ...]]:
         """The rows' primary keys. Their values are read only if a condition needs them."""
-        return self._decoded(Reading.keys, True)
+        return self._iterate(Reading.keys)
 
     def iter_values(self) -> ClosableIterator[_Value]:
         """The values of a keyspace's rows, or a table's records; after `select`, its tuples."""
-        return self._decoded(Reading.values, False)
+        return self._iterate(Reading.values if self._query.fields is None else None)
 
     def count(self) -> int:
         """How many rows there are, up to the limit. No record is built, except for a function."""
@@ -207,17 +174,15 @@ class Scan(Generic[_Item, _Value]):
         """Up to `count` items and, if a `peek` finds more after them, the last one's walked key."""
         items: list[_Item] = []
         last = b""
-        _, view, reading = self._open()
-        try:
-            with_values = needs_values(reading.resolved, self._query.fields)
+        with self._reading() as reading:
+            fields = self._query.fields
+            decode, with_values = reading.decoder(fields), needs_values(reading.resolved, fields)
             for walked, keys, values in reading.rows(selected, count + peek, with_values):
                 if (room := count - len(items)) < len(keys):
-                    items += reading.items((walked[:room], keys[:room], values[:room]))
+                    items += decode((walked[:room], keys[:room], values[:room]))
                     return items, walked[room - 1] if room else last
                 last = walked[-1]
-                items += reading.items((walked, keys, values))
-        finally:
-            view.close()
+                items += decode((walked, keys, values))
         return items, None
 
     def first(self) -> _Item | None:
@@ -272,12 +237,16 @@ class Scan(Generic[_Item, _Value]):
         """Stream the columns of `to_arrow` in bounded memory, as polars and DuckDB ask for."""
         from lexkey.query.columns import batches_of, export_of
 
-        def chunks_of(reading: Reading) -> Iterator[list[Any]]:
-            yield [export := export_of(reading, self._query.fields)]
-            yield from ([batch] for batch in batches_of(reading, export))
-
-        export_then_batches = self._iterate(chunks_of)
-        return next(export_then_batches).stream(export_then_batches, requested_schema)
+        router = self._router
+        reading = Reading(router, scope := self._scope or router.scope(), self._query)
+        try:
+            export = export_of(reading, self._query.fields)
+            batches = batches_of(reading, export)
+            guarded = Iteration(router.engine, scope, reading.moment, batches, lambda each: [each])
+            return export.stream(guarded, requested_schema)
+        except BaseException:
+            reading.moment.close()
+            raise
 
     def aggregate(self, /, *by: str | Bucket, **measures: Measure) -> Any:
         """A `pyarrow.Table` with a row for each group, sorted, and a column for each measure.
@@ -300,7 +269,7 @@ class Scan(Generic[_Item, _Value]):
 
         def work(transaction: Transaction) -> int:
             with closing(transaction.frozen()) as view:
-                reading = Reading(router, scope, view, query)
+                reading = Reading(router, scope, query, view)
                 return change(reading, rows_of(transaction, reading.layout))
 
         scope = router.scope()

@@ -6,7 +6,7 @@ from lexkey.api.scan import Scan
 from lexkey.arguments import row_count
 from lexkey.backends.contract import View
 from lexkey.errors import EncodeError, brief
-from lexkey.keys.key_layout import Inclusive, as_tuple
+from lexkey.keys.key_layout import Inclusive
 from lexkey.query.reading import Reading
 from lexkey.query.sources import RowSource
 from lexkey.query.steps import Query
@@ -43,14 +43,22 @@ class Selectable(Generic[_Item, _Value]):
         Raises `EncodeError` for a value that its field cannot hold.
         """
         router, source = self._router, self._source
-        partition = source.folded(as_tuple(partition))
-        selected = source.resolver.guessing(
-            router, source.select, partition, lower, upper, inclusive, starts_with
-        )
+        if not isinstance(partition, tuple):
+            partition = (partition,)
+        if source.folded:
+            partition, lower, upper, starts_with = source.fold(partition, lower, upper, starts_with)
+        selection = partition, lower, upper, inclusive, starts_with
+        try:
+            selected = source.walked(source.resolver.latest).select(*selection)
+        except EncodeError:  # A field may have gained members since the handle last read.
+            selected = source.resolver.guessing(
+                router, lambda r: source.walked(r).select(*selection)
+            )
         router.engine.check_open()
-        limit = None if limit is None else row_count("limit", limit, 0)
-        query = Query(source, partition, selected, bool(reverse), limit, (), None)
-        return Scan(router, router.scope(), query)
+        if limit is not None:
+            limit = row_count("limit", limit, 0)
+        query = Query(source, partition, selected, bool(reverse), limit)
+        return Scan(router, router.scope() if router.scopes else None, query)
 
     def partitions(self, partition: Any = ()) -> list[Any]:
         """The distinct values of the field after `partition`, in stored order, at one seek each."""
@@ -63,7 +71,7 @@ class Selectable(Generic[_Item, _Value]):
             )
 
         def list_values(view: View) -> list[Any]:
-            reading = Reading(router, None, view, query)
+            reading = Reading(router, None, query, view)
             keys = source.walked(reading.resolved)
             return [keys.value_at(head, depth) for head in reading.heads(depth + 1)]
 

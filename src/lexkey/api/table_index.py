@@ -6,7 +6,7 @@ from lexkey.api.selectable import Selectable
 from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.resolver import Resolver
 from lexkey.errors import SchemaError
-from lexkey.query.points import unique_value
+from lexkey.query.kernel import UniqueLookup
 from lexkey.query.sources import IndexSource
 from lexkey.transactions.router import Router
 
@@ -22,6 +22,9 @@ class TableIndex(Selectable[_Record, _Record]):
     def __init__(self, router: Router, resolver: Resolver, layout: IndexLayout) -> None:
         super().__init__(router, IndexSource(resolver, layout))
         self._layout = layout
+        self._lookup = UniqueLookup(router, self._source)
+        if layout.definition.unique:
+            vars(self).update(get=self._lookup.get)  # It spares the method below its Python call.
 
     @overload
     def get(self, key: Any) -> _Record | None: ...
@@ -35,8 +38,7 @@ class TableIndex(Selectable[_Record, _Record]):
         layout = self._layout
         if not layout.definition.unique:
             raise SchemaError(f"{layout.owner} is not unique, so it has no get(); use scan()")
-        resolved, stored = unique_value(self._router, self._source, key)
-        return default if stored is None else resolved.codec.decode(stored)
+        return self._lookup.get(key, default)
 
     def __repr__(self) -> str:
         return f"<lexkey {self._layout.owner}>"

@@ -45,7 +45,7 @@ def _from_blocks(reading: Reading, names: list[str], is_encoded: bool) -> Iterat
     Raises one of `_NEEDS_ROWS` where only rows will do.
     """
     query = reading.query
-    test, steps = reading.leading_test()
+    test, steps = reading.leading_test(query.steps)
     if not reading.layout.has_blocks or steps or query.limit is not None:
         raise Unsupported
     plan, living = reading.plan(test)

@@ -38,7 +38,7 @@ def _step(step: Step, plan: Plan) -> str:
 
 def explanation(reading: Reading) -> str:
     query, layout = reading.query, reading.layout
-    test, steps = reading.leading_test()
+    test, steps = reading.leading_test(query.steps)
     plan, living = reading.plan(test)
     lines = [f"scan {(reading.index or layout).owner}{' in reverse' * query.reverse}"]
     pairs = zip(plan.keys.fields, query.partition, strict=False)

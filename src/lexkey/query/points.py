@@ -41,7 +41,7 @@ def stored_values(
 
 def unique_value(router: Router, source: IndexSource, key: Any) -> tuple[Resolved, bytes | None]:
     """The definition, and the stored value of the row that has these values in a unique index."""
-    resolver, values = source.resolver, source.folded(as_tuple(key))
+    resolver, values = source.resolver, source.index.fold(as_tuple(key))
     entry_key = resolver.guessing(router, lambda guess: source.walked(guess).packer.pack(values))
 
     def read(view: View) -> tuple[Resolved, bytes | None]:

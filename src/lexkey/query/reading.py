@@ -1,11 +1,11 @@
 """`Reading`: one use of a query, on one moment of the store."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import takewhile
 from typing import Any
 
-from lexkey.backends.contract import Backend, View, walk
+from lexkey.backends.contract import Backend, View
 from lexkey.catalog.evaluator import is_in_key
 from lexkey.catalog.layouts import TableLayout
 from lexkey.catalog.predicates import StoredCondition, test_of
@@ -39,36 +39,72 @@ def _filtered(chunks: Iterable[Rows], keep: Filter) -> Iterator[Rows]:
 
 
 class Reading:
-    """Raises `SchemaError` if the query's keys mean something else in the view."""
+    """Raises `SchemaError` if the query's keys mean something else at this moment.
 
-    __slots__ = ("backend", "index", "layout", "now", "query", "resolved", "view")
+    Without a `moment` it opens one, which the caller must close.
+    """
 
-    def __init__(self, router: Router, scope: Scope | None, view: View, query: Query) -> None:
-        source = query.source
+    __slots__ = (
+        "backend",
+        "index",
+        "is_whole_range",
+        "layout",
+        "moment",
+        "now",
+        "query",
+        "resolved",
+        "view",
+    )
+
+    def __init__(
+        self, router: Router, scope: Scope | None, query: Query, moment: View | None = None
+    ) -> None:
+        source, stop = query.source, None
+        resolver = source.resolver
+        if moment is None:
+            # Index entries sort above their rows, and rows above their definition; but packed
+            # blocks sort above the rows that they hold.
+            if (guess := resolver.latest.layout).name and not guess.has_blocks:
+                stop = query.selected.stop
+            view = router.open_view(scope, stop)
+        else:
+            view = moment
+        try:
+            self.resolved = resolved = resolver.resolve_stored(view.get(resolver.definition_key))
+            if resolved.layout.has_blocks and stop is not None:
+                view.close()
+                view = router.open_view(scope)
+                self.resolved = resolved = resolver.resolve(view)
+            self.layout = layout = resolved.layout
+            self.index = source.index_in(resolved)
+            self.view = rows_of(view, layout) if layout.has_blocks else view
+        except BaseException:
+            if moment is None:
+                view.close()
+            raise
+        self.moment = view
         self.query = query
         self.backend: Backend = router.backend
-        self.resolved = resolved = source.resolver.resolve(view)
-        self.layout = layout = resolved.layout
-        self.index = source.index_in(resolved)
-        self.view = view if layout.is_plain else rows_of(view, layout)
         self.now = 0 if layout.expiry is None else router.now(scope)
+        self.is_whole_range = not (
+            query.steps or layout.expiry or (self.index and self.repeats_rows)
+        )
+        """Whether each selected key stands for one row of the result."""
+
+    def __enter__(self) -> "Reading":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.moment.close()
 
     @property
     def repeats_rows(self) -> bool:
         """Whether a row can have several of the selected keys."""
-        index = self.index
-        return (
-            index is not None and index.each is not None and index.each >= len(self.query.partition)
-        )
+        each = None if self.index is None else self.index.each
+        return each is not None and each >= len(self.query.partition)
 
-    @property
-    def is_whole_range(self) -> bool:
-        """Whether each selected key stands for one row of the result."""
-        return not (self.query.steps or self.layout.expiry or (self.index and self.repeats_rows))
-
-    def leading_test(self) -> tuple[Test, tuple[Step, ...]]:
+    def leading_test(self, steps: tuple[Step, ...]) -> tuple[Test, tuple[Step, ...]]:
         """The conditions that come before any other step, and so can seek; and the other steps."""
-        steps = self.query.steps
         leading: list[Any] = list(takewhile(lambda step: type(step) is StoredCondition, steps))
         test = joined(True, [test_of(step, self.layout.flat) for step in leading])
         return test, steps[len(leading) :]
@@ -86,37 +122,43 @@ class Reading:
         """The result's rows whose walked keys are in `selected`, in chunks that are not empty."""
         if self.is_whole_range:
             return self._all_rows(selected, limit, with_values)
-        rows = self._chosen_rows(selected, limit, with_values)
+        rows = self._chosen_rows(selected, limit, with_values, self.query.steps)
         return rows if limit is None else _limited(rows, limit)
 
     def _all_rows(
         self, selected: ByteRange, limit: int | None, with_values: bool
     ) -> Iterator[Rows]:
-        index, (first, most) = self.index, self.backend.chunk_rows
-        if index is None or not with_values:
-            most = max(most, CHUNK_ROWS)
-        for walked, values in walk(
-            self.view,
-            *selected,
-            reverse=self.query.reverse,
-            with_values=with_values if index is None else index.definition.unique,
-            limit=limit,
-            chunk_rows=(first if limit is None else most, most),
-        ):
+        view, index, reverse = self.view, self.index, self.query.reverse
+        walks_values = with_values if index is None else index.definition.unique
+        size, most = self.backend.chunk_rows
+        if most < CHUNK_ROWS and (index is None or not with_values):
+            most = CHUNK_ROWS
+        left, size = (sys.maxsize, size) if limit is None else (limit, most)
+        start, stop = selected
+        while left:
+            walked, values, more = view.read(
+                start, stop, reverse, size if size < left else left, walks_values
+            )
+            if not walked:
+                return
+            left = left - len(walked) if more else 0
+            if left:
+                start, stop = (start, walked[-1]) if reverse else (walked[-1] + b"\0", stop)
+                size = min(size * 8, most)
             if index is None:
                 yield walked, walked, values
             elif with_values:
-                yield from fetched(self.view, index, walked, index.row_keys(walked, values))
+                yield from fetched(view, index, walked, index.row_keys(walked, values))
             else:
                 yield walked, index.row_keys(walked, values), []
 
     def _chosen_rows(
-        self, selected: ByteRange, limit: int | None, with_values: bool
+        self, selected: ByteRange, limit: int | None, with_values: bool, steps: tuple[Step, ...]
     ) -> Iterator[Rows]:
         layout, reverse = self.layout, self.query.reverse
-        test, steps = self.leading_test()
+        test, steps = self.leading_test(steps)
         plan, living = self.plan(test)
-        picks_first = self.repeats_rows and self.query.series_depth is None
+        picks_first = self.repeats_rows and not any(type(step) is Latest for step in steps)
         with_values = with_values or picks_first or any(map(self._needs_values, (living, *steps)))
         sift = Sifter(self.view, layout, self.index, plan, with_values)
         if living is not ALWAYS:
@@ -164,7 +206,8 @@ class Reading:
     def _filter(self, step: StoredCondition | Keep) -> Filter:
         if isinstance(step, StoredCondition):
             return test_filter(test_of(step, self.layout.flat), self.layout)
-        return lambda rows: bytes(map(bool, map(step.function, self._items(rows, step.fields))))
+        decode = self.decoder(step.fields)
+        return lambda rows: bytes([bool(step.function(item)) for item in decode(rows)])
 
     def count(self) -> int:
         selected, limit = self.query.selected, self.query.limit
@@ -180,27 +223,26 @@ class Reading:
             return SeriesFinder(self.view, keys, depth, False, at_once).heads(
                 query.selected, sys.maxsize
             )
-        self.query = query._replace(steps=(Latest(depth, from_top=False),))
-        return [key for rows in self.rows(query.selected, None, False) for key in rows[0]]
+        chunks = self._chosen_rows(query.selected, None, False, (Latest(depth, from_top=False),))
+        return [key for rows in chunks for key in rows[0]]
 
-    def _items(self, rows: Rows, fields: tuple[str, ...] | None) -> list[Any]:
+    def whole_items(self, rows: Rows) -> list[Any]:
+        """A keyspace's pairs, or a table's records."""
         resolved = self.resolved
-        if fields is not None:
-            return tuples_of(resolved, fields)(rows[1], rows[2])
         values = resolved.codec.decode_many(rows[2])
         if type(resolved.layout) is TableLayout:
             return values
         return pair_up(resolved.keys.unpacker.unpack_many(rows[1]), values)
 
-    def items(self, rows: Rows) -> list[Any]:
-        """The rows as the scan yields them."""
-        return self._items(rows, self.query.fields)
+    def decoder(self, fields: tuple[str, ...] | None) -> Callable[[Rows], list[Any]]:
+        """Gives rows as tuples of these fields, or for None whole."""
+        if fields is None:
+            return self.whole_items
+        tuples = tuples_of(self.resolved, fields)
+        return lambda rows: tuples(rows[1], rows[2])
 
     def keys(self, rows: Rows) -> list[Any]:
         return self.resolved.keys.unpacker.unpack_many(rows[1])
 
     def values(self, rows: Rows) -> list[Any]:
-        """A keyspace's values or a table's records; after `select`, its tuples."""
-        if self.query.fields is not None:
-            return self.items(rows)
         return self.resolved.codec.decode_many(rows[2])

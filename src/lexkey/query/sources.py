@@ -6,11 +6,13 @@ from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.resolver import Resolved, Resolver
 from lexkey.errors import SchemaError
 from lexkey.keys.key_layout import KeyLayout, as_tuple
-from lexkey.structures.byte_range import ByteRange
 
 
 class RowSource:
     """The rows of a keyspace or table, in key order."""
+
+    folded = False
+    """Whether the walked keys hold folded text."""
 
     def __init__(self, resolver: Resolver) -> None:
         self.resolver = resolver
@@ -23,21 +25,9 @@ class RowSource:
         """The keys that are walked. Their bytes are the same under every resolved definition."""
         return resolved.keys
 
-    def folded(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
-        """Values of the leading fields, as the walked keys hold them."""
-        return values
-
-    def select(
-        self,
-        resolved: Resolved,
-        partition: tuple[Any, ...],
-        lower: Any,
-        upper: Any,
-        inclusive: str,
-        starts_with: Any,
-    ) -> ByteRange:
-        """`KeyLayout.select` of the walked keys. The partition is already `folded`."""
-        return resolved.keys.select(partition, lower, upper, inclusive, starts_with)
+    def fold(self, partition: tuple[Any, ...], lower: Any, upper: Any, prefix: Any) -> Any:
+        """These arguments of `scan`, with their text as the walked keys hold it."""
+        return partition, lower, upper, prefix
 
 
 class IndexSource(RowSource):
@@ -46,6 +36,7 @@ class IndexSource(RowSource):
     def __init__(self, resolver: Resolver, index: IndexLayout) -> None:
         super().__init__(resolver)
         self.index = index
+        self.folded = bool(index.folded)
 
     def _successor(self, resolved: Resolved) -> IndexLayout | None:
         index = resolved.layout.indexes.get(self.index.name)
@@ -64,21 +55,9 @@ class IndexSource(RowSource):
     def walked(self, resolved: Resolved) -> KeyLayout:
         return resolved.index_keys(self._successor(resolved) or self.index)
 
-    def folded(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
-        return self.index.fold(values) if self.index.folded else values
-
-    def select(
-        self,
-        resolved: Resolved,
-        partition: tuple[Any, ...],
-        lower: Any,
-        upper: Any,
-        inclusive: str,
-        starts_with: Any,
-    ) -> ByteRange:
-        if self.index.folded:
-            fold, start = self.index.fold, len(partition)
-            lower = None if lower is None else fold(as_tuple(lower), start)
-            upper = None if upper is None else fold(as_tuple(upper), start)
-            [starts_with] = fold([starts_with], start)
-        return self.walked(resolved).select(partition, lower, upper, inclusive, starts_with)
+    def fold(self, partition: tuple[Any, ...], lower: Any, upper: Any, prefix: Any) -> Any:
+        fold, start = self.index.fold, len(partition)
+        bounds = [
+            None if bound is None else fold(as_tuple(bound), start) for bound in (lower, upper)
+        ]
+        return fold(partition), *bounds, *fold([prefix], start)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import msgspec
+
 from lexkey.catalog.predicates import StoredCondition
 from lexkey.query.sources import RowSource
 from lexkey.structures.byte_range import ByteRange
@@ -26,15 +28,15 @@ class Latest(NamedTuple):
 Step = StoredCondition | Keep | Latest
 
 
-class Query(NamedTuple):
+class Query(msgspec.Struct, frozen=True):
     source: RowSource
     partition: tuple[Any, ...]
     """As the walked keys hold it, so with its text folded for a `casefold` index."""
     selected: ByteRange
     reverse: bool
     limit: int | None
-    steps: tuple[Step, ...]
-    fields: tuple[str, ...] | None
+    steps: tuple[Step, ...] = ()
+    fields: tuple[str, ...] | None = None
     """What `select` chose, if it was called."""
 
     @property

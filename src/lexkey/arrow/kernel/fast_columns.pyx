@@ -188,29 +188,49 @@ cdef inline bint take_message(Column* column, Bytes at, Bytes end) except -1:
     return read_item(at, end, &item) == end and take_item(column, &item, at, end)
 
 
+cdef enum:
+    FEW_NAMES = 16  # Comparing with this many is quicker than making bytes to look up.
+
+
+cdef inline unsigned char name_hash(Bytes name, uint64_t size) noexcept:
+    """Quick, and enough to rule out most of the fields that are not wanted."""
+    return (31 * size + 7 * name[0] + name[size - 1]) & 0xFF if size else 0
+
+
 @cython.final
 @cython.auto_pickle(False)
 cdef class ValueColumns(_Columns):
     cdef tuple defaults  # None for bare values
     cdef tuple names
     cdef dict places
+    cdef unsigned char[256] name_hashes  # Nonzero at the `name_hash` of each field's name.
 
     def __cinit__(self, fields, defaults=None):
         cdef tuple planned = tuple(fields)
         self.defaults = None if defaults is None else tuple(defaults)
         self.names = tuple([field.name.encode() for field in planned])
         self.places = {name: place for place, name in enumerate(self.names)}
+        for name in self.names:
+            self.name_hashes[name_hash(<Bytes><const char*>name, len(name))] = 1
         # The twin refuses a wrong number of fields or defaults.
         self.plan(planned, pure_columns.ValueColumns(planned, self.defaults))
 
     cdef Py_ssize_t place_of(self, const Item* key, Py_ssize_t likely) except -2:
         """The field that a map's key names, or -1."""
         cdef bytes name
+        if not self.name_hashes[name_hash(key.body, key.number)]:
+            return -1
         if likely < self.count:
             name = self.names[likely]
             if <uint64_t>len(name) == key.number and not memcmp(<char*>name, key.body, key.number):
                 return likely
-        return self.places.get((<const char*>key.body)[:key.number], -1)
+        if self.count > FEW_NAMES:
+            return self.places.get((<const char*>key.body)[:key.number], -1)
+        for likely in range(self.count):
+            name = self.names[likely]
+            if <uint64_t>len(name) == key.number and not memcmp(<char*>name, key.body, key.number):
+                return likely
+        return -1
 
     cdef bint take_row(self, Column* columns, Py_ssize_t row, Bytes at, Bytes end) except -1:
         if self.defaults is None:

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING
 from lexkey.compiled import COMPILED
 
 if TYPE_CHECKING or not COMPILED:
-    from lexkey.query.kernel.pure_lookup import Lookup
+    from lexkey.query.kernel.pure_iteration import Iteration
+    from lexkey.query.kernel.pure_lookup import Lookup, UniqueLookup
     from lexkey.query.kernel.pure_pairs import pair_up
 else:
-    from lexkey.query.kernel.fast_lookup import Lookup
+    from lexkey.query.kernel.fast_iteration import Iteration
+    from lexkey.query.kernel.fast_lookup import Lookup, UniqueLookup
     from lexkey.query.kernel.fast_pairs import pair_up
 
-__all__ = ["Lookup", "pair_up"]
+__all__ = ["Iteration", "Lookup", "UniqueLookup", "pair_up"]
