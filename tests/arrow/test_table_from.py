@@ -1,6 +1,7 @@
 """`table_from` infers a table from a frame, gives the frame back, and fails without a trace."""
 
 import threading
+import tracemalloc
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from uuid import UUID
@@ -23,7 +24,7 @@ WEATHER = {
     "Temp (C)": [1.5, None],
     "Sky": ["clear", "rain"],
     "class": [NOON, None],
-    "a.b": [date(2025, 1, 2), None],
+    'a "b"\\\n': [date(2025, 1, 2), None],
 }
 RECORDS = [dict(zip(WEATHER, row, strict=True)) for row in zip(*WEATHER.values(), strict=True)]
 
@@ -91,7 +92,7 @@ COLUMNS = st.one_of(
 )
 
 
-@given(column=COLUMNS, name=st.text(st.sampled_from("a é(_1"), min_size=1).filter("id".__ne__))
+@given(column=COLUMNS, name=st.text(min_size=1).filter("id".__ne__))
 def test_any_column_keeps_its_name_and_values(column, name):
     arrow_type, values, type_text = column
     data = pa.table(
@@ -199,6 +200,15 @@ def test_a_refusal_names_its_cause_and_leaves_no_table(memory_db, data, options,
     assert memory_db.names() == []
 
 
+def test_a_packed_table_is_packed_whole(memory_db):
+    pytest.importorskip("pcodec")
+    data = pa.table({"group": [n // 50 for n in range(500)], "n": range(500), "x": [0.5] * 500})
+    for name, packed in (("plain", None), ("packed", True)):
+        table = memory_db.table_from(name, data, key=("group", "n"), packed=packed)
+        assert list(table.scan()) == data.to_pylist()
+    assert memory_db.usage()["packed"].bytes < memory_db.usage()["plain"].bytes / 3
+
+
 def test_a_name_that_exists_is_left_alone(memory_db):
     table = memory_db.table_from("t", pa.table({"id": [1]}), key="id")
     with pytest.raises(SchemaError, match="exists already"):
@@ -217,6 +227,18 @@ def test_another_thread_sees_the_table_whole_or_not_at_all(db):
 
     assert db.table_from("t", rows(), key="id", types={"id": int}).scan().count() == 10_500
     assert seen == [[]]
+
+
+def test_large_records_are_not_all_held_at_once(store_on):
+    rows = ({"id": n, "data": bytes(1 << 17)} for n in range(1000))
+    db = store_on("lmdb").open(sync=False)
+    tracemalloc.start()
+    try:
+        db.table_from("t", rows, key="id", types={"id": int, "data": bytes})
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 1000 * (1 << 17) / 2
 
 
 def test_it_joins_a_transaction(memory_db):

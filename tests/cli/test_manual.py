@@ -27,9 +27,10 @@ def test_the_examples_print_what_the_page_shows(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_page(PAGE)
     sessions = "".join(re.findall(r"^```console\n(.*?)^```$", TEXT, re.DOTALL | re.MULTILINE))
-    examples = [each.partition("\n") for each in re.split(r"^\$ ", sessions, flags=re.M)[1:]]
-    assert {line.split()[1] for line, _, _ in examples} >= set(lexkey.commands)
-    for line, _, shown in examples:
+    examples = re.findall(r"^\$ (.*(?:\n> .*)*)\n((?:(?!\$ ).*\n)*)", sessions, re.MULTILINE)
+    assert {line.split()[1] for line, _ in examples} >= set(lexkey.commands)
+    for typed, shown in examples:
+        line = typed.replace("\n> ", "\n")
         with Terminal(f"{DEFINITION}; {line}", command=["sh", "-c"]) as terminal:
             if answer := re.search(r"\[y/N\] (.*\n)", shown):
                 terminal.wait_for(r"\[y/N\]")

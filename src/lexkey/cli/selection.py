@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
+from operator import call
 from typing import Any
 
 import click
@@ -10,10 +11,12 @@ import click
 from lexkey import Database, Definition, FieldInfo, Scan
 from lexkey.cli.arguments import json_args_option, names_of, values_of
 from lexkey.cli.cells import times
+from lexkey.cli.conditions import Conditions
 from lexkey.cli.display.terminal import tell
 from lexkey.cli.failure import Failure
 from lexkey.cli.formats.rows import Rows
-from lexkey.cli.option_types import Command
+from lexkey.cli.option_types import Command, field_list, zone_option
+from lexkey.cli.values.building import form_of
 from lexkey.cli.values.nature import TIME_KINDS, nature_of
 
 
@@ -49,7 +52,29 @@ range_options = _together(
     click.option("--reverse", is_flag=True, help="Start from the last row."),
     click.option("--limit", type=click.IntRange(min=0), metavar="N", help="Stop after N rows."),
 )
-filter_options = json_args_option
+filter_options = _together(
+    click.option(
+        "--where",
+        multiple=True,
+        metavar='"FIELD OP VALUE"',
+        help="Only rows that meet this. OP is =, !=, <, <=, >, >=, in, starts_with or contains. "
+        "Repeat it for rows that meet them all.",
+    ),
+    click.option(
+        "--latest",
+        metavar="FIELD",
+        help="Only the row with the greatest next field, for each value of the key up to FIELD.",
+    ),
+    zone_option("The zone of dates and times that name none. A date is in UTC without it."),
+    json_args_option,
+)
+select_option = click.option(
+    "--select",
+    multiple=True,
+    metavar="FIELD,...",
+    callback=field_list,
+    help="Only these fields, in this order.",
+)
 
 
 def types_of(definition: Definition, names: Sequence[str] = ()) -> dict[str, Any]:
@@ -64,19 +89,18 @@ def types_of(definition: Definition, names: Sequence[str] = ()) -> dict[str, Any
     return {name: types[name] for name in names or types}
 
 
-def _note_misplaced_time(fields: Sequence[FieldInfo], words: Sequence[str]) -> None:
+def _misplaced_time(fields: Sequence[FieldInfo], words: Sequence[str]) -> str | None:
     """A time is valid text too, so as a bound of the wrong field it would be no error."""
     kinds = [nature_of(field.type).kind for field in fields]
-    for place, word in enumerate(words[: len(fields)]):
-        word = word.strip('"')
+    for place, word in enumerate(word.strip('"') for word in words[: len(fields)]):
         later = [n for n in range(place + 1, len(fields)) if kinds[n] in TIME_KINDS]
         if kinds[place] == "text" and later and any(s.read(word) for s in times.spellings(None)):
             text, time = fields[place].name, fields[later[0]].name
-            tell(
-                f"Note: {word} is compared with the text field {text!r}, not with {time!r}. "
-                f'To bound that, use --where "{time} >= {word}", or <=.'
+            return (
+                f"{word} is compared with the text field {text!r}, not with {time!r}; "
+                f'to bound that, use --where "{time} >= {word}", or <='
             )
-            return
+    return None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +120,8 @@ class Selection:
     zone: tzinfo | None = None
     json_args: bool = False
     select: Sequence[str] = ()
+    deletes: bool = False
+    """Whether a bound that is probably a mistake is refused, and not just pointed out."""
 
     def __post_init__(self) -> None:
         if self.starts_with is not None and (self.lower or self.upper):
@@ -122,8 +148,11 @@ class Selection:
         )
         if prefix == (None,):
             raise Failure("--starts-with takes text or bytes, got null")
-        for words in (self.lower, self.upper):
-            _note_misplaced_time(fields[len(self.partition) :], words)
+        rest = fields[len(self.partition) :]
+        if doubt := _misplaced_time(rest, self.lower) or _misplaced_time(rest, self.upper):
+            if self.deletes and not self.json_args:
+                raise Failure(f"{doubt}; if it is meant as text, quote it with --json-args")
+            tell(f"Note: {doubt}.")
         return source.scan(
             values_of(fields, self.partition, self.json_args),
             low or None,
@@ -136,8 +165,16 @@ class Selection:
 
     def scan(self, db: Database, definition: Definition) -> Scan[Any, Any]:
         rows: Scan[Any, Any] = self._range(db, definition)
-        return rows
+        if self.where:
+            conditions = Conditions(definition.fields, self.zone, self.json_args)
+            rows = rows.where(*map(conditions.parse, self.where))
+        if self.latest is not None:
+            rows = rows.latest(per=self.latest)
+        return rows.select(*types_of(definition, self.select)) if self.select else rows
 
     def plain(self, definition: Definition, items: Any) -> Iterator[dict[str, Any]]:
         """What `scan` yields, as flat objects of JSON."""
-        return map(Rows(definition).write, items)
+        if not self.select:
+            return map(Rows(definition).write, items)
+        writers = [form_of(each).write for each in types_of(definition, self.select).values()]
+        return (dict(zip(self.select, map(call, writers, row), strict=True)) for row in items)

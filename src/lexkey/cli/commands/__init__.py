@@ -1,8 +1,10 @@
 """One module for each command."""
 
+from lexkey.cli.commands.aggregate import aggregate
 from lexkey.cli.commands.check import check
 from lexkey.cli.commands.compact import compact
 from lexkey.cli.commands.copy import copy
+from lexkey.cli.commands.delete import delete
 from lexkey.cli.commands.dump import dump
 from lexkey.cli.commands.explain import explain
 from lexkey.cli.commands.get import get
@@ -14,7 +16,7 @@ from lexkey.cli.commands.usage import usage
 from lexkey.cli.commands.vacuum import vacuum
 
 COMMANDS = [
-    *(ls, scan, get, dump, load),
-    purge,
+    *(ls, scan, get, aggregate, dump, load),
+    *(delete, purge),
     *(usage, check, compact, vacuum, copy, explain),
 ]

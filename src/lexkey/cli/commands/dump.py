@@ -12,7 +12,7 @@ from lexkey.cli.failure import Failure
 from lexkey.cli.formats import FORMATS, STANDARD, format_of
 from lexkey.cli.formats.staging import replacing
 from lexkey.cli.output import raw_option, tell_of_formulas, write_rows
-from lexkey.cli.selection import Selection, filter_options, types_of
+from lexkey.cli.selection import Selection, filter_options, select_option, types_of
 from lexkey.cli.stores import is_inside, open_existing
 
 _OTHER_FORMATS = ".xlsx", ".arrow", ".feather", ".gz", ".bz2", ".xz", ".zip", ".zst"
@@ -29,6 +29,7 @@ _OTHER_FORMATS = ".xlsx", ".arrow", ".feather", ".gz", ".bz2", ".xz", ".zip", ".
     help="The format, whatever FILE is called.",
 )
 @filter_options
+@select_option
 @raw_option
 def dump(store: str, name: str, file: str, form: str | None, raw: bool, **selected: Any) -> None:
     """Write rows as CSV, TSV, JSON Lines or Parquet.

@@ -8,7 +8,7 @@ import click
 from lexkey.cli import output
 from lexkey.cli.arguments import TakesNegatives
 from lexkey.cli.display.terminal import Tally, tell, working
-from lexkey.cli.selection import Selection, filter_options, range_options, types_of
+from lexkey.cli.selection import Selection, filter_options, range_options, select_option, types_of
 from lexkey.cli.stores import open_existing
 
 
@@ -17,6 +17,7 @@ from lexkey.cli.stores import open_existing
 @click.argument("name")
 @range_options
 @filter_options
+@select_option
 @click.option("--count", is_flag=True, help="Print only the number of rows.")
 @output.json_option
 @output.csv_option

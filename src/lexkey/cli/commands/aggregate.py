@@ -1,0 +1,158 @@
+"""`lexkey aggregate`."""
+
+import re
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from lexkey import Definition, UnixNanos, col
+from lexkey.cli import output
+from lexkey.cli.arguments import TakesNegatives
+from lexkey.cli.display.terminal import tell, working
+from lexkey.cli.failure import Failure
+from lexkey.cli.option_types import field_list, pairs
+from lexkey.cli.selection import Selection, filter_options, range_options, types_of
+from lexkey.cli.stores import is_inside, open_existing
+from lexkey.cli.values.building import form_of
+from lexkey.cli.values.nature import nature_of
+
+_FUNCTIONS = {
+    "sum": "The sum",
+    "mean": "The mean",
+    "min": "The least value",
+    "max": "The greatest value",
+    "first": "The first value in scan order",
+    "last": "The last value in scan order",
+    "count-of": "The number of values",
+}
+_CALENDAR_UNITS = "day", "week", "month", "year"
+_SECONDS = {"s": 1, "second": 1, "min": 60, "minute": 60, "h": 3600, "hour": 3600, "d": 86400}
+
+
+def _every(word: str) -> str | timedelta:
+    if word in _CALENDAR_UNITS:
+        return word
+    found = re.fullmatch(rf"([1-9]\d{{0,7}})? ?({'|'.join(_SECONDS)})s?", word, re.ASCII)
+    if not found or word == "ss":
+        raise click.BadParameter(
+            f"expected hour, day, week, month, year or a length such as 30s, 15min, 6h or 7d, "
+            f"got {word!r}."
+        )
+    return timedelta(seconds=int(found[1] or 1) * _SECONDS[found[2]])
+
+
+def _buckets(context: click.Context, option: click.Parameter, texts: Any) -> dict[str, Any]:
+    return {field: _every(word) for field, word in pairs(context, option, texts).items()}
+
+
+def _measure_options(command: Any) -> Any:
+    for function, meaning in reversed(_FUNCTIONS.items()):
+        command = click.option(
+            f"--{function}",
+            multiple=True,
+            metavar="FIELD,...",
+            callback=field_list,
+            help=f"{meaning}, without None.",
+        )(command)
+    return command
+
+
+def _row_count(definition: Definition) -> Any:
+    for field in (*definition.key, *definition.fields):
+        if not nature_of(field.type).nullable:
+            return col(field.name).count()
+    raise Failure("--count needs a field that is never None; use --count-of FIELD")
+
+
+def _plain_column(column: Any) -> list[Any]:
+    if getattr(column.type, "unit", None) == "ns":
+        write = form_of(UnixNanos | None).write
+        return list(map(write, column.cast("int64").to_pylist()))
+    values = column.to_pylist()
+    kinds = {type(value) for value in values if value is not None}
+    if len(kinds) == 1 and not kinds & {list, dict}:
+        return list(map(form_of(kinds.pop() | None).write, values))
+    plain: list[Any] = msgspec.to_builtins(values)
+    return plain
+
+
+def _plain(table: Any) -> Iterator[dict[str, Any]]:
+    for batch in table.to_batches(4096):
+        for row in zip(*map(_plain_column, batch.columns), strict=True):
+            yield dict(zip(table.column_names, row, strict=True))
+
+
+@click.command(cls=TakesNegatives)
+@click.argument("store")
+@click.argument("name")
+@click.option(
+    "--by", multiple=True, metavar="FIELD,...", callback=field_list, help="Group by these fields."
+)
+@click.option(
+    "--bucket",
+    "buckets",
+    multiple=True,
+    metavar="FIELD=EVERY",
+    callback=_buckets,
+    help="Then by a time, rounded down to hour, day, week, month, year, 15min, 6h or the like, "
+    "on the clocks of --timezone.",
+)
+@click.option("--count", is_flag=True, help="The number of rows. It is the default measure.")
+@_measure_options
+@click.option("--plot", metavar="FILE", help="Also draw a chart, as .png, .svg or .pdf.")
+@range_options
+@filter_options
+@output.json_option
+@output.csv_option
+@output.raw_option
+def aggregate(
+    store: str,
+    name: str,
+    by: list[str],
+    buckets: dict[str, Any],
+    count: bool,
+    plot: str | None,
+    as_json: bool,
+    as_csv: bool,
+    raw: bool,
+    **rest: Any,
+) -> None:
+    """Count, sum or average the rows that scan prints, by group."""
+    asked = {
+        f"{function.removesuffix('-of')}_{field}": (function.removesuffix("-of"), field)
+        for function in _FUNCTIONS
+        for field in rest.pop(function.replace("-", "_"))
+    }
+    selection, form = Selection(**rest), output.printed_format(as_json, as_csv)
+    if plot is not None:
+        from lexkey.cli.chart import Chart
+
+        chart = Chart(Path(plot), [*by, *buckets])
+        if is_inside(Path(plot), store):
+            raise Failure(f"{plot} is in the store's own directory; draw it in another place")
+    with open_existing(store) as db:
+        definition = db.describe(name)
+        types = types_of(definition, [*by, *buckets, *(field for _, field in asked.values())])
+        groups: list[Any] = list(by)
+        for field, every in buckets.items():
+            is_zoned = nature_of(types[field]).kind in ("aware", "nanos")
+            groups.append(col(field).bucket(every, tz=selection.zone if is_zoned else None))
+        measures = {"count": _row_count(definition)} if count or not asked else {}
+        measures |= {each: getattr(col(field), f)() for each, (f, field) in asked.items()}
+        rows = selection.scan(db, definition)
+        with working(f"Aggregating {name}"):
+            table = rows.aggregate(*groups, **measures)
+    # Only a column that holds a field's own values can hold text.
+    sources = {each: field for each, (_, field) in asked.items()} | {field: field for field in by}
+    shown = {each: types.get(sources.get(each, ""), int) for each in table.column_names}
+    if plot is not None:
+        chart.draw(table, name)
+    if form == "table" and not len(table):
+        tell("No rows.")
+    output.tell_of_formulas(output.write_rows(shown, _plain(table), form, raw=raw))
+    if plot is not None:
+        tell(f"Drew {plot}.")

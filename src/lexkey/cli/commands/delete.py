@@ -1,0 +1,54 @@
+"""`lexkey delete`."""
+
+from typing import Any
+
+import click
+
+from lexkey.cli.arguments import TakesNegatives
+from lexkey.cli.display.terminal import confirm, counted, must_ask, tell, working
+from lexkey.cli.failure import NO, Failure
+from lexkey.cli.selection import Selection, filter_options, range_options
+from lexkey.cli.stores import open_existing
+
+
+@click.command(cls=TakesNegatives)
+@click.argument("store")
+@click.argument("name")
+@range_options
+@filter_options
+@click.option("--all", "everything", is_flag=True, help="Delete every row, with no selection.")
+@click.option("--yes", is_flag=True, help="Delete without asking.")
+@click.option("--dry-run", is_flag=True, help="Count the rows, and delete nothing.")
+def delete(
+    store: str, name: str, everything: bool, yes: bool, dry_run: bool, **selected: Any
+) -> None:
+    """Delete the rows that scan prints with the same selection.
+
+    It counts them and asks first, and then deletes them in one commit.
+    """
+    selection = Selection(**selected, deletes=True)
+    # An unset shell variable in place of PARTITION would otherwise select every row.
+    if selection.is_everything != everything:
+        raise click.UsageError("Select some rows, or else give --all to delete every row.")
+    asks = must_ask(yes, dry_run)
+    with open_existing(store, writes=not dry_run) as db:
+        rows = selection.scan(db, db.describe(name))
+        if asks or dry_run:
+            with working("Counting"):
+                found = rows.count()
+            if dry_run:
+                print(found, flush=True)
+                tell("This was a dry run: nothing was deleted.")
+                return
+            if not found:
+                tell(f"Found no such row in {name}.")
+                return
+            if not confirm(f"Delete {counted(found, 'row')} from {name}, for good?"):
+                raise Failure("nothing was deleted", NO)
+        try:
+            with working("Deleting"):
+                deleted = rows.delete()
+        except KeyboardInterrupt as interruption:
+            interruption.add_note("all the rows were deleted or none was; --dry-run tells which")
+            raise
+    tell(f"Deleted {counted(deleted, 'row')} from {name}.")
