@@ -36,15 +36,18 @@ cdef class Known:
 @cython.final
 @cython.auto_pickle(False)
 cdef class Lookup:
-    cdef object resolver, definition_key, scopes, read_in_scope, read_latest, reference
+    cdef object router, resolver, definition_key, scopes, read_in_scope, read_latest, reference
     cdef Known known
 
     def __cinit__(self, router, resolver):
-        self.resolver, self.definition_key = resolver, resolver.definition_key
+        self.router, self.resolver, self.definition_key = router, resolver, resolver.definition_key
         self.scopes, self.read_in_scope = router.scopes, router.get_many
         self.read_latest = router.engine.get_many
         self.reference = pure_lookup.Lookup(router, resolver).get
         self.learn()
+
+    def __reduce__(self):
+        return self.router.__reduce__()
 
     cdef learn(self):
         resolved = self.resolver.latest
@@ -79,6 +82,9 @@ cdef class UniqueLookup:
         self.row_prefix = source.index.row_prefix
         self.reference = pure_lookup.UniqueLookup(router, source).get
         self.learn()
+
+    def __reduce__(self):
+        return self.router.__reduce__()
 
     cdef learn(self):
         resolved, index = self.source.resolver.latest, self.source.index
