@@ -26,6 +26,9 @@ def _gathered(chunks: Iterable[Rows]) -> Iterator[Rows]:
     values: list[bytes] = []
     size = 0
     for more_keys, more_values in chunks:
+        if not keys and len(more_keys) >= BATCH_ROWS:
+            yield more_keys, more_values
+            continue
         keys += more_keys
         values += more_values
         size += total_size(more_keys) + total_size(more_values)

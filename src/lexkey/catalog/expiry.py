@@ -1,6 +1,7 @@
 """Which rows of a name have expired."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 from lexkey.catalog.definitions import StoredExpiry
 from lexkey.catalog.evaluator import Sieve, row_sieve, without
@@ -12,6 +13,7 @@ from lexkey.errors import EncodeError, SchemaError
 from lexkey.keys.times import EPOCH, MICROSECOND
 from lexkey.values.description import type_text
 
+_SECOND = 10**9
 _EARLIEST = (datetime.min.replace(tzinfo=UTC) - EPOCH) // MICROSECOND
 
 
@@ -34,6 +36,7 @@ class Expiry:
                 f"rows expire by a datetime with a time zone or a UnixNanos, and field "
                 f"{self.field!r} of {row.owner} is {type_text(row.types[self.field])}"
             )
+        self._ahead: tuple[int, Sieve | None] = 0, None
         self._type = operand.types[0]
         self.admits_naive = "naive" in operand.types
         """Whether the field's type lets a naive time through, so that writes need `check`."""
@@ -58,14 +61,23 @@ class Expiry:
         edges = () if cutoff is None else ((cutoff, AFTER),)
         return ValueSet(self.field, self._type, edges, lowest=not edges, null=True)
 
-    def sieve(self, now: int) -> Sieve:
-        """Passes the rows that have not expired. A naive time is no instant, so it never does."""
+    def _sieve(self, now: int) -> Sieve:
         return row_sieve(self.living(now), self._row, is_lenient=True)
+
+    def unexpired(self, mask: bytes, keys: list[bytes], values: list[Any], now: int) -> bytes:
+        """Those of the mask's rows that have not expired. A naive time never does."""
+        # Making a sieve takes longer than reading a row, and most rows outlive the next second.
+        until, sieve = self._ahead
+        if sieve is None or not until - _SECOND <= now <= until:
+            self._ahead = until, sieve = now + _SECOND, self._sieve(now + _SECOND)
+        if sieve(mask, keys, values) == mask:
+            return mask
+        return self._sieve(now)(mask, keys, values)
 
     def expired(self, keys: list[bytes], values: list[bytes], now: int) -> list[bool]:
         """Whether each stored row has expired."""
         every = b"\1" * len(keys)
-        return list(map(bool, without(every, self.sieve(now)(every, keys, values))))
+        return list(map(bool, without(every, self.unexpired(every, keys, values, now))))
 
     def check(self, keys: list[bytes], values: list[bytes]) -> None:
         """Raise `EncodeError` if one of these rows has a naive time, which would never expire."""

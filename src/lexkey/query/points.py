@@ -16,7 +16,7 @@ def _unexpired(
     if (expiry := resolved.layout.expiry) is None:
         return values
     present = bytes([value is not None for value in values])
-    living = expiry.sieve(router.now())(present, keys, values)
+    living = expiry.unexpired(present, keys, values, router.now())
     return [value if is_living else None for value, is_living in zip(values, living, strict=True)]
 
 

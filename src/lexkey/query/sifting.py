@@ -1,13 +1,13 @@
 """`Sifter`: from walked keys to the rows that they stand for, less those that fail a test."""
 
 from collections.abc import Callable, Iterator
-from itertools import compress
 
 from lexkey.backends.contract import View
 from lexkey.catalog.evaluator import is_in_key, key_sieve, position_in, row_sieve, sieve_of
 from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.layouts import Layout, TableLayout
 from lexkey.catalog.value_sets import ALWAYS, Test, ValueSet
+from lexkey.query.kernel import chosen
 from lexkey.query.plan import Plan
 from lexkey.structures.byte_range import ByteRange
 
@@ -24,8 +24,8 @@ def kept(rows: Rows, mask: bytes) -> Rows:
     if 0 not in mask:
         return rows
     walked, keys, values = rows
-    chosen = list(compress(walked, mask))
-    return chosen, chosen if keys is walked else [*compress(keys, mask)], [*compress(values, mask)]
+    some = chosen(walked, mask)
+    return some, some if keys is walked else chosen(keys, mask), chosen(values, mask)
 
 
 def fetched(

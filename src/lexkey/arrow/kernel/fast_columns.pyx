@@ -23,7 +23,7 @@ from lexkey.keys.kernel.plan cimport (
     TIMEDELTA, UNSIGNED, UUID, Slot, is_in_calendar, plan_slots,
 )
 from lexkey.values.kernel.msgpack cimport (
-    ARRAY, MAP, NIL, STRING, Item, big_endian, read_item, skip_item,
+    ARRAY, MAP, NIL, Item, big_endian, read_item, read_name, skip_item, skip_value,
 )
 
 from lexkey.arrow.kernel import pure_columns
@@ -245,12 +245,12 @@ cdef class ValueColumns(_Columns):
         cdef uint64_t entries = item.number
         while entries:
             entries -= 1
-            at = read_item(at, end, &item)
-            if at == NULL or item.family != STRING:
+            at = read_name(at, end, &item)
+            if at == NULL:
                 return False
             place = self.place_of(&item, likely)
             if place < 0:
-                at = skip_item(at, end, 0)
+                at = skip_value(at, end)
                 if at == NULL:
                     return False
                 continue

@@ -14,7 +14,7 @@ from lexkey.keys.kernel.parts cimport Bytes, skip_parts, skip_prefix
 from lexkey.keys.kernel.plan cimport Slot, plan_slots
 from lexkey.values.kernel.msgpack cimport (
     ARRAY, BINARY, MAP, NATURAL, NEGATIVE, NIL, STRING, TRUTH, Item, as_date, as_float, as_naive,
-    as_timestamp, as_uuid, read_item, skip_item,
+    as_timestamp, as_uuid, read_item, read_name, skip_value,
 )
 
 from lexkey.catalog.kernel import pure_sieves
@@ -217,12 +217,12 @@ cdef class ValueTest:
             return UNSURE
         left = item.number
         while left:
-            at = read_item(at, end, &item)
-            if at == NULL or item.family != STRING:
+            at = read_name(at, end, &item)
+            if at == NULL:
                 return UNSURE
             if item.number == size and memcmp(item.body, name, size) == 0:
                 return self.judge_field(at, end)
-            at = skip_item(at, end, 0)
+            at = skip_value(at, end)
             if at == NULL:
                 return UNSURE
             left -= 1

@@ -95,6 +95,34 @@ cdef inline Bytes read_item(Bytes at, Bytes end, Item* item) noexcept:
     return at + item.number if <uint64_t>(end - at) >= item.number else NULL
 
 
+cdef inline Bytes read_name(Bytes at, Bytes end, Item* item) noexcept:
+    """`read_item` for a map's key, which is NULL unless it is text."""
+    if at != end and at[0] & 0xE0 == 0xA0:
+        item.number, item.body = at[0] & 0x1F, at + 1
+        return item.body + item.number if <uint64_t>(end - at) > item.number else NULL
+    at = read_item(at, end, item)
+    return at if at != NULL and item.family == STRING else NULL
+
+
+cdef inline Bytes skip_value(Bytes at, Bytes end) noexcept:
+    """`skip_item`, with a short way past the scalars whose first byte gives their size."""
+    if at == end:
+        return NULL
+    cdef unsigned char code = at[0]
+    cdef Py_ssize_t size
+    if code < 0x80 or code >= 0xE0 or code == 0xC0:
+        return at + 1
+    if code & 0xE0 == 0xA0:
+        size = 1 + (code & 0x1F)
+    elif 0xCA <= code < 0xD4:
+        size = 1 + (1 << (code & 3))
+    elif 0xD4 <= code < 0xD9:
+        size = 2 + (1 << (code - 0xD4))
+    else:
+        return skip_item(at, end, 0)
+    return at + size if end - at >= size else NULL
+
+
 cdef inline Bytes skip_item(Bytes at, Bytes end, int depth) noexcept:
     cdef Item item
     cdef uint64_t left

@@ -1,4 +1,4 @@
-"""Pairs keys with values, compiled. `pure_pairs` states the contract."""
+"""Loops over the lists of a chunk, compiled. `pure_lists` states the contract."""
 
 from cpython.object cimport Py_TYPE, PyTypeObject
 
@@ -26,3 +26,9 @@ def pair_up(list keys not None, list values not None):
             PyObject_GC_UnTrack(<void*>pair)  # Spare the collector the visit.
         keys[i] = pair
     return keys
+
+
+def chosen(list items not None, bytes mask not None):
+    cdef const char* flags = mask
+    cdef Py_ssize_t i
+    return [items[i] for i in range(min(len(items), len(mask))) if flags[i]]
