@@ -106,6 +106,7 @@ class User(BaseModel):
     woke: pydantic.NaiveDatetime = datetime(2025, 1, 1)
     box: Box[int] = Box[int](item=1)
     ids: pydantic.RootModel[list[int]] = pydantic.RootModel[list[int]]([1])
+    extra: pydantic.JsonValue = Field(default={"a": [1]})
     boss: "User | None" = None
 
 
@@ -215,6 +216,31 @@ def test_a_hook_that_changes_a_stored_row_gives_a_warning(memory_db, cls, name):
         memory_db.table("clean", cls, key="id", indexes={"i": Index(name)})
     with pytest.warns(RuntimeWarning, match=rf"field '{name}' of the row \(2,\).*migrations"):
         memory_db.table("changed", cls, key="id", indexes={"i": Index(name)})
+
+
+def test_update_runs_the_hook_as_put_would(memory_db):
+    derived = memory_db.table("derived", Derived, key="id", indexes={"i": Index("domain")})
+    derived.put(Derived(1, "ann@x"))
+    derived.scan().update(email="ann@y")
+    assert list(derived.index("i").scan("y")) == [Derived(1, "ann@y")]
+    users = memory_db.table("users", User, key="id")
+    users.put(User(userId=1, email="ann@example.com"))
+    users.scan().update(site=pydantic.HttpUrl("https://example.org/"))
+    with pytest.raises(EncodeError, match="email"):
+        users.scan().update(email="no address")
+    assert (users[1].email, users[1].site.host) == ("ann@example.com", "example.org")
+    assert memory_db.check() == []
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"_secret": 1}, {"copy": attrs.Factory(lambda self: self.id, takes_self=True)}],
+    ids=["private", "takes self"],
+)
+def test_an_attrs_field_that_msgspec_cannot_keep_is_refused(memory_db, fields):
+    Row = KINDS["attrs"]("Row", dict.fromkeys(["id", *fields], int), **fields)
+    with pytest.raises(SchemaError, match="cannot store"):
+        memory_db.table("t", Row, key="id")
 
 
 def test_neither_library_is_imported_unasked():

@@ -15,6 +15,7 @@ from lexkey import U32, Index
 from support.concurrency import finish, start_python
 
 SHARED = range(3)
+"""The users that both versions change: each by the new worker, and by one of the old."""
 
 
 @dataclass
@@ -53,8 +54,7 @@ def old_worker(db, number):
     totals = db.keyspace("totals", key={"worker": int}, value=U32)
     asked_at = None
     for rounds in count(1):
-        id = SHARED[rounds % len(SHARED)]
-        db.transact(lambda id=id: users.put(replace(users[id], visits=users[id].visits + 1)))
+        db.transact(lambda: users.put(replace(users[number], visits=users[number].visits + 1)))
         users.insert(User(rounds * 10 + number, "guest", "free", 0, Address("Oslo")))
         totals[number] = rounds
         if asked_at is None and select.select([sys.stdin], [], [], 0.005)[0]:
@@ -110,7 +110,7 @@ def check_rolling_deploy(store):
 
     users = db.table("users", NewUser, key="id")
     shared = users.get_many(SHARED)
-    assert sum(user.visits for user in shared) == sum(rounds)
+    assert [user.visits for user in shared] == rounds
     assert [(user.email, user.home.postcode) for user in shared] == [
         (f"{id}@example.com", f"0010{id}") for id in SHARED
     ]

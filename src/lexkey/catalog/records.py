@@ -7,9 +7,17 @@ from typing import Any
 
 import msgspec
 
-from lexkey.catalog.flat_row import Columns, FlatRow, attribute_of, record_columns
+from lexkey.catalog.flat_row import (
+    Columns,
+    FlatRecord,
+    FlatRow,
+    attribute_of,
+    record_columns,
+    values_getter,
+)
 from lexkey.catalog.layouts import KeyspaceLayout, Layout, TableLayout
 from lexkey.errors import EncodeError, SchemaError, brief, described
+from lexkey.values.classes import has_hook
 from lexkey.values.codec import (
     CODEC_ERRORS,
     RAW_BYTES,
@@ -23,7 +31,7 @@ from lexkey.values.codec import (
 from lexkey.values.description import Description, describe, record_description
 from lexkey.values.equality import is_same
 from lexkey.values.map_class import Member, map_class, members_getter
-from lexkey.values.models import decoder_of, is_model
+from lexkey.values.models import decoder_of, is_model, is_text
 from lexkey.values.record_class import RecordClass
 from lexkey.values.versions import Version
 from lexkey.values.widening import covers
@@ -207,6 +215,31 @@ class ClassRecords(Records):
         is_strict = record_class.forbids_unknown_fields
         decode = self.version.reader(self._codec.unchecked, is_strict=is_strict)
         super().__init__(layout.owner, decode)
+
+    def patcher(self, flat: FlatRow, changes: Mapping[str, Any]) -> Callable[[bytes], bytes]:
+        """A class with a hook has its say on each row, as if it had been read, changed and put."""
+        if is_model(self._class):
+            changes = {name: str(v) if is_text(type(v)) else v for name, v in changes.items()}
+        patch = super().patcher(flat, changes)
+        if not has_hook(self._class):
+            return patch
+        assert isinstance(flat, FlatRecord)
+        key_values = values_getter(flat.keys.fields)
+        read_key = flat.reader_of(field.name for field in flat.keys.fields).decode
+
+        def patch_and_check(row: bytes) -> bytes:
+            patched = patch(row)
+            try:
+                record = self.unchecked(patched)
+            except CODEC_ERRORS as error:
+                self.decode(row)  # So that a row which never fitted is reported as such.
+                raise EncodeError(f"{self.owner}: cannot store {brief(changes)}: {error}") from None
+            written = self._completed(self.version, self._round_trip(record)[0], patched)
+            if not is_same(key_values(read_key(written)), key_values(read_key(row))):
+                raise EncodeError(f"{self.owner}: its hook would change the key of {brief(record)}")
+            return written
+
+        return patch_and_check
 
     def check_droppable(self, name: str) -> None:
         if name in self.types:

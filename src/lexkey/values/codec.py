@@ -12,7 +12,7 @@ from lexkey.encoding import encode_bytes
 from lexkey.errors import DecodeError, EncodeError, brief, described
 from lexkey.values.classes import classes_in, field_names
 from lexkey.values.description import MAX_NESTING, Description, type_text
-from lexkey.values.equality import has_only_plain_classes, is_same
+from lexkey.values.equality import is_plain, is_same
 from lexkey.values.kernel import RoundTrips
 from lexkey.values.models import CODEC_ERRORS as CODEC_ERRORS
 from lexkey.values.models import decoder_of
@@ -105,10 +105,12 @@ class MessageCodec(Reader):
         self._field = field
         self._description = description
         self._may_nest = any(part.type in ("any", "recursion") for part in description.walk())
-        self._is_plain = has_only_plain_classes(annotation)
+        classes = list(classes_in(annotation))
+        self._is_plain = all(map(is_plain, classes))
         self._strict: Callable[[bytes], Any] | None = None
-        inner = list(classes_in(annotation))[field is None and not self._may_nest :]
-        if any(map(_has_class_defaults, inner)):
+        """Refuses data that lacks a field, where a dataclass could leave one out."""
+        unchecked_classes = classes[1:] if field is None and not self._may_nest else classes
+        if any(map(_has_class_defaults, unchecked_classes)):
             self._strict = msgspec.msgpack.Decoder(restore(description)).decode
         self.encode = self.round_trips(self.round_trip).encode
 

@@ -169,7 +169,7 @@ def describe(annotation: Any, *, with_defaults: bool = False) -> Description:
         return _describe(inspect.type_info(annotation), _Place(count(1), with_defaults))
     except RecursionError:
         raise SchemaError(f"cannot store a type nested more than {MAX_NESTING} deep") from None
-    except (TypeError, NameError, ValueError) as error:
+    except (TypeError, NameError, ValueError, NotImplementedError) as error:
         raise SchemaError(f"cannot store {brief(annotation)}: {error}") from error
 
 

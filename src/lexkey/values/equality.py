@@ -9,13 +9,16 @@ from typing import Any
 import msgspec
 
 from lexkey.keys.foreign_scalars import to_builtin
-from lexkey.values.classes import classes_in, field_names
+from lexkey.values.classes import field_names
 from lexkey.values.models import is_model
 
 
-def _is_plain(cls: Any) -> bool:
+def is_plain(cls: Any) -> bool:
+    """Whether a class sets every field, and compares every field in its `==`."""
     if issubclass(cls, msgspec.Struct):
         return cls.__eq__ is msgspec.Struct.__eq__
+    if is_model(cls):
+        return bool(cls.__eq__.__module__ == "pydantic.main")
     return (
         dataclasses.is_dataclass(cls)
         and all(field.compare and field.init for field in dataclasses.fields(cls))
@@ -23,11 +26,6 @@ def _is_plain(cls: Any) -> bool:
         # A generated method has no source file.
         and getattr(getattr(cls.__eq__, "__code__", None), "co_filename", "") == "<string>"
     )
-
-
-def has_only_plain_classes(annotation: Any) -> bool:
-    """Whether each class in a type sets every field, and compares every field in its `==`."""
-    return all(map(_is_plain, classes_in(annotation)))
 
 
 def is_same(given: Any, read: Any) -> bool:

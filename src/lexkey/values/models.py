@@ -39,7 +39,7 @@ def is_model(cls: Any) -> bool:
     return base is not None and isinstance(cls, type) and issubclass(cls, base)
 
 
-def _is_text(cls: type) -> bool:
+def is_text(cls: type) -> bool:
     """Whether pydantic reads instances, such as URLs and paths, back from their `str`."""
     return issubclass(cls, _TEXT_CLASSES) or any(
         base.__module__ == "pydantic.networks" for base in cls.__mro__
@@ -101,12 +101,14 @@ def _plain(annotation: Any, metadata: list[Any]) -> Any:
     if arguments and origin is not Literal:
         annotation = origin[tuple(_plain(each, []) for each in arguments)]
     elif isinstance(annotation, type):
-        if _is_text(annotation):
+        if is_text(annotation):
             annotation = str
         elif annotation.__module__.startswith("pydantic.") and not is_model(annotation):
             (annotation,), marks = unwrap(annotation)
             metadata = [*marks, *metadata]
     elif origin is None and hasattr(annotation, "__value__"):  # The `type` statement
+        if annotation.__name__ == "JsonValue":
+            return Any
         return _plain(annotation.__value__, metadata)
     metadata = list(_flattened(metadata))
     marks = [item for item in metadata if isinstance(item, msgspec.Meta | Flag)]
@@ -136,7 +138,7 @@ def _convert(value: Any) -> Any:
     cls: Any = type(value)
     if is_model(cls):
         return {name: getattr(value, name) for name in struct_like(cls).__struct_fields__}
-    if _is_text(cls):
+    if is_text(cls):
         return str(value)
     converted = to_builtin(value)
     if converted is value:

@@ -33,7 +33,7 @@ class RecordClass:
     def __init__(self, cls: Any) -> None:
         try:
             names = field_names(cls) if isinstance(cls, type) else None
-        except (TypeError, NameError, ValueError) as error:
+        except (TypeError, NameError, ValueError, RecursionError) as error:
             raise SchemaError(f"cannot store {brief(cls)}: {error}") from error
         if names is None:
             raise SchemaError(
@@ -47,10 +47,13 @@ class RecordClass:
             raise SchemaError(
                 f"a record has at most {MAX_RECORD_FIELDS} fields, and {self.name} has {len(names)}"
             )
-        self.description = describe(cls)
+        self.description = describe(cls, with_defaults=True)
         self.forbids_unknown_fields = is_struct and cls.__struct_config__.forbid_unknown_fields
         if is_struct:
             _refuse_other_shapes(cls)
+        for field in getattr(cls, "__attrs_attrs__", ()):
+            if field.name.startswith("_"):
+                raise SchemaError(f"cannot store {self.name}: its field {field.name!r} is private")
         hints = field_types(cls)
         self.annotations = {name: hints.get(name, Any) for name in names}
         self.types = {name: describe(hint) for name, hint in self.annotations.items()}
@@ -59,9 +62,12 @@ class RecordClass:
     def offered(self) -> Description:
         """The record's type, with the constant defaults of its classes at every depth."""
         types = {
-            name: describe(hint, with_defaults=True) for name, hint in self.annotations.items()
+            name: describe(self.annotations[name], with_defaults=True)
+            if any(part.fields for part in plain.walk())
+            else plain
+            for name, plain in self.types.items()
         }
-        return record_description(types, dict(describe(self.cls, with_defaults=True).defaults))
+        return record_description(types, dict(self.description.defaults))
 
     def key_field(self, name: Any) -> Field:
         if not isinstance(name, str) or name not in self.annotations:
