@@ -71,7 +71,7 @@ def test_a_name_that_needs_an_unknown_feature_asks_for_a_newer_lexkey(store_on):
             lambda: db.usage(matching={"tenant": "acme"}),
             lambda: db.copy_to(store_on("memory").open(), matching={"tenant": "acme"}),
         ):
-            with pytest.raises(StoreError, match="'shards'.*newer lexkey") as refusal:
+            with pytest.raises(StoreError, match=r"'shards'.*newer lexkey") as refusal:
                 use()
             assert not isinstance(refusal.value, CorruptionError)
         [problem] = db.check()

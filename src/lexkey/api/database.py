@@ -33,6 +33,7 @@ from lexkey.jobs.check import check
 from lexkey.jobs.copy import copy_all, copy_matching
 from lexkey.jobs.declare import declare
 from lexkey.jobs.drop import drop
+from lexkey.jobs.expire import expire
 from lexkey.jobs.matching import check_fields
 from lexkey.jobs.packing import fold_all
 from lexkey.jobs.purge import purge
@@ -258,6 +259,13 @@ class Database:
         then nothing is deleted.
         """
         return purge(self._router, fields, dry_run=dry_run, batch_size=batch_size)
+
+    def expire(self) -> dict[str, int]:
+        """Delete the rows that have expired, in steps. Returns how many, for each name with expiry.
+
+        No read shows them even before this, so it only frees their space.
+        """
+        return expire(self._router)
 
     def usage(self, *, matching: Mapping[str, Any] | None = None) -> dict[str, Usage]:
         """The rows and stored bytes of each name, or of what `purge(matching)` would delete."""

@@ -46,6 +46,8 @@ class IndexLayout:
         """The positions of the fields whose text is folded."""
         self.stores_values = self.each is None and not self.folded
         """Whether an entry holds its row's own values, and not an item or folded text."""
+        self.is_exhaustive = self.stores_values and self.where is None and not definition.building
+        """Whether every row has exactly one entry, so that a job can find rows through it."""
         self._getters = [attrgetter(attribute_of(field)) for field in names]
         self._values = values_getter(definition.fields)
         self._primary_key = itemgetter(slice(len(self.row_prefix), None))

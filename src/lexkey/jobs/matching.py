@@ -75,8 +75,7 @@ class Matching:
     def _choose_index(self, wanted: Mapping[str, Any]) -> None:
         for index in self.layout.indexes.values():
             names = [field.name for field in index.definition.fields[: len(wanted)]]
-            is_whole = index.stores_values and index.where is None and not index.definition.building
-            if is_whole and set(names) == wanted.keys():
+            if index.is_exhaustive and set(names) == wanted.keys():
                 try:
                     self._walked = index.keys.block(tuple(wanted[name] for name in names))
                 except EncodeError:

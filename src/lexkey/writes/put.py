@@ -129,7 +129,6 @@ def put_rows(
 ) -> None:
     """`view` is `rows_of` the layout. If this raises, the caller undoes what it has written."""
     complete = new.codec and new.codec.completion(layout)
-    is_users = new.codec is not None
     if complete or layout.indexes or on_conflict != "replace":
         old = existing(view, new.rows)
         now = clock() if layout.expiry else 0
@@ -144,7 +143,7 @@ def put_rows(
         if layout.indexes:
             assert isinstance(layout, TableLayout)
             _reindex(view, layout, new, old, now)
-    if is_users and layout.expiry and layout.expiry.admits_naive:
+    if layout.expiry and layout.expiry.admits_naive:
         layout.expiry.check(list(new.rows), list(new.rows.values()))
     view.put_many(new.rows, layout.owner)
     if layout.definition.migrating:

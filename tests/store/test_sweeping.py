@@ -1,0 +1,171 @@
+"""`expire` and `set_expiry`. That no read shows an expired row is in tests/whole."""
+
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from msgspec import Struct
+from support.concurrency import finish, start_python
+from support.migrating import every_key
+from support.packing import use_tiny_blocks
+
+from lexkey import (
+    Desc,
+    EncodeError,
+    Index,
+    NaiveDatetime,
+    SchemaError,
+    UniqueViolationError,
+    UnixNanos,
+)
+
+START, HOUR = datetime(2030, 1, 1, tzinfo=UTC), timedelta(hours=1)
+
+
+class Clock:
+    def __init__(self, patch):
+        self.now, self.reads = START, 0
+        patch.setattr(time, "time_ns", self.read)
+
+    def read(self):
+        self.reads += 1
+        return int(self.now.timestamp()) * 10**9
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    return Clock(monkeypatch)
+
+
+class Session(Struct):
+    id: int
+    token: str
+    at: datetime | None
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize(
+    "key",
+    [
+        {"at": datetime, "sensor": int},
+        {"sensor": int, "at": datetime},
+        {"sensor": int, "at": Desc[datetime]},
+        {"sensor": int, "at": UnixNanos | None},
+    ],
+    ids=lambda key: repr(list(key.values())),
+)
+def test_a_sweep_deletes_exactly_the_expired_rows_and_changes_no_answer(
+    db, clock, monkeypatch, key, packed
+):
+    use_tiny_blocks(monkeypatch)
+    monkeypatch.setattr("lexkey.jobs.steps.STEP_ROWS", 7)
+    readings = db.keyspace("r", key=key, value=int, packed=packed)
+    rows = [{"sensor": s, "at": START - n * HOUR} for s in range(4) for n in range(30)]
+    readings.put_many((tuple(row[field] for field in key), 0) for row in rows)
+    db.keyspace("other", key={"at": datetime}).put(START - 99 * HOUR, b"")
+    readings.set_expiry("at", 10 * HOUR)
+    before = list(readings.scan())
+    assert (len(before), db.expire(), db.expire()) == (40, {"r": 80}, {"r": 0})
+    readings.set_expiry(None)
+    assert (list(readings.scan()), db.check(), db["other"].scan().count()) == (before, [], 1)
+
+
+@pytest.mark.parametrize("index", [Index("at"), Index("token", "at"), Index("token", unique=True)])
+def test_a_sweep_takes_index_entries_along(db, clock, monkeypatch, index):
+    monkeypatch.setattr("lexkey.jobs.steps.STEP_ROWS", 7)
+    sessions = db.table("s", Session, key="id", indexes={"i": index})
+    sessions.put_many(Session(n, f"t{n}", START - n * HOUR if n % 5 else None) for n in range(50))
+    sessions.set_expiry("at", 10 * HOUR)
+    assert (db.expire(), db.usage()["s"].rows, db.check()) == ({"s": 32}, 18, [])
+
+
+@pytest.mark.parametrize("through", ["key", "index"])
+def test_a_sweep_reads_about_what_it_deletes_however_much_it_keeps(
+    store_on, clock, monkeypatch, through
+):
+    def keys_read(kept):
+        db, read = store_on("memory").open(), []
+        times = [(s, START + n * HOUR) for s in range(10) for n in range(-4, kept)]
+        if through == "key":
+            name = db.keyspace("k", key={"sensor": int, "at": datetime})
+            name.put_many((key, b"") for key in times)
+        else:
+            name = db.table("k", Session, key="id", indexes={"i": Index("token", "at")})
+            name.put_many(Session(n, str(s), at) for n, (s, at) in enumerate(times))
+        name.set_expiry("at", timedelta(0))
+        view_class = type(db._router.backend.begin())
+        with monkeypatch.context() as patch:
+            real = view_class.read
+            patch.setattr(view_class, "read", lambda *a: read.append(c := real(*a)) or c)
+            assert db.expire() == {"k": 50}
+        return sum(len(keys) for keys, _, _ in read)
+
+    assert 50 <= keys_read(3000) <= keys_read(300) < 1000
+
+
+def test_a_write_or_a_build_takes_the_key_or_unique_value_of_an_expired_row(db, clock):
+    sessions = db.table("s", Session, key="id")
+    sessions.set_expiry("at", HOUR)
+    old = START - 2 * HOUR
+    sessions.put_many([Session(1, "a", old), Session(2, "a", START), Session(3, "a", old)])
+    sessions.put_many([Session(4, "b", old), Session(5, "c", old)])
+    sessions = db.table("s", Session, key="id", indexes={"u": Index("token", unique=True)})
+    sessions.insert(Session(4, "new", START))
+    sessions.insert(Session(6, "c", START))
+    with pytest.raises(UniqueViolationError):
+        sessions.insert(Session(7, "a", START))
+    sessions.set_expiry("at", 99 * HOUR)
+    assert ([session.id for session in sessions.scan()], db.check()) == ([2, 4, 6], [])
+
+
+def test_a_block_reads_the_clock_once_and_a_name_without_expiry_never(db, clock):
+    sessions = db.table("s", Session, key="id", indexes={"u": Index("token", unique=True)})
+    clock.reads = 0
+    sessions.put(session := Session(1, "a", START))
+    assert [sessions.get(1), sessions.index("u").get("a"), *sessions.scan()] == [session] * 3
+    assert clock.reads == 0
+    sessions.set_expiry("at", HOUR)
+    with db.transaction():
+        assert 1 in sessions
+        clock.now += HOUR
+        assert (sessions.get(1), db.expire()) == (session, {"s": 0})
+    assert sessions.get(1) is None
+    with pytest.raises(KeyError):
+        del sessions[1]
+
+
+def test_another_process_takes_up_expiry_through_a_handle_that_it_holds(store_on):
+    store = store_on("lmdb")
+    sessions = store.open().table("s", Session, key="id")
+    sessions.put(Session(1, "a", datetime(2000, 1, 1, tzinfo=UTC)))
+    code = "s = db['s']\nprint(1 in s)\ninput()\nprint(1 in s, db.expire())"
+    with start_python(store, code) as process:
+        assert process.stdout.readline() == "True\n"
+        sessions.set_expiry("at", HOUR)
+        print(file=process.stdin)
+        assert finish(process) == "False {'s': 1}\n"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [("at",), ("at", 60), ("at", -HOUR), ("token", HOUR), ("x", HOUR), (None, HOUR), (1, HOUR)],
+    ids=repr,
+)
+def test_a_mistaken_expiry_changes_nothing(memory_db, arguments):
+    sessions = memory_db.table("s", Session, key="id")
+    before = every_key(memory_db)
+    with pytest.raises(SchemaError):
+        sessions.set_expiry(*arguments)
+    assert every_key(memory_db) == before
+
+
+def test_a_time_without_a_zone_cannot_expire(memory_db):
+    with pytest.raises(SchemaError, match="time zone"):
+        memory_db.keyspace("k", key={"at": NaiveDatetime}).set_expiry("at", HOUR)
+    sessions = memory_db.table("s", Session, key="id")
+    sessions.set_expiry("at", HOUR)
+    sessions.put(Session(1, "a", None))
+    with pytest.raises(EncodeError, match="time zone"):
+        sessions.put(Session(1, "a", datetime(2000, 1, 1)))
+    with pytest.raises(EncodeError, match="time zone"):
+        sessions.scan().update(at=datetime(2000, 1, 1))
