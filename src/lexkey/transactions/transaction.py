@@ -18,15 +18,14 @@ _T = TypeVar("_T")
 
 def check_sizes(backend: Backend, rows: Mapping[bytes, bytes], owner: str) -> None:
     """Raise `EncodeError`, naming `owner`, if the engine cannot hold one of the rows."""
-    if have_sizes(rows, backend.min_key_size, backend.max_key_size, backend.max_value_size):
-        return
     if (size := longest(rows)) > backend.max_key_size:
         part, limit = "key", backend.max_key_size
     elif (size := longest(rows.values())) > backend.max_value_size:
         part, limit = "value", backend.max_value_size
+    elif backend.min_key_size and b"" in rows:
+        raise EncodeError(f"{owner}: {backend.engine} cannot store a key of 0 bytes")
     else:
-        size = min(map(len, rows))
-        raise EncodeError(f"{owner}: {backend.engine} cannot store a key of {size} bytes")
+        return
     raise EncodeError(
         f"{owner}: a {part} of {size} bytes is over {backend.engine}'s limit of {limit} bytes"
     )
@@ -114,7 +113,9 @@ class Transaction(WritableView):
         return self._current().count(start, stop)
 
     def put_many(self, rows: Mapping[bytes, bytes], owner: str) -> None:
-        check_sizes(self.backend, rows, owner)
+        backend = self.backend
+        if not have_sizes(rows, backend.min_key_size, backend.max_key_size, backend.max_value_size):
+            check_sizes(backend, rows, owner)
         self._is_untouched = False
         self._writes.update(rows)
 

@@ -44,7 +44,7 @@ class EncodedRows:
 def _distinct(
     layout: Layout, keys: list[bytes], values: list[bytes], on_conflict: OnConflict
 ) -> Mapping[bytes, bytes]:
-    if on_conflict == "replace":
+    if on_conflict == "replace" or len(keys) == 1:
         return as_rows(keys, values)
     rows = as_rows(keys[::-1], values[::-1])  # Of equal keys it keeps the last.
     if on_conflict == "error" and len(rows) < len(keys):

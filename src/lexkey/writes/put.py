@@ -1,10 +1,11 @@
 """Stores rows together with their index entries."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from itertools import compress
 from typing import NoReturn
 
-from lexkey.catalog.indexes import Entries, IndexLayout
+from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.layouts import Layout, TableLayout
 from lexkey.errors import UniqueViolationError, brief
 from lexkey.structures.sorted_rows import as_rows
@@ -26,17 +27,9 @@ def _refuse_duplicate(index: IndexLayout, entry_key: bytes) -> NoReturn:
     )
 
 
-def _without_clashes(index: IndexLayout, entries: Entries) -> Mapping[bytes, bytes]:
-    """The entries as a mapping. Raises if two of their rows have one unique value."""
-    keys, values = entries
-    distinct = as_rows(keys, values)
-    if len(distinct) < len(keys) and index.definition.unique:
-        seen = set()
-        for key in keys:
-            if key in seen:
-                _refuse_duplicate(index, key)
-            seen.add(key)
-    return distinct
+def _refuse_clash(index: IndexLayout, entry_keys: list[bytes]) -> NoReturn:
+    """One of the keys comes twice, which means that two rows have one unique value."""
+    _refuse_duplicate(index, Counter(entry_keys).most_common(1)[0][0])
 
 
 def _unexpired(layout: Layout, rows: dict[bytes, bytes], now: int) -> dict[bytes, bytes]:
@@ -78,8 +71,11 @@ def index_rows(
 
     def add(keys: list[bytes], values: list[bytes]) -> None:
         records = table.indexed.decode_many(values)
-        entries = _without_clashes(index, index.entries(keys, values, records))
+        entry_keys, entry_values = index.entries(keys, values, records)
+        entries = as_rows(entry_keys, entry_values)
         if index.definition.unique:
+            if len(entries) < len(entry_keys):
+                _refuse_clash(index, entry_keys)
             _claim(view, table, index, entries, {}, now)
         view.put_many(entries, index.owner)
 
@@ -109,8 +105,11 @@ def _reindex(
     # Every read comes first: one after a write would have to sort what has been written.
     writes = []
     stale: list[bytes] = []
-    for index, listed in zip(table.indexes.values(), wanted, strict=True):
-        entries = _without_clashes(index, listed)
+    for number, index in enumerate(table.indexes.values()):
+        entry_keys, entry_values = wanted[number]
+        entries = as_rows(entry_keys, entry_values)
+        if index.definition.unique and len(entries) < len(entry_keys):
+            _refuse_clash(index, entry_keys)
         replaced = owned_entries(view, index, keys, values, records) if old else {}
         if replaced:
             stale += replaced.keys() - set(entries)
@@ -132,7 +131,7 @@ def put_rows(
     if complete or layout.indexes or on_conflict != "replace":
         old = existing(view, new.rows)
         now = clock() if layout.expiry else 0
-        live = _unexpired(layout, old, now)
+        live = old and _unexpired(layout, old, now)
         if live and on_conflict == "error":
             refuse_key(layout, next(iter(live)), "already has a row with")
         if live and on_conflict == "ignore":
