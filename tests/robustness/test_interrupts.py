@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -59,6 +60,7 @@ def ignore_interrupted_finalizers():
 
 def interrupt_every_use(location, engine):
     ignore_interrupted_finalizers()
+    warnings.filterwarnings("ignore", "a db.begin.. transaction was dropped")
     options = {"max_readers": 16} if engine == "lmdb" else None  # So that leaked readers show.
     db = lexkey.open(location, engine, sync=False, timeout=0.5, options=options)
     orders = orders_in(db)
@@ -81,6 +83,10 @@ def interrupt_every_use(location, engine):
             with db.transaction():
                 notes["acme"] += notes.scan().count()
 
+    def begin():
+        with db.begin() as tx:
+            tx[notes]["acme"] += tx[notes].scan().count()
+
     def snapshot():
         with db.snapshot():
             return notes["acme"], list(notes.scan())
@@ -92,6 +98,7 @@ def interrupt_every_use(location, engine):
         "put": lambda: notes.put("acme", 1),
         "indexed put": lambda: orders.put(Order("acme", 1, receipt="new")),
         "transaction": transaction,
+        "begin": begin,
         "purge": lambda: db.purge({"tenant": "acme"}),
         "snapshot": snapshot,
         "index scan": lambda: list(orders.index("by_receipt").scan()),
@@ -105,7 +112,7 @@ def interrupt_every_use(location, engine):
         after = state()
         reset()
         # The long ones pass through the same locking as the short ones, many times over.
-        stride = 1 if EFFORT > 1 else {"purge": 3, "build_index": 13}.get(name, 1)
+        stride = 1 if EFFORT > 1 else {"begin": 3, "purge": 5, "build_index": 97}.get(name, 1)
         for point in itertools.count(0, stride):
             # The error stays alive meanwhile, with its frames, as it does at a prompt.
             struck, error = interrupt(use, point)

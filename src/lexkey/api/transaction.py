@@ -60,7 +60,8 @@ class Transaction:
             self.rollback()
 
     def __del__(self) -> None:
-        self._router.drop_writes()
+        if hasattr(self, "_router"):  # Ctrl-C can end `__init__` early.
+            self._router.drop_writes()
 
     def __repr__(self) -> str:
         return f"<lexkey.Transaction{', ended' * self._router.has_ended}>"

@@ -18,7 +18,7 @@ def commit(engine: Engine, lock: WriterLock, work: Callable[[Transaction], _T], 
     """Commit what `work` writes, unless it raises.
 
     If it is `shared`, the first such call in the line runs the work of the others too, and one
-    commit stores it all.
+    commit stores it all. They stay apart on an engine that limits the size of a commit.
     """
     turn, writer = Turn(), None
     result: _T
@@ -30,7 +30,7 @@ def commit(engine: Engine, lock: WriterLock, work: Callable[[Transaction], _T], 
             if shared and lock.last_shared:
                 lock.gather()
             writer = engine.begin()
-            if shared and len(lock.line) > 1:
+            if shared and len(lock.line) > 1 and engine.backend.max_commit_rows is None:
                 result = _result(_commit_together(engine, lock, turn, work, writer))
             else:
                 transaction = Transaction(writer, engine.backend)

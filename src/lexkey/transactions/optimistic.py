@@ -213,8 +213,7 @@ class OptimisticRouter(Router):
     def rollback(self) -> None:
         """Safe to repeat."""
         if self._scope is not None:
-            with self._scope.lock:
-                self._scope.end()
+            self._scope.end()
 
     def drop_writes(self) -> None:
         """Roll back with a warning, if there are writes that nothing can commit any more."""

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from threading import current_thread
 from typing import NoReturn, TypeVar
 
@@ -17,6 +17,16 @@ from lexkey.transactions.writer_lock import Turn, WriterLock
 _T = TypeVar("_T")
 
 _jitter = random.SystemRandom()  # It leaves the user's seeded generator alone, and survives forks.
+
+
+def _pauses(timeout: float) -> Iterator[bool]:
+    """Each step sleeps for longer and gives True, until `timeout` seconds after the first."""
+    deadline, pause = time.monotonic() + timeout, 0.002
+    while (left := deadline - time.monotonic()) > 0:
+        time.sleep(min(_jitter.uniform(0, pause), left))
+        pause = min(pause * 2, 0.2)
+        yield True
+    yield False
 
 
 def refuse_pickling(_: object) -> NoReturn:
@@ -120,25 +130,24 @@ class Router:
                 self._check_open(scope)
                 assert scope.transaction is not None
                 return scope.transaction.attempt(work)
-        try:
-            return commit(self.engine, self.writer_lock, work, shared)
-        except ConflictError:
-            pass
-        return self.retrying(commit, self.engine, self.writer_lock, work, shared)
+        pauses = None
+        while True:  # As `retrying` does, without its cost to every write.
+            try:
+                return commit(self.engine, self.writer_lock, work, shared)
+            except ConflictError:
+                pauses = pauses or _pauses(self.engine.timeout)
+                if not next(pauses):
+                    raise
 
-    def retrying(self, attempt: Callable[..., _T], *arguments: object) -> _T:
+    def retrying(self, attempt: Callable[[], _T]) -> _T:
         """Repeat `attempt` while it conflicts, for up to the timeout."""
-        deadline = None
-        pause = 0.002
+        pauses = _pauses(self.engine.timeout)
         while True:
             try:
-                return attempt(*arguments)
+                return attempt()
             except ConflictError:
-                deadline = deadline or time.monotonic() + self.engine.timeout
-                if (left := deadline - time.monotonic()) <= 0:
+                if not next(pauses):
                     raise
-            time.sleep(min(_jitter.uniform(0, pause), left))
-            pause = min(pause * 2, 0.2)
 
     def vacuum(self) -> None:
         """Have the backend rewrite its files, while writers wait. Call it outside any block."""

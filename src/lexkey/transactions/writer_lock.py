@@ -47,8 +47,9 @@ class Turn:
         """Give `work` to `taker`, unless another was first. Taking one's own withdraws it."""
         return self.work is not None and self._taker.setdefault(None, taker) is taker
 
-    def give_back(self) -> None:
-        self._taker.clear()
+    def give_back(self, taker: "Turn") -> None:
+        if self.work is not None and self._taker.get(None) is taker:
+            self._taker.clear()
 
     def withdraw(self) -> bool:
         """Whether the work is now sure not to be run by another."""
@@ -144,7 +145,7 @@ class WriterLock:
             turn.has_woken = True
         for follower in turn.followers:
             if follower.outcome is None:
-                follower.give_back()
+                follower.give_back(turn)
             else:
                 follower.is_served = True
                 with contextlib.suppress(ValueError):
