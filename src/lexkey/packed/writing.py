@@ -21,7 +21,8 @@ from lexkey.packed.cutting import cuts
 from lexkey.packed.reading import PackedRows
 from lexkey.structures.kernel import longest, sort_rows
 from lexkey.structures.sorted_rows import as_rows, in_order
-from lexkey.transactions.transaction import Transaction, WritableView, check_sizes
+from lexkey.transactions.sizes import check_sizes
+from lexkey.transactions.transaction import Transaction, WritableView
 
 
 def _may_fold(key: bytes) -> bool:

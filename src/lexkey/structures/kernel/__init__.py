@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from lexkey.compiled import COMPILED
 
 if TYPE_CHECKING or not COMPILED:
-    from lexkey.structures.kernel.pure_sort import have_sizes, longest, present_rows, sort_rows
+    from lexkey.structures.kernel.pure_sort import longest, present_rows, sort_rows
 else:
-    from lexkey.structures.kernel.fast_sort import have_sizes, longest, present_rows, sort_rows
+    from lexkey.structures.kernel.fast_sort import longest, present_rows, sort_rows
 
-__all__ = ["have_sizes", "longest", "present_rows", "sort_rows"]
+__all__ = ["longest", "present_rows", "sort_rows"]

@@ -118,18 +118,6 @@ def longest(strings):
     return size
 
 
-def have_sizes(rows, Py_ssize_t least_key, Py_ssize_t most_key, Py_ssize_t most_value):
-    if type(rows) is dict:
-        for key, value in (<dict> rows).items():
-            if not least_key <= len(key) <= most_key or len(value) > most_value:
-                return False
-        return True
-    for key in rows:
-        if not least_key <= len(key) <= most_key:
-            return False
-    return longest(rows.values()) <= most_value
-
-
 def present_rows(keys, values):
     cdef dict rows = {}
     cdef Py_ssize_t position = 0

@@ -1,19 +1,11 @@
 """Readies rows for a commit, in plain Python. Every engine takes them fastest in key order."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 
 def longest(strings: Iterable[bytes]) -> int:
     """The length of the longest, or 0."""
     return max(map(len, strings), default=0)
-
-
-def have_sizes(rows: Mapping[bytes, bytes], least_key: int, most_key: int, most_value: int) -> bool:
-    """Whether every key and value has a length within these."""
-    return all(
-        least_key <= len(key) <= most_key and len(value) <= most_value
-        for key, value in rows.items()
-    )
 
 
 def present_rows(keys: Collection[bytes], values: Sequence[bytes | None]) -> dict[bytes, bytes]:
