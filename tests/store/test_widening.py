@@ -1,6 +1,7 @@
 """A type widens in place, at any depth, and its older versions keep reading and writing."""
 
 import itertools
+import json
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
@@ -358,3 +359,33 @@ def test_select_and_update_see_nested_fields_as_get_and_put_do(memory_db):
         New(1, [Zipped("Oslo")], 1),
         New(2, [Zipped("Bern"), Zipped("Rome", "00100")], 1),
     ]
+
+
+def test_what_looks_like_a_nested_rename_gives_a_warning(open_as):
+    open_as(list[defstruct("Address", [("city", str), ("zip", str)])] | None)
+    Renamed = defstruct("Address", [("city", str), ("postcode", str, "")])
+    with pytest.warns(UserWarning, match=r"'value.postcode'.*'value.zip'.*rename_fields") as caught:
+        open_as(list[Renamed] | None)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.parametrize(
+    ("versions", "requires"),
+    [
+        ([Two, Three | None], []),
+        ([Zipped, Address], []),
+        ([Address, Zipped], ["nested-defaults"]),
+        ([list[NaiveDatetime]], ["naive-datetime-values"]),
+        ([int | None, int | list[UnixNanos]], ["unix-nanos-values"]),
+    ],
+    ids=str,
+)
+def test_only_what_format_1_cannot_express_needs_a_feature(store_on, bare, versions, requires):
+    store = store_on("lmdb")
+    db = store.open()
+    for annotation in versions:
+        db.keyspace("k", key={"id": int}, value=annotation)
+    store.close()
+    rows = bare.walk(store)
+    assert json.loads(rows[b"\0lexkey\0name\0k"]).get("requires", []) == requires
+    assert json.loads(rows[b"\0lexkey\0format"])["format"] == 1 + bool(requires)

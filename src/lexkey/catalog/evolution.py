@@ -1,12 +1,12 @@
 """What a stored definition's types become when a program declares its own."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
 
 from lexkey.catalog.definitions import RecordField
-from lexkey.catalog.layouts import KeyspaceLayout, TableLayout
+from lexkey.catalog.layouts import KeyspaceLayout, Layout, TableLayout
 from lexkey.catalog.records import ClassRecords, split_fields
 from lexkey.errors import SchemaError, brief
 from lexkey.values.classes import classes_in, has_hook
@@ -15,7 +15,7 @@ from lexkey.values.description import Description, describe, type_text
 from lexkey.values.equality import is_same
 from lexkey.values.record_class import RecordClass
 from lexkey.values.restoration import restore
-from lexkey.values.widening import widened
+from lexkey.values.widening import counterparts, widened
 
 _MIGRATE = "to convert the stored rows, add a function to migrations="
 
@@ -69,19 +69,43 @@ def revised_fields(table: TableLayout, record_class: RecordClass) -> tuple[Recor
     return tuple(fields.values())
 
 
-def rename_warning(table: TableLayout, record_class: RecordClass) -> str | None:
-    """What to say if the class adds one field to the table, and lacks another of that type."""
-    added = {name: type_ for name, type_ in record_class.types.items() if name not in table.fields}
-    lacked = [field for name, field in table.fields.items() if name not in record_class.types]
-    for new, declared in added.items():
-        for old in lacked:
-            if widened(old.type, declared) is not None:
-                return (
-                    f"{record_class.name} adds the field {new!r} to {table.owner} and lacks "
-                    f"{old.name!r}, whose values stay where they are. If that is a rename, call "
-                    f"drop_field({new!r}), which deletes the new field's values, and then open it "
-                    f"with migrations=[rename_fields({old.name}={new!r})]"
-                )
+def _renames(
+    stored: Mapping[str, Description], declared: Mapping[str, Description], path: str = ""
+) -> Iterator[tuple[str, str]]:
+    """Each field that is lacked, with one of its type that is added to the same class."""
+    lacked = [name for name in stored if name not in declared]
+    for name, type_ in declared.items():
+        if name in stored:
+            yield from _renames_inside(stored[name], type_, f"{path}{name}.")
+        else:
+            yield from ((path + old, path + name) for old in lacked if widened(stored[old], type_))
+
+
+def _renames_inside(
+    stored: Description, declared: Description, path: str
+) -> Iterator[tuple[str, str]]:
+    own = counterparts(declared)
+    for key, part in counterparts(stored).items():
+        if key in own and part.fields is not None:
+            yield from _renames(part.members, own[key].members, path)
+        elif key in own:
+            for pair in zip(part.parts, own[key].parts, strict=True):
+                yield from _renames_inside(*pair, path)
+
+
+def rename_warning(before: Layout, declared: Mapping[str, Description]) -> str | None:
+    """What to say if a program's class adds one field, and lacks another of that type."""
+    for old, new in _renames(before.flat.types, declared):
+        cure = "move them with a function in migrations=, as rename_fields does for a record"
+        if old in before.flat.types:
+            cure = (
+                f"call drop_field({new!r}), which deletes the new field's values, and then open it "
+                f"with migrations=[rename_fields({old}={new!r})]"
+            )
+        return (
+            f"the class adds the field {new!r} to {before.owner} and lacks {old!r}, whose values "
+            f"stay where they are. If that is a rename, {cure}"
+        )
     return None
 
 

@@ -51,8 +51,6 @@ def _warn(router: Router, table: TableLayout, declaration: TableDeclaration) -> 
         chunks = walk(rows_of(view, now), *now.keys.everything)
         return hook_warning(now, declaration.record_class, chunks)
 
-    if message := rename_warning(table, declaration.record_class):
-        warnings.warn(message, UserWarning, stacklevel=4)
     if message := router.read(hooks):
         warnings.warn(message, RuntimeWarning, stacklevel=4)
 
@@ -97,6 +95,14 @@ def declare(router: Router, declaration: Declaration) -> Layout:
             step()
         layout = router.read(partial(find_layout, name=declaration.name))
     assert layout is not None
+    if (
+        first is not None
+        and first.storage_name == layout.storage_name
+        and not first.definition.loading
+        and first.flat.types != layout.flat.types
+        and (message := rename_warning(first, declaration.codec(layout).types))
+    ):
+        warnings.warn(message, UserWarning, stacklevel=3)
     if (
         isinstance(declaration, TableDeclaration)
         and isinstance(first, TableLayout)
