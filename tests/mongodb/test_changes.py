@@ -5,6 +5,7 @@ import threading
 
 import pytest
 from hypothesis import given, settings
+from hypothesis.stateful import run_state_machine_as_test
 from support.migrating import RACE_STEPS, check_race, every_key
 from support.tenants import check_move
 
@@ -50,3 +51,10 @@ def test_a_migration_finishes_beside_clients_that_never_pause(store, other, smal
 def test_a_tenant_moves_to_and_from_an_embedded_store(store, store_on, direction):
     stores = store_on("lmdb").open(), store.open()
     check_move(*(stores if direction == "to" else stores[::-1]))
+
+
+def test_every_feature_together_matches_the_model(new_store):
+    from support.whole_machine import WholeMachine
+
+    few = settings(max_examples=settings().max_examples // 50, stateful_step_count=20)
+    run_state_machine_as_test(lambda: WholeMachine(new_store), settings=few)

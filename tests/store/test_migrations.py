@@ -245,3 +245,14 @@ def test_no_write_of_old_code_between_the_steps_is_lost_or_undone(
     use_tiny_blocks(monkeypatch)
     with new_store() as store:
         check_race(store.open(), steps, packed)
+
+
+def test_a_class_that_lacks_an_added_field_still_writes_after_a_migration(memory_db):
+    class Starred(Old):
+        stars: int = 3
+
+    old_table(memory_db, 1)
+    memory_db.table("t", Starred, key=KEY)
+    new = memory_db.table("t", Starred, key=KEY, migrations=[dict])
+    memory_db.table("t", Old, key=KEY, migrations=[dict]).put(Old("acme", 1, "later"))
+    assert [row.stars for row in new.scan()] == [3, 3]

@@ -4,7 +4,6 @@ from lexkey import Index
 from support.orders import Order, orders_in
 
 
-
 def populate(db, *tenants):
     events = db.keyspace("events", key={"tenant": str, "n": int}, value=str)
     hits = db.keyspace("hits", key={"n": int, "tenant": str}, value=str)

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from lexkey.catalog.declarations import Declaration, Migration, with_indexes
+from lexkey.catalog.declarations import Declaration, Migration, TableDeclaration, with_indexes
 from lexkey.catalog.definitions import StoredDefinition, StoredTable
 from lexkey.catalog.flat_row import FlatRow
 from lexkey.catalog.index_declaration import Index, declared_fields, stored_index
@@ -77,6 +77,17 @@ def target_of(source: Layout, declaration: Declaration) -> StoredDefinition:
         target = replace(target, expiry=replace(expiry, field=names[expiry.field]))
     if not isinstance(target, StoredTable):
         return target
+    assert isinstance(declaration, TableDeclaration)
+    # A class that lacks an added field can still write rows, since the field keeps a default.
+    original = {new for old, new in names.items() if old not in source.flat.defaults}
+    default_of = declaration.record_class.constant_default
+    target = replace(
+        target,
+        fields=tuple(
+            field if field.name in original else replace(field, default=default_of(field.name))
+            for field in target.fields
+        ),
+    )
     indexes = dict(target.indexes)
     for name, index in source.indexes.items():
         if name in indexes or index.definition.building:
