@@ -1,12 +1,15 @@
 """A scan's laziness, its one moment, and its pages."""
 
+import base64
 import re
 import tracemalloc
+import zlib
 
+import msgspec
 import pytest
 from support.concurrency import on_another_thread
 
-from lexkey import ClosedError, DecodeError, EncodeError
+from lexkey import ClosedError, DecodeError, EncodeError, Index, KeySchema, col
 
 
 def test_a_scan_is_lazy_and_can_be_run_again(numbers):
@@ -33,6 +36,28 @@ def test_a_scan_streams_in_bounded_memory(db):
         tracemalloc.stop()
     assert total == 30_000_000
     assert peak < total / 5
+
+
+class Document(msgspec.Struct):
+    id: int
+    shelf: int
+    body: bytes
+
+
+def test_an_index_scan_of_large_rows_streams_in_bounded_memory(store_on):
+    indexes = {"by_shelf": Index("shelf", "id")}
+    documents = store_on("lmdb").open().table("d", Document, key="id", indexes=indexes)
+    documents.put_many(Document(n, n // 2, bytes(200_000)) for n in range(200))
+    shelves = documents.index("by_shelf").scan()
+    scans = [shelves, shelves.where(col("id") > 0), shelves.latest(per="shelf")]
+    tracemalloc.start()
+    try:
+        counts = [sum(1 for _ in scan) for scan in scans]
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert counts == [200, 199, 100]
+    assert peak < 12_000_000
 
 
 def test_an_iterator_may_change_threads(numbers):
@@ -99,17 +124,39 @@ def test_a_malformed_token_is_refused(tenants, token):
         tenants.scan("b").page(2, after=token)
 
 
+def forged(token, last_key, identity):
+    """A token has a checksum and no secret, so anyone can make one that names any key."""
+    body = base64.urlsafe_b64decode(token + "==")[:9] + last_key
+    checksum = zlib.crc32(body, zlib.crc32(identity)).to_bytes(4)
+    return base64.urlsafe_b64encode(body + checksum).decode().rstrip("=")
+
+
 @pytest.mark.parametrize("reverse", [False, True])
-def test_no_altered_token_reads_outside_the_selection(tenants, reverse):
+@pytest.mark.parametrize("is_filtered", [False, True])
+def test_no_altered_token_reads_outside_the_selection(tenants, reverse, is_filtered):
     scan = tenants.scan("b", 1, 3, reverse=reverse)
+    scan = scan.where(col("n") != 2) if is_filtered else scan
     token, allowed = scan.page(1).next, list(scan)
+    pack = KeySchema({"name": str, "tenant": str, "n": int}).pack
+    below = [b"", pack(("k", "a", 2)), pack(("k", "b", -1))]
+    above = [pack(("k", "b", 9)), pack(("k", "c", 2)), b"\xff"]
+    for last_key in below + above:
+        page = scan.page(10, after=forged(token, last_key, b"k\0b\0" + bytes([reverse])))
+        assert page.items == (allowed if (last_key in above) == reverse else [])
+
+
+def test_a_token_with_a_character_changed_is_refused(tenants):
+    token = tenants.scan("b").page(1).next
     for at in range(len(token)):
-        for altered in [token[:at], *(token[:at] + c + token[at + 1 :] for c in "AQgw09_-")]:
-            try:
-                items = scan.page(10, after=altered).items
-            except DecodeError:
-                continue
-            assert all(item in allowed for item in items)
+        for altered in {token[:at], *(token[:at] + c + token[at + 1 :] for c in "Ag9_")} - {token}:
+            with pytest.raises(DecodeError):
+                tenants.scan("b").page(10, after=altered)
+
+
+def test_a_token_of_the_first_release_still_works(tenants):
+    assert tenants.scan("b").page(1, after="AQAAAAAAAAACawBiAIAAAAAAAAABFcT-9g").items == [
+        (("b", 2), b"")
+    ]
 
 
 @pytest.mark.parametrize("size", [0, -1, 1.5, None])

@@ -1,5 +1,6 @@
 """A state machine that gives the same steps to lexkey tables and to sqlite3."""
 
+import json
 import random
 import sqlite3
 from contextlib import suppress
@@ -18,7 +19,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from lexkey import U8, Index, TransactionError, UniqueViolationError, desc
+from lexkey import U8, Index, TransactionError, UniqueViolationError, casefold, col, desc, each
 from support.effort import examples
 from support.selection_model import ABOVE, RollBack, all_pages
 from support.sql import select, to_sql, where
@@ -31,6 +32,7 @@ class Order(msgspec.Struct):
     placed: datetime
     total: float | None
     receipt: str | None
+    tags: list[str]
 
 
 @dataclass
@@ -44,11 +46,14 @@ class Login:
 VALUES = {
     "tenant": ["acme", "acme2", "acm", ""],
     "id": [0, 1, 2, 3, 127, 255],
-    "customer": ["bob", "bobby", "bob\0", "bob\x01", "", "é"],
+    "customer": ["bob", "bobby", "bob\0", "bob\x01", "", "é", "É", "BOB", "ß", "ss"],
     "placed": [datetime(year, 1, 1, tzinfo=UTC) for year in (1969, 1970, 2025)],
     "total": [None, -1.5, -0.0, 0.0, 2.5, 1e300],
     "receipt": [None, None, "", "R", "R\0", "R1", "R2", "R3", "S"],
+    "tags": [[], ["a"], ["b", "a", "b"], ["A", "a", "ab"], ["c", "B"]],
+    "tag": ["a", "ab", "b", "B", "c"],
 }
+VALUES |= {"folded_customer": VALUES["customer"], "folded_tag": VALUES["tag"]}
 RECORDS = {"orders": Order, "logins": Login}
 KEYS = {"orders": ("tenant", "id"), "logins": ("id",)}
 # (table, index) -> (unique, columns)
@@ -61,7 +66,22 @@ INDEXES = {
     ("logins", "by_tenant"): (False, ("tenant",)),
     ("logins", "by_customer"): (False, ("customer DESC", "receipt")),
     ("logins", "by_receipt"): (True, ("receipt DESC", "customer")),
+    ("orders", "by_tag"): (False, ("tenant", "tag")),
+    ("orders", "by_any_tag"): (False, ("folded_tag DESC", "placed")),
+    ("orders", "one_paid"): (True, ("tenant", "folded_customer")),
+    ("logins", "by_name"): (True, ("folded_customer",)),
+    ("logins", "pending"): (False, ("tenant",)),
 }
+# The columns that are no field: how an Index declares each, and how SQL computes it.
+DERIVED = {
+    "tag": (each("tags"), "item.value"),
+    "folded_tag": (casefold(each("tags")), "fold(item.value)"),
+    "folded_customer": (casefold("customer"), "fold(customer)"),
+}
+PAID = (col("total") > 0, "total > 0")
+UNSENT = (~col("receipt").starts_with("R") | (col("id") < 2), "instr(receipt, 'R') != 1 OR id < 2")
+PARTIAL = {"one_paid": PAID, "by_any_tag": UNSENT, "pending": UNSENT}
+EVERY_ROW = (None, "1")
 
 _seeds = st.integers(0, 2**32)
 _indexes = st.sampled_from(list(INDEXES))
@@ -77,7 +97,28 @@ def _name(column):
 
 def _rows(table, records):
     assert all(type(record) is RECORDS[table] for record in records)
-    return [to_sql(getattr(record, column) for column in _columns(table)) for record in records]
+    rows = [[getattr(record, column) for column in _columns(table)] for record in records]
+    return [to_sql(json.dumps(v) if isinstance(v, list) else v for v in row) for row in rows]
+
+
+def _entries(table, index, columns):
+    """A subquery with a row for each of an index's entries: the record, then derived columns."""
+    derived = [f", {DERIVED[name][1]} AS {name}" for name in map(_name, columns) if name in DERIVED]
+    items = ", json_each(tags) AS item" * any("item" in column for column in derived)
+    condition = PARTIAL.get(index, EVERY_ROW)[1].replace("id", f"{table}.id") if index else "1"
+    return f"(SELECT {table}.*{''.join(derived)} FROM {table}{items} WHERE {condition})"
+
+
+def _folded(columns, selection):
+    """A selection's arguments, as they are to be compared with these columns."""
+
+    def fold(column, value):
+        return value.casefold() if column.startswith("folded") else value
+
+    partition = selection["partition"]
+    bounds = {"lower", "upper", "starts_with"} & selection.keys()
+    folded = {name: fold(columns[len(partition)], selection[name]) for name in bounds}
+    return selection | folded | {"partition": tuple(map(fold, columns, partition))}
 
 
 class TableMachine(RuleBasedStateMachine):
@@ -89,6 +130,7 @@ class TableMachine(RuleBasedStateMachine):
         self.chance = random.Random(0)
         self.built = set()
         self.sql = sqlite3.connect(":memory:", isolation_level=None)
+        self.sql.create_function("fold", 1, str.casefold, deterministic=True)
         for table, key in KEYS.items():
             columns = ", ".join(_columns(table))
             self.sql.execute(f"CREATE TABLE {table} ({columns}, PRIMARY KEY ({', '.join(key)}))")
@@ -102,9 +144,12 @@ class TableMachine(RuleBasedStateMachine):
         declared = {}
         for owner, name in sorted(indexes):
             unique, columns = INDEXES[owner, name]
-            fields = [desc(_name(column)) if " " in column else column for column in columns]
+            fields = [DERIVED.get(_name(column), [_name(column)])[0] for column in columns]
+            fields = [desc(f) if " " in c else f for f, c in zip(fields, columns, strict=True)]
             if owner == table:
-                declared[name] = Index(*fields, unique=unique)
+                declared[name] = Index(
+                    *fields, unique=unique, where=PARTIAL.get(name, EVERY_ROW)[0]
+                )
         return self.db.table(table, RECORDS[table], key=KEYS[table], indexes=declared)
 
     def _attach(self, db):
@@ -160,8 +205,22 @@ class TableMachine(RuleBasedStateMachine):
             condition, parameters = where(names, values)
             self._both(
                 lambda: self.db.purge(dict(zip(names, values, strict=True))),
-                [(f"DELETE FROM {each} WHERE {condition}", parameters) for each in RECORDS],
+                [(f"DELETE FROM {name} WHERE {condition}", parameters) for name in RECORDS],
             )
+        elif verb in ("update_where", "delete_where"):
+            selection, (customer,) = self._selection(key), self._values(["customer"])
+            condition, parameters = where(key, **selection)
+            scan, chosen = (
+                writer.scan(**selection).where(UNSENT[0]),
+                f"{condition} AND ({UNSENT[1]})",
+            )
+            if verb == "delete_where":
+                self._both(scan.delete, [(f"DELETE FROM {table} WHERE {chosen}", parameters)])
+            else:
+                update = f"UPDATE {table} SET customer = ? WHERE {chosen}"
+                self._both(
+                    lambda: scan.update(customer=customer), [(update, (customer, *parameters))]
+                )
         elif verb in ("delete", "delete_range"):
             whole = verb == "delete"
             selection = {"partition": self._values(key)} if whole else self._selection(key)
@@ -188,8 +247,8 @@ class TableMachine(RuleBasedStateMachine):
             )
 
     def _some_writes(self, count):
-        verbs = ["put", "put_many", "insert", "delete", "delete_range", "purge"]
-        for verb in self.chance.choices(verbs, [6, 3, 3, 2, 1, 1], k=count):
+        verbs = ["put", "put_many", "insert", "delete", "delete_range", "purge", "update_where"]
+        for verb in self.chance.choices(verbs, [6, 3, 3, 2, 1, 1, 2], k=count):
             self._write(verb)
 
     @initialize(seed=_seeds, indexes=st.sets(_indexes))
@@ -206,6 +265,10 @@ class TableMachine(RuleBasedStateMachine):
 
     @rule(seed=_seeds, verb=st.sampled_from(["delete", "delete_range", "purge"]))
     def remove(self, seed, verb):
+        self.write(seed, [verb])
+
+    @rule(seed=_seeds, verb=st.sampled_from(["update_where", "delete_where"]))
+    def change_a_scan(self, seed, verb):
         self.write(seed, [verb])
 
     @rule(seed=_seeds, ending=st.sampled_from(["commit", "fail", "inner failure"]))
@@ -231,7 +294,10 @@ class TableMachine(RuleBasedStateMachine):
     def build_index(self, index):
         (table, name), (unique, columns) = index, INDEXES[index]
         create = f"CREATE {'UNIQUE' * unique} INDEX IF NOT EXISTS {table}_{name}"
-        statement = f"{create} ON {table} ({', '.join(columns)})"
+        # SQLite has no index on a list's items, and needs none, since ours are not unique.
+        terms = [DERIVED.get(c, (None, c))[1] for c in columns if "tag" not in c]
+        partial = f" WHERE {PARTIAL[name][1]}" if name in PARTIAL else ""
+        statement = f"{create} ON {table} ({', '.join(terms)}){partial}"
         if self._both(lambda: self._declare(table, [index]), [(statement,)]):
             self.built.add(index)
         self._refresh_readers()
@@ -249,36 +315,42 @@ class TableMachine(RuleBasedStateMachine):
     def reopen(self):
         self._attach(self.store.reopen())
 
-    def _compare_scans(self, table, source, columns):
-        order = [*columns, *KEYS[table]]
-        assert _rows(table, list(source.scan())) == select(self.sql, table, order)
+    def _select(self, table, entries, columns, **selection):
+        """Each selected row once, where it first comes."""
+        found = select(self.sql, entries, [*columns, *KEYS[table]], **_folded(columns, selection))
+        return list(dict.fromkeys(row[: len(_columns(table))] for row in found))
+
+    def _compare_scans(self, table, source, entries, columns):
+        everything = self._select(table, entries, columns, partition=())
+        assert _rows(table, list(source.scan())) == everything
         selection = self._selection(columns) | {"reverse": self.chance.random() < 0.5}
-        expected = select(self.sql, table, order, **selection)
+        expected = self._select(table, entries, columns, **selection)
         scan = source.scan(**selection)
         paged = [record for page in all_pages(scan, 3) for record in page]
         assert _rows(table, paged) == expected, (table, columns, selection)
         assert scan.count() == len(expected)
         keys = [tuple(getattr(record, name) for name in KEYS[table]) for record in paged]
         assert list(scan.iter_keys()) == keys
-        distinct = f"SELECT DISTINCT {_name(columns[0])} FROM {table} ORDER BY {columns[0]}"
+        distinct = f"SELECT DISTINCT {_name(columns[0])} FROM {entries} ORDER BY {columns[0]}"
         assert list(to_sql(source.partitions())) == [row[0] for row in self.sql.execute(distinct)]
 
-    def _compare_get(self, table, source, columns):
+    def _compare_get(self, table, source, entries, columns):
         values = self._values(columns)
         if None not in values:
             found = source.get(values)
-            expected = select(self.sql, table, columns, partition=values)
+            expected = self._select(table, entries, columns, partition=values)
             assert _rows(table, [] if found is None else [found]) == expected
 
     def _compare(self):
-        sources = [(table, self.readers[table], True, KEYS[table]) for table in RECORDS] + [
-            (table, self.readers[table].index(name), *INDEXES[table, name])
-            for table, name in sorted(self.built)
+        sources = [(table, None, True, KEYS[table]) for table in RECORDS] + [
+            (table, name, *INDEXES[table, name]) for table, name in sorted(self.built)
         ]
-        for table, source, unique, columns in sources:
-            self._compare_scans(table, source, columns)
+        for table, name, unique, columns in sources:
+            source = self.readers[table].index(name) if name else self.readers[table]
+            entries = _entries(table, name, columns)
+            self._compare_scans(table, source, entries, columns)
             if unique:
-                self._compare_get(table, source, columns)
+                self._compare_get(table, source, entries, columns)
 
     @invariant()
     def agrees_with_sqlite_and_is_sound(self):

@@ -224,7 +224,7 @@ class Scan(Generic[_Item, _Value]):
         from lexkey.query.columns import batches_of, export_of
 
         with self._reading() as reading:
-            export = export_of(reading, self._query.fields)
+            export = export_of(reading.resolved, self._query.fields)
             return export.table(batches_of(reading, export))
 
     def to_pandas(self) -> Any:
@@ -240,7 +240,7 @@ class Scan(Generic[_Item, _Value]):
         router = self._router
         reading = Reading(router, scope := self._scope or router.scope(), self._query)
         try:
-            export = export_of(reading, self._query.fields)
+            export = export_of(reading.resolved, self._query.fields)
             batches = batches_of(reading, export)
             guarded = Iteration(router.engine, scope, reading.moment, batches, lambda each: [each])
             return export.stream(guarded, requested_schema)
@@ -259,7 +259,7 @@ class Scan(Generic[_Item, _Value]):
 
         aggregation = Aggregation(by, measures)
         with self._reading() as reading:
-            export = export_of(reading, aggregation.fields)
+            export = export_of(reading.resolved, aggregation.fields)
             return aggregation.run(export.schema, batches_of(reading, export, is_encoded=True))
 
     def _change(self, change: Callable[[Reading, WritableView], int]) -> int:

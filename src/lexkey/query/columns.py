@@ -1,12 +1,14 @@
 """A reading's rows as Arrow record batches. Import it only when they are asked for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from lexkey.arrow import Export
 from lexkey.arrow.masks import Unsupported, batch_filter
 from lexkey.catalog.literals import check_field
+from lexkey.catalog.resolver import Resolved
 from lexkey.catalog.value_sets import ALWAYS, joined, sets_in
 from lexkey.errors import EncodeError
 from lexkey.query.fields import needs_values
@@ -20,11 +22,12 @@ from lexkey.structures.byte_range import ByteRange
 _NEEDS_ROWS = (Unsupported, EncodeError)
 
 
-def export_of(reading: Reading, names: Sequence[str] | None) -> Export:
+@lru_cache(maxsize=256)
+def export_of(resolved: Resolved, names: tuple[str, ...] | None) -> Export:
     """The columns of these fields, or for None of the whole row as the handle has it."""
     for name in names or ():
-        check_field(reading.layout.flat, name)
-    return Export(reading.resolved, names)
+        check_field(resolved.layout.flat, name)
+    return Export(resolved, names)
 
 
 def _spans(reading: Reading, plan: Plan) -> Iterator[ByteRange]:
@@ -51,7 +54,7 @@ def _from_blocks(reading: Reading, names: list[str], is_encoded: bool) -> Iterat
     plan, living = reading.plan(test)
     test = joined(True, [living, plan.key_test, plan.row_test])
     wanted = list(dict.fromkeys([*names, *(passing.field for passing in sets_in(test))]))
-    export = export_of(reading, wanted or [plan.keys.fields[0].name])
+    export = export_of(reading.resolved, tuple(wanted) or (plan.keys.fields[0].name,))
     keep = None if test == ALWAYS else batch_filter(test, export.schema)
     for batch in packed_storage().read_batches(
         reading.view, export.schema, export.decode, _spans(reading, plan), query.reverse, is_encoded
