@@ -1,6 +1,7 @@
 """`SortedMap` and its snapshots against dicts, with blocks small enough to split and vanish."""
 
 import random
+import tracemalloc
 from contextlib import suppress
 
 import pytest
@@ -54,3 +55,17 @@ def test_each_snapshot_keeps_its_moment_and_a_failed_attempt_changes_nothing(mon
         assert list(frozen.items(start, stop, reverse)) == sorted(inside, reverse=reverse)
         assert frozen.first_from(start) == next(iter(later), None)
         assert frozen.get(key) == expected.get(key, ABSENT)
+
+
+def test_rows_that_come_and_go_after_a_snapshot_take_no_lasting_memory():
+    rows = SortedMap()
+    rows.update({b"kept": b""})
+    rows.frozen()
+    tracemalloc.start()
+    for n in range(5000):
+        rows.update({b"%d" % n: b""})
+        rows.remove([b"%d" % n])
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 50_000
+    assert list(rows.frozen().items(b"", None, False)) == [(b"kept", b"")]

@@ -10,7 +10,7 @@ _Block = tuple[list[bytes], list[Any]]
 ABSENT: Any = object()
 """The value of a key that a mapping lacks."""
 
-_BLOCK_ROWS = 128
+_BLOCK_ROWS = 256
 
 
 def _changed_block(block: _Block, changed: list[bytes], changes: Mapping[bytes, Any]) -> _Block:

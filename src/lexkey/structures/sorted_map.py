@@ -10,6 +10,8 @@ from lexkey.structures.sorted_rows import SortedRows, merged
 _V = TypeVar("_V")
 _T = TypeVar("_T")
 
+_FEW_CHANGES = 16
+
 
 class SortedMap(Generic[_V]):
     """Keys are sorted only for a snapshot, so plain writes cost what a dict's do.
@@ -64,7 +66,12 @@ class SortedMap(Generic[_V]):
     def _note(self, changes: Mapping[bytes, _V]) -> None:
         if self._undo is not None:
             self._undo.append(dict(zip(changes, self.get_many(changes), strict=True)))
-        if self._frozen is not None:
+        if self._frozen is None:
+            return
+        if len(self._unsorted) + len(changes) > len(self._values) + _FEW_CHANGES:
+            # Sorting afresh will cost no more, and meanwhile deleted rows are not held.
+            self._frozen, self._unsorted = None, {}
+        else:
             self._unsorted.update(changes.items())
 
     def attempt(self, work: Callable[..., _T], *arguments: Any) -> _T:
