@@ -47,14 +47,6 @@ class _MemoryWriter(Writer):
         self._backend.apply(batch)
 
 
-def _write(rows: SortedMap[bytes], batch: Batch) -> None:
-    for start, stop in batch.ranges:
-        rows.remove([key for key, _ in rows.frozen().items(start, stop, False)])
-    if batch.deletes:
-        rows.remove(batch.deletes)
-    rows.update(batch.puts)
-
-
 class MemoryBackend(Backend):
     engine = "memory"
 
@@ -82,7 +74,15 @@ class MemoryBackend(Backend):
 
     def apply(self, batch: Batch) -> None:
         with self._lock:
-            self._rows.attempt(_write, self._rows, batch)
+            self._rows.attempt(self._write, batch)
+
+    def _write(self, batch: Batch) -> None:
+        rows = self._rows
+        for start, stop in batch.ranges:
+            rows.remove([key for key, _ in rows.frozen().items(start, stop, False)])
+        if batch.deletes:
+            rows.remove(batch.deletes)
+        rows.update(batch.puts)
 
     def vacuum(self, alone: Alone) -> None:
         """There are no files: only the last snapshot can still hold a deleted row."""

@@ -11,6 +11,7 @@ _V = TypeVar("_V")
 _T = TypeVar("_T")
 
 _FEW_CHANGES = 16
+_ALL_ABSENT = repeat(ABSENT)
 
 
 class SortedMap(Generic[_V]):
@@ -24,8 +25,8 @@ class SortedMap(Generic[_V]):
     # The last snapshot and, once there is one, the changes since.
     _frozen: FrozenMap[_V] | None = None
     _unsorted: dict[bytes, _V]
-    # Inside `attempt`, the values that each change has replaced.
-    _undo: list[dict[bytes, _V]] | None = None
+    # Inside `attempt`, the keys of each change and the values that it replaced.
+    _undo: list[tuple[list[bytes], list[_V]]] | None = None
 
     def __init__(self) -> None:
         self._values: dict[bytes, _V] = {}
@@ -44,7 +45,7 @@ class SortedMap(Generic[_V]):
         return (self._settled() if self._runs else self._values).get(key, ABSENT)
 
     def get_many(self, keys: Iterable[bytes]) -> list[_V]:
-        return list(map(self._settled().get, keys, repeat(ABSENT)))
+        return [*map((self._settled() if self._runs else self._values).get, keys, _ALL_ABSENT)]
 
     def update(self, changes: Mapping[bytes, _V]) -> None:
         if self._undo is not None or self._frozen is not None:
@@ -65,7 +66,7 @@ class SortedMap(Generic[_V]):
 
     def _note(self, changes: Mapping[bytes, _V]) -> None:
         if self._undo is not None:
-            self._undo.append(dict(zip(changes, self.get_many(changes), strict=True)))
+            self._undo.append(([*changes], self.get_many(changes)))
         if self._frozen is None:
             return
         if len(self._unsorted) + len(changes) > len(self._values) + _FEW_CHANGES:
@@ -74,19 +75,20 @@ class SortedMap(Generic[_V]):
         else:
             self._unsorted.update(changes.items())
 
-    def attempt(self, work: Callable[..., _T], *arguments: Any) -> _T:
-        """Run `work`, and undo its changes if it raises. Attempts may nest."""
+    def attempt(self, work: Callable[[Any], _T], argument: Any) -> _T:
+        """Run `work(argument)`, and undo its changes if it raises. Attempts may nest."""
         outer = self._undo
-        undo: list[dict[bytes, _V]] = []
+        undo: list[tuple[list[bytes], list[_V]]] = []
         try:
             self._undo = undo
-            result = work(*arguments)
+            result = work(argument)
             if outer is not None:
                 outer += undo
             return result
         except BaseException:
             self._undo = None
-            for replaced in reversed(undo):
+            for columns in reversed(undo):
+                replaced = dict(zip(*columns, strict=True))
                 self.update(replaced)
                 self.remove([key for key, value in replaced.items() if value is ABSENT])
             raise
