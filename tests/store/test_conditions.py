@@ -16,7 +16,7 @@ import pytest
 from support.condition_model import random_condition, random_leaf
 from support.fields import FIELDS, KINDS, Field
 
-from lexkey import F32, U8, EncodeError, NaiveDatetime, SchemaError, UnixNanos, col
+from lexkey import F32, U8, DecodeError, EncodeError, NaiveDatetime, SchemaError, UnixNanos, col
 from lexkey.catalog import evaluator, kernel
 from lexkey.catalog.flat_row import FlatPair, FlatRecord
 from lexkey.catalog.kernel import pure_sieves
@@ -97,6 +97,26 @@ def test_a_row_that_lacks_an_added_field_has_its_default():
     row = record_row({"x": msgspec.msgpack.encode(7)}, x=int)
     values = [msgspec.msgpack.encode(each) for each in ({"id": 1}, {"id": 2, "x": 8})]
     assert Predicate(bind(col("x") == 7, row), row)(values, values) == [True, False]
+
+
+@pytest.mark.usefixtures("twin")
+def test_a_damaged_row_is_judged_or_refused_and_nothing_worse():
+    noon = datetime(2025, 1, 1, 12, tzinfo=UTC)
+    whole = {"id": 1, "map": {"a": [1.5]}, "n": 300, "at": noon, "tags": ["a", "b" * 40], "s": "é"}
+    row = record_row(n=int, at=datetime, tags=list[str], s=str)
+    key, value = row.keys.packer.pack(1), msgspec.msgpack.encode(whole)
+    conditions = [col("id") == 1, col("n") > 5, col("at") <= noon, col("tags").contains("b" * 40)]
+    refusals = 0
+    for condition in (*conditions, col("s") != None, col("s") >= "é"):  # noqa: E711
+        matches = Predicate(bind(condition, row), row)
+        assert matches([key], [value]) == [True]
+        for at in range(len(value)):
+            for byte in (b"", *(bytes([n]) for n in b"\0\x8f\x9f\xbf\xc1\xc9\xcb\xd8\xdb\xdd\xdf")):
+                try:
+                    matches([key[:at] + byte], [value[:at] + byte + value[at + 1 :] * len(byte)])
+                except DecodeError:
+                    refusals += 1
+    assert refusals > 1000
 
 
 class Status(Enum):

@@ -1,6 +1,9 @@
 """Reading through `each`, `casefold` and partial indexes, and from names with expiry."""
 
+import hashlib
+import sys
 import time
+import unicodedata
 from datetime import UTC, date, datetime, timedelta
 from enum import Enum
 
@@ -22,6 +25,7 @@ from lexkey import (
     col,
     each,
 )
+from lexkey.catalog.case_folding import fold
 from lexkey.catalog.indexes import IndexLayout
 
 
@@ -82,6 +86,14 @@ def test_arguments_are_folded_and_conditions_are_not(db):
     assert ids(index.scan((None,)).page(1, token).items) == [4]
     with pytest.raises(UniqueViolationError):
         posts.put(Post(5, email="ANN@X"))
+
+
+def test_every_character_folds_as_in_unicode_14_on_any_python():
+    characters = [chr(code) for code in range(sys.maxunicode + 1) if not 0xD800 <= code < 0xE000]
+    folded = fold("".join(characters))
+    if unicodedata.unidata_version == "14.0.0":  # Python 3.11, where the digest was taken.
+        assert folded == "".join(characters).casefold()
+    assert hashlib.sha256(folded.encode()).hexdigest()[:32] == "0b6a26871128d7c8ad48627484bd71d3"
 
 
 def test_unique_holds_among_the_rows_that_match(db):

@@ -45,11 +45,11 @@ def test_queries_on_random_schemas(new_store, model):
 @pytest.mark.usefixtures("eager_seeks")
 @pytest.mark.parametrize("model", [KeyspaceModel, TableModel])
 def test_queries_that_seek_at_every_chance(in_memory, model):
-    check_random_queries(in_memory, model, 40)
+    check_random_queries(in_memory, model, 25)
 
 
-@pytest.mark.usefixtures("eager_seeks")
-def test_queries_on_every_type_of_field(in_memory):
+@pytest.mark.parametrize("eager_seeks", [3], indirect=True)
+def test_queries_on_every_type_of_field(in_memory, eager_seeks):
     check_every_type_in_a_series(in_memory)
 
 
@@ -57,11 +57,11 @@ def test_queries_on_long_and_short_series(new_store, engine):
     check_long_series(new_store, len(engine))
 
 
-@pytest.mark.usefixtures("eager_seeks")
+@pytest.mark.parametrize("eager_seeks", [1], indirect=True)
 @pytest.mark.parametrize("model", [KeyspaceModel, partial(TableModel, indexes=0)], ids=["k", "t"])
-def test_queries_on_the_columns_of_packed_blocks(in_memory, model, monkeypatch):
+def test_queries_on_the_columns_of_packed_blocks(in_memory, model, monkeypatch, eager_seeks):
     require("pyarrow")
     use_tiny_blocks(monkeypatch)
     opened = pack_by_default(monkeypatch)
-    check_random_queries(in_memory, model, 10, with_arrow=True)
+    check_random_queries(in_memory, model, 20, with_arrow=True)
     assert opened

@@ -151,6 +151,7 @@ class Reading:
                 yield from fetched(view, index, walked, index.row_keys(walked, values))
             else:
                 yield walked, index.row_keys(walked, values), []
+            del walked, values  # Or two chunks would be held during the next read.
 
     def _chosen_rows(
         self, selected: ByteRange, limit: int | None, with_values: bool, steps: tuple[Step, ...]
