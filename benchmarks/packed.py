@@ -81,8 +81,8 @@ def total(_, tables):
 def read_jobs(length):
     """Each job's unit and how many there are, and how lexkey and DuckDB do it."""
     low = START + length // 2 * MINUTE
-    bounds = [low.replace(tzinfo=None), (low + HOUR).replace(tzinfo=None)]
-    series = "FROM readings WHERE sensor = ?"
+    window = f""" AND "at" >= '{low:%F %T}' AND "at" < '{low + HOUR:%F %T}'"""
+    series = "FROM readings WHERE sensor = '{}'"  # Quicker than a parameter.
     hourly = """SELECT sensor, date_trunc('hour', "at"), avg(value) AS value FROM readings
         GROUP BY ALL ORDER BY ALL"""
     latest = 'SELECT sensor, max("at"), arg_max(value, "at") FROM readings GROUP BY 1 ORDER BY 1'
@@ -93,22 +93,19 @@ def read_jobs(length):
     yield (
         ("one series to Arrow", "point", length * len(SENSORS), total),
         lambda rows: [rows.scan(sensor).to_arrow() for sensor in SENSORS],
-        lambda duck: [duck.execute(series, [sensor]).to_arrow_table() for sensor in SENSORS],
+        lambda duck: [duck.sql(series.format(sensor)).to_arrow_table() for sensor in SENSORS],
     )
     yield (
         ("hourly mean of everything", "point", length * len(SENSORS), total),
         lambda rows: [
             rows.scan().aggregate("sensor", col("at").bucket(HOUR), value=col("value").mean())
         ],
-        lambda duck: [duck.execute(hourly).to_arrow_table()],
+        lambda duck: [duck.sql(hourly).to_arrow_table()],
     )
     yield (
         ("one hour of one series", "query", len(SENSORS), values),
         lambda rows: [list(rows.scan(each, low, low + HOUR, inclusive="left")) for each in SENSORS],
-        lambda duck: [
-            duck.execute(f'{series} AND "at" >= ? AND "at" < ?', [each, *bounds]).fetchall()
-            for each in SENSORS
-        ],
+        lambda duck: [duck.execute(series.format(each) + window).fetchall() for each in SENSORS],
     )
     yield (
         ("latest of each series", "series", len(SENSORS), values),

@@ -43,7 +43,7 @@ class _Joiner:
             )
         try:
             array = array_of(field.type, columns, self._encoded)
-        except pa.ArrowInvalid:
+        except ValueError:
             raise _NotAColumn from None
         if array.null_count and not field.nullable:
             raise _NotAColumn

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -45,11 +45,12 @@ class _Body(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     @property
     def weight(self) -> int:
         """About the size of the rows, from the header alone."""
-        values = [self.keys[each] if type(each) is int else each for each in self.values]
-        total = self.count * sum(map(len, self.members or ()))
-        for each in (*self.keys, *values, self.verbatim):
-            if isinstance(each, Streams):
-                total += max(each.string_bytes, each.strings_size) + 8 * self.count
+        columns = [*self.keys, *self.values, *[self.verbatim] * (self.verbatim is not None)]
+        total = self.count * (8 * len(columns) + len("".join(self.members or ())))
+        for each in columns:
+            streams: Any = self.keys[each] if type(each) is int else each
+            if streams.strings_size or streams.string_bytes:
+                total += max(streams.strings_size, streams.string_bytes)
         return total
 
 

@@ -1,6 +1,8 @@
 """`Column`: one field of some rows, between Arrow's arrays and a block's streams."""
 
 from collections.abc import Sequence
+from itertools import accumulate
+from operator import mul
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -36,16 +38,18 @@ class Column(NamedTuple):
     @property
     def strings(self) -> Array:
         """The distinct strings."""
-        assert self.offsets is not None
-        buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.data)]
-        return pa.Array.from_buffers(pa.large_binary(), len(self.offsets) - 1, buffers)
+        return _strings_as(pa.large_binary(), self.offsets, self.data)
+
+    @property
+    def has_one_string(self) -> bool:
+        return self.offsets is not None and len(self.offsets) == 2
 
     @property
     def string_bytes(self) -> int:
         """The size of all the rows' strings."""
         if self.offsets is None:
             return 0
-        if len(self.offsets) == 2:
+        if self.has_one_string:
             return len(self.data) * len(self.numbers)
         return int(np.diff(self.offsets)[self.numbers].sum())
 
@@ -126,34 +130,53 @@ def read_buffers(field: Field, count: int, buffers: Buffers) -> Column:
 
 
 def _number_array(kind: DataType, numbers: Numbers, valid: Numbers | None) -> Array:
-    if kind == pa.bool_():
-        return pa.Array.from_buffers(kind, len(numbers), [_bitmap(valid), _bitmap(numbers)])
+    if kind.bit_width in (1, 64):
+        data = pa.py_buffer(numbers) if kind.bit_width == 64 else _bitmap(numbers)
+        return pa.Array.from_buffers(kind, len(numbers), [_bitmap(valid), data])
     wide = numbers_array(numbers, valid)
-    if kind.bit_width == 64:
-        return wide.view(kind)
     narrow = wide.cast(pa.int32()).view(kind) if kind == pa.date32() else wide.cast(kind)
     if kind == pa.float32() and np.isinf(numbers_of(narrow, "f")).sum() > np.isinf(numbers).sum():
-        raise pa.ArrowInvalid("a number is outside the range of float32")
+        raise ValueError("a number is outside the range of float32")
     return narrow
+
+
+def _strings_as(kind: DataType, offsets: Numbers, data: bytes) -> Array:
+    """Text is not checked to be UTF-8."""
+    if kind not in (pa.large_string(), pa.large_binary()):
+        return _strings_as(pa.large_binary(), offsets, data).cast(kind)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(kind, len(offsets) - 1, buffers)
+
+
+def _runs_array(kind: DataType, columns: Sequence[Column], encoded: bool) -> Array:
+    """Columns that each have one string, and no null."""
+    strings = [column.data for column in columns]
+    counts = [len(column.numbers) for column in columns]
+    if kind == pa.large_string():
+        for string in strings:
+            string.decode()
+    if encoded:
+        offsets = np.array([0, *accumulate(map(len, strings))], np.int64)
+        ends = numbers_array(np.array([*accumulate(counts)], np.int32))
+        return pa.RunEndEncodedArray.from_arrays(
+            ends, _strings_as(kind, offsets, b"".join(strings))
+        )
+    if len(set(map(len, strings))) == 1:
+        offsets = np.arange(sum(counts) + 1, dtype=np.int64) * len(strings[0])
+    else:
+        offsets = np.repeat([0, *map(len, strings)], [1, *counts]).cumsum()
+    return _strings_as(kind, offsets, b"".join(map(mul, strings, counts)))
 
 
 def _string_array(
     kind: DataType, columns: Sequence[Column], valid: Numbers | None, encoded: bool
 ) -> Array:
     storage = getattr(kind, "storage_type", kind)
-    encoded = encoded and storage is kind
-    if valid is None and all(len(column.offsets) == 2 for column in columns):  # type: ignore[arg-type]
-        offsets = np.cumsum([0, *(len(column.data) for column in columns)])
-        data = b"".join(column.data for column in columns)
-        ends = np.cumsum([len(column.numbers) for column in columns], dtype=np.int32)
-        strings = Column(None, None, offsets, data).strings.cast(storage)
-        runs = pa.RunEndEncodedArray.from_arrays(numbers_array(ends), strings)
-        if encoded:
-            return runs
-        array = pc.run_end_decode(runs)
+    if valid is None and all(column.has_one_string for column in columns):
+        array = _runs_array(storage, columns, encoded and storage is kind)
     else:
         each = [column.strings for column in columns]
-        starts = np.cumsum([0, *map(len, each)])
+        starts = accumulate(map(len, each), initial=0)
         places = [column.numbers + start for column, start in zip(columns, starts, strict=False)]
         chosen = numbers_array(np.concatenate(places), valid)
         array = pa.concat_arrays(each).take(chosen).cast(storage)
@@ -161,7 +184,7 @@ def _string_array(
 
 
 def array_of(kind: DataType, columns: Sequence[Column], encoded: bool) -> Array:
-    """The cells of the columns, end to end. Raises `ArrowInvalid` if one does not fit `kind`.
+    """The cells of the columns, end to end. Raises `ValueError` if one does not fit `kind`.
 
     If `encoded`, strings that do not change within a column are given as runs.
     """

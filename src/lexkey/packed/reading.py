@@ -188,6 +188,9 @@ class PackedRows(View):
 
         loose = next_loose()
         for block in self.blocks(start, stop, reverse):
+            if loose is None and start <= block.first and block.last < stop:
+                yield Part(block, 0, block.count)
+                continue
             low, high = max(start, block.first), min(stop, block.last + b"\0")
             if loose is not None and (loose >= high if reverse else loose < low):
                 before = (high, stop) if reverse else (start, low)
