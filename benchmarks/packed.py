@@ -205,9 +205,10 @@ def flights(rows, engines):
     @contextmanager
     def loaded(name, engine, packed):
         with scratch() as path:
-            with lexkey.open(path, engine, sync=False) as db:
+            with new_lexkey(engine) as db, lexkey.open(path, engine, sync=False) as copy:
                 db.table_from("flights", data, key=key, packed=packed)
-                db.compact()
+                db.copy_to(copy)
+                copy.compact()
             sizes[name] = disk_bytes(path) / len(data)
             with lexkey.open(path) as db:
                 yield db["flights"]
@@ -217,7 +218,7 @@ def flights(rows, engines):
             name: stack.enter_context(loaded(name, engine, bool(packed)))
             for name, (engine, packed) in variants(engines).items()
         }
-        yield Result("flights on disk", "row, in bytes", sizes)
+        yield Result("flights' compacted copy", "row, in bytes", sizes)
         delays = {"mean": col("dep_delay").mean()}
         for job, read in {
             "flights to Arrow": lambda table: table.scan().to_arrow().num_rows,
@@ -237,12 +238,22 @@ def counting(data, engines):
         rows = list(zip(*(column.to_pylist() for column in ordered.columns), strict=True))
         insert_many(connection, "readings", rows)
         del rows
-        query = "SELECT count(*) FROM readings"
-        each = {"sqlite3": Contender(lambda _: connection.execute(query).fetchone()[0])}
-        for engine in engines:
-            scan = stack.enter_context(holding(engine, True, data)).scan()
-            each[engine] = Contender(lambda _, scan=scan: scan.count())
-        yield race("count", "thousand points", len(data) // 1000, each)
+        opened = {engine: stack.enter_context(holding(engine, True, data)) for engine in engines}
+        for job, query, partitions in [
+            ("count of one series", " WHERE sensor = ?", [(sensor,) for sensor in SENSORS]),
+            ("count of everything", "", [()]),
+        ]:
+
+            def ours(rows, _, partitions=partitions):
+                return [rows.scan(each).count() for each in partitions]
+
+            def theirs(_, query=f"SELECT count(*) FROM readings{query}", partitions=partitions):
+                return [connection.execute(query, each).fetchone()[0] for each in partitions]
+
+            each = {engine: Contender(partial(ours, rows)) for engine, rows in opened.items()}
+            yield race(
+                job, "1,000 points", len(data) // 1000, each | {"sqlite3": Contender(theirs)}
+            )
 
 
 def many_series(series, commits):

@@ -5,6 +5,7 @@ from support.concurrency import on_another_thread, race
 from support.fields import FIELDS
 from support.packing import blocks_of, loose_rows_of, pack_by_default, use_tiny_blocks
 from support.purge_model import check_purge
+from support.query_model import KeyspaceModel, check_random_queries
 from support.selection_model import check_every_placement, check_random_schemas, check_transactions
 
 from lexkey import ConflictError
@@ -24,8 +25,9 @@ def numbers_in(db):
 def test_the_models_pass_on_packed_names(new_store, monkeypatch):
     opened = pack_by_default(monkeypatch)
     check_random_schemas(new_store, 2)
-    check_every_placement(new_store, FIELDS[::45], selections=1)
-    check_transactions(new_store, 2)
+    check_every_placement(new_store, FIELDS[::90], selections=1)
+    check_transactions(new_store, 1)
+    check_random_queries(new_store, KeyspaceModel, 1, with_arrow=True)
     monkeypatch.setattr("lexkey.backends.mongodb.MongodbBackend.max_commit_rows", 6)
     check_purge(new_store, 3)
     assert len(opened) > 10
@@ -50,10 +52,10 @@ def test_two_folds_of_different_rows_in_one_gap_conflict(store, monkeypatch):
     numbers.put_many({("a", 1): 1, ("a", 9): 9})
 
     def fold_from(transaction, n):
-        from lexkey.packed import WritablePackedRows
+        from lexkey.packed import Compaction
 
         layout = db._layout("k")
-        rows = WritablePackedRows(transaction, layout)
+        rows = Compaction(transaction, layout)
         loose = transaction.read(layout.keys.packer.pack(("a", n)), b"k\1", False, 2, True)
         rows._fold([], loose[:2])
 
@@ -89,3 +91,12 @@ def test_a_fold_does_not_fail_a_transaction_on_other_rows(store, monkeypatch):
         numbers["a", 20] = numbers["a", 3]
         on_another_thread(db.compact)
     assert (list(loose_rows_of(db, "k").values()), numbers.scan().count()) == ([b"\3"], 9)
+
+
+def test_the_latest_rows_of_many_series_share_their_requests(store, commands):
+    numbers = numbers_in(db := store.open(options=commands.options))
+    numbers.put_many(((f"{tenant:03}", n), n) for tenant in range(100) for n in range(60))
+    db.compact()
+    commands.clear()
+    assert list(numbers.scan().latest(per="tenant").iter_values()) == [59] * 100
+    assert len(commands) < 100

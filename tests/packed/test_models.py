@@ -1,9 +1,12 @@
 """The models of tests/support, unchanged, on packed names."""
 
+from functools import partial
+
 import pytest
 from support.fields import FIELDS
 from support.packing import pack_by_default, use_tiny_blocks
 from support.purge_model import check_purge
+from support.query_model import KeyspaceModel, TableModel, check_random_queries
 from support.selection_model import (
     check_every_placement,
     check_long_ranges,
@@ -40,3 +43,8 @@ def test_selections_longer_than_a_chunk(new_store, engine, monkeypatch):
 
 def test_purge_deletes_exactly_the_matching_rows(new_store):
     check_purge(new_store, 15)
+
+
+@pytest.mark.parametrize("model", [KeyspaceModel, partial(TableModel, indexes=0)], ids=["k", "t"])
+def test_queries_on_rows_and_on_columns(new_store, model):
+    check_random_queries(new_store, model, 4, with_arrow=True)

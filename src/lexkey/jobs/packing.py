@@ -20,9 +20,9 @@ from lexkey.writes.encoded_rows import EncodedRows, OnConflict
 from lexkey.writes.put import put_rows
 
 if TYPE_CHECKING:
-    from lexkey.packed import WritablePackedRows
+    from lexkey.packed import Compaction
 
-Work = Callable[["WritablePackedRows", bytes, int], bytes | None]
+Work = Callable[["Compaction", bytes, int], bytes | None]
 
 
 def _go_through(router: Router, name: str, work: Work, while_it: Callable[[Layout], bool]) -> None:
@@ -32,7 +32,7 @@ def _go_through(router: Router, name: str, work: Work, while_it: Callable[[Layou
             return None
         # If a migration has moved the rows, their new keys all lie after the old ones.
         start = max(start, layout.keys.prefix)
-        return work(packed_storage().WritablePackedRows(transaction, layout), start, budget)
+        return work(packed_storage().Compaction(transaction, layout), start, budget)
 
     run_steps(router, step, b"")
 
@@ -46,8 +46,8 @@ def fold_name(router: Router, name: str) -> None:
     if layout is not None and layout.definition.unpacking:
         _finish_unpacking(router, name)
     elif layout is not None and layout.definition.packed:
-        rows = packed_storage().WritablePackedRows
-        for work in (rows.fold_some, rows.join_some):
+        compaction = packed_storage().Compaction
+        for work in (compaction.fold_some, compaction.join_some):
             _go_through(router, name, work, lambda now: now.definition.packed)
 
 
@@ -73,7 +73,7 @@ def _finish_unpacking(router: Router, name: str) -> None:
         save_definition(transaction, name, replace(layout.definition, unpacking=False))
         return True
 
-    unfold = packed_storage().WritablePackedRows.unfold_some
+    unfold = packed_storage().Compaction.unfold_some
     while not router.write(finish):
         _go_through(router, name, unfold, lambda now: now.definition.unpacking)
 

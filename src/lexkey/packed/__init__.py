@@ -9,6 +9,7 @@ class _MissingExtraError(LexKeyError, ImportError):
 
 try:
     from lexkey.packed.batches import read_batches
+    from lexkey.packed.compaction import Compaction
     from lexkey.packed.loading import load_of
     from lexkey.packed.reading import PackedRows
     from lexkey.packed.writing import WritablePackedRows
@@ -19,4 +20,4 @@ except ImportError as error:
         f"packed storage needs the module {error.name}: install lexkey[packed]", name=error.name
     ) from error
 
-__all__ = ["PackedRows", "WritablePackedRows", "load_of", "read_batches"]
+__all__ = ["Compaction", "PackedRows", "WritablePackedRows", "load_of", "read_batches"]

@@ -25,11 +25,12 @@ _CHECKSUM = 4
 _SHORT_VALUE = 64
 _KINDS = frozenset({AS_GIVEN, *VALUE_KINDS.values()})
 
+_RowCount = Annotated[int, msgspec.Meta(ge=2, le=MOST_ROWS)]
 Rows = tuple[list[bytes], list[bytes]]
 
 
 class _Body(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
-    count: Annotated[int, msgspec.Meta(ge=2, le=MOST_ROWS)]
+    count: _RowCount
     first: bytes
     """The first row's key, without the name. The last row's is in the block's own key."""
     ends: tuple[bytes, bytes] | None
@@ -232,6 +233,28 @@ class Block:
         if not start <= keys[0] <= keys[-1] < stop:
             raise self._damaged("its rows are out of order")
         return keys
+
+
+class _Count(msgspec.Struct, array_like=True, gc=False):
+    count: _RowCount
+
+
+_decode_count = msgspec.msgpack.Decoder(_Count).decode
+
+
+def count_rows(shape: Shape, keys: list[bytes], stored: list[bytes]) -> int:
+    """The rows in some blocks. It checks their checksums, and costs far less than opening them."""
+    total, skipped, crc32 = 0, len(shape.rows.start), zlib.crc32
+    for key, value in zip(keys, stored, strict=True):
+        body = value[_CHECKSUM:]
+        try:
+            if crc32(body, crc32(key[skipped:])).to_bytes(_CHECKSUM) == value[:_CHECKSUM]:
+                total += _decode_count(body).count
+                continue
+        except CODEC_ERRORS:
+            pass
+        total += Block(shape, key, value).count  # It raises, with the reason.
+    return total
 
 
 open_block = lru_cache(maxsize=16)(Block)

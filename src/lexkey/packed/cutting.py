@@ -12,8 +12,8 @@ def cuts(
 ) -> Iterator[tuple[int, int]]:
     """Divides sorted rows of one partition. `total_bytes[n]` is the size of the first n rows.
 
-    Pieces are of about equal size. One ends with its series where that leaves it large enough, so
-    that appending to a series does not rewrite the start of the next.
+    Pieces are of about equal size. One ends with a long series where that leaves it large enough,
+    so that appending to the series does not rewrite the start of the next.
     """
     while start < stop:
         size = total_bytes[stop] - total_bytes[start]
@@ -22,8 +22,8 @@ def cuts(
         end = max(min(start - (start - stop) // pieces, fitting - 1), start + 1)
         if start + sizes.FOLD_ROWS <= end:
             series = shape.series(keys[start + sizes.FOLD_ROWS - 1])
-            boundary = bisect_left(keys, series.stop, start, stop)  # type: ignore[type-var]
-            if boundary < end and stop - boundary >= sizes.FEWEST_ROWS:
-                end = boundary
+            first, after = (bisect_left(keys, bound, start, stop) for bound in series)  # type: ignore[type-var]
+            if after < end and min(after - first, stop - after) >= sizes.short_run():
+                end = after
         yield start, end
         start = end

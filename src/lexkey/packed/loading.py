@@ -82,7 +82,7 @@ class Load:
 
     def _pieces(self) -> Iterator[tuple[int, int]]:
         """The runs of rows that are worth a block of their own."""
-        fewest, bounds = _fewest_rows(), self._partitions
+        fewest, bounds = sizes.short_run(), self._partitions
         for place in np.flatnonzero(np.diff(bounds) >= fewest).tolist():
             rows = bounds[place : place + 2].tolist()
             for start, stop in cuts(self._shape, self._row_keys, self._total_bytes, *rows):
@@ -121,16 +121,12 @@ class Load:
         return rest
 
 
-def _fewest_rows() -> int:
-    return max(sizes.FOLD_ROWS // 4, sizes.FEWEST_ROWS)
-
-
 def load_of(
     resolved: Resolved, batches: list[Batch], on_conflict: str, longest_key: int
 ) -> Load | None:
     """None if the rows are few, or must be checked one by one."""
     shape = shape_of(resolved.layout)
-    if sum(len(batch[shape.key_fields[0].name]) for batch in batches) < _fewest_rows():
+    if sum(len(batch[shape.key_fields[0].name]) for batch in batches) < sizes.short_run():
         return None
     try:
         return Load(shape, *admit(shape, resolved, batches), on_conflict, longest_key)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from lexkey.backends.contract import CHUNK_BYTES, Chunk, View, walk
 from lexkey.catalog.layouts import Layout
 from lexkey.errors import CorruptionError, DecodeError
-from lexkey.packed.block import Block, Rows, open_block
+from lexkey.packed.block import Block, Rows, count_rows, open_block
 from lexkey.packed.shape import shape_of
 from lexkey.structures.kernel import sort_rows
 
@@ -26,23 +26,49 @@ class Part(NamedTuple):
     stop: int
 
 
-def _merged(packed: Rows, loose: Rows, reverse: bool) -> Rows:
-    """Both in scan order. Either may come without values, and then both do."""
+def _combined(packed: Chunk, loose: Chunk, reverse: bool, limit: int) -> Chunk:
+    """The first rows of a range, from its first packed rows and its first loose ones."""
+    if not loose[0] or not packed[0]:
+        return loose if loose[0] else packed
     keys, values = packed[0] + loose[0], packed[1] + loose[1]
-    if not packed[0] or not loose[0]:
-        return keys, values
-    if packed[0][-1] > loose[0][0] if reverse else packed[0][-1] < loose[0][0]:
-        return keys, values
-    keys, sorted_values = sort_rows(keys, values or keys.copy())
-    values = values and sorted_values
-    return (keys[::-1], values[::-1]) if reverse else (keys, values)
+    if packed[0][-1] <= loose[0][0] if reverse else packed[0][-1] >= loose[0][0]:
+        keys, in_order = sort_rows(keys, values or keys.copy())
+        order = -1 if reverse else 1
+        keys, values = keys[::order], values and in_order[::order]
+    for read, _, more in (packed, loose):
+        if more:  # Past the last row that was read of one kind, others of it may be missing.
+            limit = min(limit, keys.index(read[-1]) + 1)
+    return keys[:limit], values[:limit], packed[2] or loose[2] or len(keys) > limit
+
+
+class _ReadAhead(View):
+    """Answers some reads of one key and value from a single request."""
+
+    def __init__(self, stored: View) -> None:
+        self._stored = stored
+        self._fetched: dict[tuple[bytes, bytes | None, bool, int, bool], Chunk] = {}
+
+    def fetch(self, ranges: list[tuple[bytes, bytes]], reverse: bool) -> None:
+        ranges = [(start, stop) for start, stop in dict.fromkeys(ranges) if start < stop]
+        chunks = self._stored.read_many(ranges, reverse, 1, True) if ranges else []
+        for (start, stop), chunk in zip(ranges, chunks, strict=False):
+            self._fetched[start, stop, reverse, 1, True] = chunk
+
+    def get(self, key: bytes) -> bytes | None:
+        return self._stored.get(key)
+
+    def read(
+        self, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool
+    ) -> Chunk:
+        request = start, stop, reverse, limit, with_values
+        return self._fetched.get(request) or self._stored.read(*request)
 
 
 class PackedRows(View):
     """Keys of other names are as in the stored view."""
 
     def __init__(self, stored: View, layout: Layout) -> None:
-        self._stored = stored
+        self._stored, self._layout = stored, layout
         self.shape = shape = shape_of(layout)
         assert shape.rows.stop is not None
         self._start, self._stop = shape.rows.start, shape.rows.stop
@@ -157,23 +183,51 @@ class PackedRows(View):
     ) -> Chunk:
         if limit < 1:
             return [], [], False
-        keys, values, more = self._packed_rows(start, stop, reverse, limit, with_values)
+        keys, _, more = packed = self._packed_rows(start, stop, reverse, limit, with_values)
         if more:
             start, stop = (keys[-1], stop) if reverse else (start, keys[-1] + b"\0")
-        loose, loose_values, more_loose = self._stored.read(
-            start, stop, reverse, limit, with_values
-        )
-        if not loose:
-            return keys, values, more
-        keys, values = _merged((keys, values), (loose, loose_values), reverse)
-        if more_loose:  # Past the last loose row that was read, there may be others in between.
-            limit = min(limit, keys.index(loose[-1]) + 1)
-        return keys[:limit], values[:limit], more or more_loose or len(keys) > limit
+        loose = self._stored.read(start, stop, reverse, limit, with_values)
+        return _combined(packed, loose, reverse, limit)
+
+    def read_many(
+        self,
+        ranges: Sequence[tuple[bytes, bytes | None]],
+        reverse: bool,
+        limit: int,
+        with_values: bool,
+    ) -> list[Chunk]:
+        """It asks for the loose rows of all the ranges together, and so for their first blocks."""
+        loose = self._stored.read_many(ranges, reverse, limit, with_values)
+        own = [self._own(*each) for each in ranges[: len(loose)]]
+        own = [(start, stop) for start, stop in own if start < stop]
+        ahead = _ReadAhead(self._stored)
+        ahead.fetch([self._block_keys(each[reverse], self._stop) for each in own], False)
+        if reverse:
+            ahead.fetch([self._block_keys(*each) for each in own], True)
+        rows, size = PackedRows(ahead, self._layout), 0
+        chunks: list[Chunk] = []
+        for (start, stop), stored in zip(ranges, loose, strict=False):
+            packed = rows._packed_rows(start, stop, reverse, limit, with_values)
+            chunks.append(_combined(packed, stored, reverse, limit))
+            size += sum(map(len, packed[0])) + sum(map(len, packed[1]))
+            if size >= CHUNK_BYTES:
+                break
+        return chunks
+
+    def _count_packed(self, start: bytes, stop: bytes) -> int:
+        """Only the blocks at the two ends are opened."""
+        if start >= stop or (first := self._next_block(start, stop)) is None:
+            return 0
+        total = first.place_of(stop) - first.place_of(start)
+        if first.last < stop:
+            for chunk in walk(self._stored, *self._block_keys(first.last + b"\0", stop)):
+                total += count_rows(self.shape, *chunk)
+            if last := self._next_block(stop, stop):
+                total += last.place_of(stop)
+        return total
 
     def count(self, start: bytes, stop: bytes | None) -> int:
-        low, high = self._own(start, stop)
-        packed = sum(each.place_of(high) - each.place_of(low) for each in self.blocks(low, high))
-        if not packed:
+        if not (packed := self._count_packed(*self._own(start, stop))):
             return self._stored.count(start, stop)
         loose = walk(self._stored, start, stop, with_values=False)
         return packed + sum(len(keys) - sum(1 for _ in self._places(keys)) for keys, _ in loose)

@@ -15,3 +15,8 @@ FOLD_ROWS = 1024
 
 LOOK_EVERY = 256
 """Writers count the loose rows around about one in this many of the rows that they put."""
+
+
+def short_run() -> int:
+    """The fewest rows that are given a block of their own, where there is a choice."""
+    return max(FOLD_ROWS // 4, FEWEST_ROWS)
