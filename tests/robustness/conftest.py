@@ -14,5 +14,7 @@ def watched_disk(tmp_path_factory):
         pytest.skip("needs Linux and a C compiler")
     library = tmp_path_factory.mktemp("disk") / "disk.so"
     source = Path(__file__).with_name("disk.c")
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source, "-ldl"], check=True)
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-o", library, source, "-ldl", "-pthread"], check=True
+    )
     return {"LD_PRELOAD": str(library)}

@@ -1,6 +1,7 @@
 """Damaged files give `CorruptionError`, and never a short or wrong result."""
 
 import hashlib
+import mmap
 import os
 import random
 
@@ -143,6 +144,58 @@ def test_a_torn_end_of_the_log_loses_only_the_last_commit(checksummed):
     run(write_and_vanish, checksummed.location, checksummed.engine)
     os.truncate(*find(checksummed, ROWS - 50))
     assert dict(checksummed.open()["rows"].scan()) == {(n,): value_of(n) for n in range(ROWS - 100)}
+
+
+def blank(file, position):
+    """Zero the sector that holds this position, as if it had never been written."""
+    with file.open("r+b") as log:
+        log.seek(position // 512 * 512)
+        log.write(bytes(512))
+
+
+def test_a_lost_sector_in_the_last_commit_loses_only_that_commit(checksummed):
+    run(write_and_vanish, checksummed.location, checksummed.engine)
+    blank(*find(checksummed, ROWS - 50))
+    if checksummed.engine == "rocksdb":
+        with pytest.raises(lexkey.StoreError, match=r"power cut.*without read_only"):
+            checksummed.open(read_only=True)
+    assert dict(checksummed.open()["rows"].scan()) == {(n,): value_of(n) for n in range(ROWS - 100)}
+
+
+@pytest.mark.parametrize(
+    ("damage", "row"),
+    [(flip, ROWS - 50), (blank, ROWS - 150), (blank, ROWS - 200), (blank, ROWS // 2)],
+)
+def test_other_damage_near_the_end_of_the_log_is_refused_and_left(checksummed, damage, row):
+    run(write_and_vanish, checksummed.location, checksummed.engine)
+    log, position = find(checksummed, row)
+    damage(log, position)
+    damaged = log.read_bytes()
+    assert_refused(checksummed)
+    assert log.read_bytes() == damaged
+
+
+def test_a_torn_commit_is_left_in_a_store_that_is_damaged_too(checksummed):
+    run(write_and_vanish, checksummed.location, checksummed.engine)
+    log, position = find(checksummed, ROWS - 50)
+    blank(log, position)
+    torn = log.read_bytes()
+    flip(max(checksummed.location.glob("MANIFEST-*")), 20)
+    assert_refused(checksummed)
+    assert log.read_bytes() == torn
+
+
+@pytest.mark.parametrize("lost_pages", [[0], [1], [0, 1]])
+def test_a_new_lmdb_store_whose_header_was_torn_is_made_again(store_on, lost_pages):
+    import lmdb
+
+    store = store_on("lmdb")
+    lmdb.open(str(store.location)).close()
+    for page in lost_pages:
+        blank(store.location / "data.mdb", page * mmap.PAGESIZE)
+    with pytest.raises(lexkey.StoreError, match="no store"):
+        store.open(read_only=True)
+    assert store.open().names() == []
 
 
 def test_a_deleted_log_goes_unnoticed(checksummed):

@@ -64,7 +64,7 @@ def test_compacting_erases_every_deleted_value_that_no_open_scan_can_see(store_o
     assert traces(store, 3000) == set()
 
 
-def test_only_a_copy_is_sure_to_be_free_of_deleted_rows(disk_store, store_on):
+def test_a_copy_is_free_of_deleted_rows(disk_store, store_on):
     fill_and_purge(disk_store, 10)
     assert traces(disk_store, 10)
     copy = store_on(disk_store.engine)

@@ -14,7 +14,7 @@ from lexkey.backends.contract import Backend, Batch, Chunk
 from lexkey.backends.embedded.files import sync_directory
 from lexkey.backends.kernel import pump_cursor
 from lexkey.backends.lsm.backend import REOPEN, LsmBackend
-from lexkey.backends.lsm.native import NativeStore
+from lexkey.backends.lsm.native import NativeStore, put_each
 from lexkey.errors import ClosedError, CorruptionError, LexKeyError, StoreError
 
 if sys.version_info >= (3, 13):
@@ -83,13 +83,13 @@ class _LevelStore(NativeStore):
     def reader(self, stop: bytes | None) -> _LevelReader:
         return _LevelReader(self._native.snapshot())
 
-    def write(self, batch: Batch, keys: list[bytes], values: list[bytes]) -> None:
+    def write(self, batch: Batch) -> None:
         changes = self._native.write_batch(sync=self._sync)
         for start, stop in batch.ranges:
             self._delete_range(changes, start, stop)
         for key in batch.deletes:
             changes.delete(key)
-        deque(map(changes.put, keys, values), 0)
+        put_each(changes.put, batch.puts)
         self._write(changes)
 
     def _delete_range(self, changes: Any, start: bytes, stop: bytes) -> None:
@@ -181,6 +181,7 @@ class LeveldbBackend(LsmBackend):
             # Without paranoid checks, damage in the log drops rows and says nothing.
             {"create_if_missing": True, "paranoid_checks": True, "comparator": None},
         )
+        _forget_unfinished_creation(path)
         return _LevelStore(path, options, sync=sync)
 
     def translate(self, error: Exception) -> LexKeyError:
@@ -197,6 +198,16 @@ class LeveldbBackend(LsmBackend):
         if text == "Database is closed":  # A vacuum could not open it again.
             return StoreError(f"leveldb: {text}; {REOPEN}")
         return StoreError(f"leveldb: {text}")
+
+
+def _forget_unfinished_creation(path: Path) -> None:
+    """LevelDB does not sync its very first manifest, which it replaces before it takes a row."""
+    current = path / "CURRENT"
+    is_first = current.exists() and current.read_bytes() == b"MANIFEST-000001\n"
+    if is_first and not any(
+        file.suffix in (".log", ".ldb", ".sst") and file.stat().st_size for file in path.iterdir()
+    ):
+        current.unlink()
 
 
 def _message(error: Exception) -> str:

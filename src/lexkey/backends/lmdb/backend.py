@@ -61,6 +61,9 @@ class LmdbBackend(EmbeddedBackend):
         try:
             self.max_key_size = self._environment.native.max_key_size()
             self._environment.native.reader_check()
+            is_new = not self._environment.native.info()["last_txnid"]
+            if is_new and self.settings.sync and not self.read_only:
+                self._environment.native.sync(True)  # LMDB leaves its header to the first commit.
             self._refuse_truncation()
         except BaseException:
             self._close()
@@ -70,6 +73,10 @@ class LmdbBackend(EmbeddedBackend):
     def _open_environment(self) -> None:
         data = self.path / files.DATA
         size = data.stat().st_size if data.exists() else 0
+        if size and files.has_torn_header(data):
+            if self.read_only or not self.settings.create:
+                raise StoreError(f"there is no store at {self.path}")
+            os.truncate(data, size := 0)
         others = [backend._environment.map_size for backend in _open_backends.members()]
         self._options = self.settings.binding_options(
             {

@@ -1,7 +1,9 @@
 """Guards LMDB's two files. It maps both, so a page that the disk lacks kills the process."""
 
 import contextlib
+import mmap
 import os
+import struct
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,8 +12,24 @@ from lexkey.errors import CorruptionError
 
 DATA, LOCK = "data.mdb", "lock.mdb"
 MAGIC = 0xBEEFC0DE
+HEADER = struct.Struct("IIPN IHH5N IHH5N NN")
+"""LMDB's MDB_meta, which the first two pages each hold: magic, version, address, map size, two
+trees (the first one starts with the page size), the last page and the transaction's number."""
 _LOCK_HEADER, _READER_SLOT = 128, 64
 _SMALLEST_STORE = 2 * 4096
+
+
+def has_torn_header(data: Path) -> bool:
+    """Whether a power cut has left the file of a new store with a page of its header unwritten."""
+    if data.stat().st_size != 2 * mmap.PAGESIZE:
+        return False
+    content = data.read_bytes()
+    written = list(filter(any, (content[: mmap.PAGESIZE], content[mmap.PAGESIZE :])))
+    magic = struct.pack("I", MAGIC)
+    return len(written) < 2 and all(
+        magic in page[:64] and HEADER.unpack_from(page, page.index(magic))[-1] == 0
+        for page in written
+    )
 
 
 def refuse_foreign_file(data: Path) -> None:

@@ -31,9 +31,6 @@ _NEW_DATA, _NEW_LOCK = "vacuum.data", "vacuum.lock"
 
 # LMDB's MDB_db, which describes a tree: padding, flags, depth, four counts and the root page.
 _TREE = struct.Struct("IHH5N")
-# Its MDB_meta, which the first two pages each hold: magic, version, address, map size, two trees
-# (the first one's padding is the page size), the last page and the transaction's number.
-_HEADER = struct.Struct("IIPN IHH5N IHH5N NN")
 _WORD = struct.Struct("N")
 _RETIRED = sys.maxsize // 2 + 1
 """The bit of the last page's number that retires a file."""
@@ -45,8 +42,8 @@ def _last_page_field(file: BinaryIO) -> tuple[int, int]:
     headers = []
     for _ in range(2):
         file.seek(position)
-        fields = _HEADER.unpack(file.read(_HEADER.size))
-        headers.append((fields[-1], position + _HEADER.size - 2 * _WORD.size, fields[-2]))
+        fields = files.HEADER.unpack(file.read(files.HEADER.size))
+        headers.append((fields[-1], position + files.HEADER.size - 2 * _WORD.size, fields[-2]))
         position += fields[4]
     return max(headers)[1:]
 

@@ -17,8 +17,8 @@ from lexkey.backends.lsm.cleaner import SLOW, Cleaner, is_slow, keys_around, tim
 from lexkey.backends.lsm.empty_spans import EmptySpans, Span
 from lexkey.backends.lsm.native import NativeStore, Reader
 from lexkey.backends.lsm.saved_rows import SavedRows
-from lexkey.errors import LockedError
-from lexkey.structures.sorted_rows import in_order
+from lexkey.backends.lsm.torn_log import cutting_off, torn_files
+from lexkey.errors import CorruptionError, LockedError
 
 REOPEN = "remove the cause, then close and reopen the database"
 """The advice for an engine that stops taking writes after one has failed."""
@@ -121,13 +121,12 @@ class _Writer(Writer):
 
     def commit(self, batch: Batch) -> None:
         backend = self._backend
-        keys, values = in_order(batch.puts)
         version = backend.version
         try:
             backend.version = (version + 1) | 1
             if backend.empty.spans or backend.empty.proposed:
-                backend.empty.before_commit(version, keys)
-            backend.store.write(batch, keys, values)
+                backend.empty.before_commit(version, sorted(batch.puts))
+            backend.store.write(batch)
         finally:
             backend.version = (backend.version | 1) + 1
 
@@ -168,7 +167,17 @@ class LsmBackend(EmbeddedBackend):
 
     def _open_first(self) -> NativeStore:
         vacuum.remove_leftovers(self.path)
-        return self._open_store(self.path, sync=self.settings.sync)
+        try:
+            return self._open_store(self.path, sync=self.settings.sync)
+        except Exception as error:
+            if not (torn := self._torn_files(error)):
+                raise
+        with cutting_off(torn):
+            return self._open_store(self.path, sync=self.settings.sync)
+
+    def _torn_files(self, error: Exception) -> dict[Path, int]:
+        """What a power cut has torn, if that can be why an open failed with this error."""
+        return torn_files(self.path) if isinstance(self.translate(error), CorruptionError) else {}
 
     def get(self, key: bytes) -> bytes | None:
         return self.store.get(key)

@@ -1,10 +1,21 @@
 """What each of the two bindings must provide. Everything above this is written once."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from lexkey.backends.contract import Batch, Chunk
+from lexkey.structures.sorted_rows import in_order
+
+
+def put_each(put: Callable[[bytes, bytes], object], rows: Mapping[bytes, bytes]) -> None:
+    """Many rows enter the engine's write buffer faster in key order."""
+    if len(rows) > 8:
+        deque(map(put, *in_order(rows)), 0)
+    else:
+        for key, value in rows.items():
+            put(key, value)
 
 
 class Reader(Protocol):
@@ -36,8 +47,8 @@ class NativeStore(ABC):
         """A reader of this moment. `stop`, if given, promises no read at or above it."""
 
     @abstractmethod
-    def write(self, batch: Batch, keys: list[bytes], values: list[bytes]) -> None:
-        """Commit the batch, whose puts are also given in key order."""
+    def write(self, batch: Batch) -> None:
+        """Apply all of the batch or none of it."""
 
     @abstractmethod
     def compact(self, first: bytes = b"", last: bytes | None = None) -> None:

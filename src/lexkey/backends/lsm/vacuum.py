@@ -15,6 +15,7 @@ from pathlib import Path
 from lexkey.backends.contract import Batch, View, walk
 from lexkey.backends.embedded.files import give_permissions, sync_directory, sync_file
 from lexkey.backends.lsm.native import NativeStore
+from lexkey.structures.sorted_rows import SortedRows
 
 _WORKSHOP = "lexkey-vacuum.tmp"
 _NUMBERED = re.compile(r"(?:MANIFEST-|OPTIONS-)?(\d+)(?:\.(?:log|sst|ldb|blob|dbtmp))?")
@@ -57,7 +58,7 @@ def write_copy(source: View, workshop: Path, open_store: Callable[[Path], Native
     (workshop / f"{_highest_number(workshop.parent) + 1_000_000:06}.log").touch()
     with contextlib.closing(open_store(workshop)) as copy:
         for keys, values in walk(source, b"", None):
-            copy.write(Batch(), keys, values)
+            copy.write(Batch(puts=SortedRows(keys, values, are_rising=True)))
     # Opening moves the log into a table, and starts a manifest that has a high number too.
     open_store(workshop).close()
     permissions = (workshop.parent / "CURRENT").stat()

@@ -34,10 +34,18 @@ class RocksdbBackend(LsmBackend):
 
     def _open_first(self) -> NativeStore:
         refuse_logs_elsewhere(self.path)
-        if self.read_only:
-            return open_one_moment(self.path, self._open_store, self.settings.timeout)
         remove_abandoned_links(self.path)
-        return super()._open_first()
+        if not self.read_only:
+            return super()._open_first()
+        try:
+            return open_one_moment(self.path, self._open_store, self.settings.timeout)
+        except Exception as error:
+            if self._torn_files(error):
+                raise StoreError(
+                    f"a power cut has torn the last write to {self.path}, which never returned; "
+                    "open the store once without read_only, which removes it"
+                ) from error
+            raise
 
     def _open(self) -> None:
         super()._open()

@@ -40,7 +40,6 @@ def open_one_moment(
 ) -> NativeStore:
     """`open_store` must open every table at once, since their names may go."""
     deadline = time.monotonic() + timeout
-    remove_abandoned_links(path)
     store, attempts = _open_in_place(path, open_store), 1
     while store is None:
         if attempts >= _LEAST_ATTEMPTS and time.monotonic() >= deadline:

@@ -11,7 +11,7 @@ import rocksdict
 
 from lexkey.backends.contract import Batch, Chunk
 from lexkey.backends.kernel import pump_cursor
-from lexkey.backends.lsm.native import NativeStore
+from lexkey.backends.lsm.native import NativeStore, put_each
 
 _MANY_DELETES = 1000
 """Each range tombstone slows every later read, so fewer rows than this are deleted one by one."""
@@ -96,7 +96,11 @@ class RocksStore(NativeStore):
     def reader(self, stop: bytes | None) -> _RocksReader:
         return _RocksReader(self._native, stop)
 
-    def write(self, batch: Batch, keys: list[bytes], values: list[bytes]) -> None:
+    def write(self, batch: Batch) -> None:
+        if len(batch.puts) == 1 and not (batch.deletes or batch.ranges):
+            [(key, value)] = batch.puts.items()
+            self._native.put(key, value, self._write_options)
+            return
         changes = rocksdict.WriteBatch(True)
         has_range_tombstone = False
         for start, stop in batch.ranges:
@@ -109,7 +113,7 @@ class RocksStore(NativeStore):
                 deque(map(changes.delete, inside), 0)
         for key in batch.deletes:
             changes.delete(key)
-        deque(map(changes.put, keys, values), 0)
+        put_each(changes.put, batch.puts)
         self._native.write(changes, self._write_options)
         if has_range_tombstone:
             # Scans jump over a deleted range on disk, but step through it in the memtable.

@@ -1,0 +1,115 @@
+"""Tells a last write that a power cut has torn from damage, in a commit log or a manifest.
+
+A disk may keep the later sectors of an unsynced write and lose earlier ones, which then read as
+zeros. The engines can only refuse such a log, or else skip damage anywhere and say nothing.
+
+Both write the same format: blocks of 32 KiB, filled with fragments. A fragment has a checksum, a
+length and a type, which says whether it is a whole record or its first, a middle or its last part.
+"""
+
+import contextlib
+import functools
+import os
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+_BLOCK, _SECTOR = 32 << 10, 512
+_HEADER = struct.Struct("<IHB")
+_STARTS_RECORD = (1, 2)
+_LEAVES_RECORD_OPEN = (2, 3)
+
+
+@functools.cache
+def _crc32c_table() -> list[int]:
+    table = list(range(256))
+    for _ in range(8):
+        table = [entry >> 1 ^ 0x82F63B78 * (entry & 1) for entry in table]
+    return table
+
+
+def _checksum(data: bytes) -> int:
+    """CRC-32C, rotated and offset as the engines store it."""
+    table, crc = _crc32c_table(), 0xFFFFFFFF
+    for byte in data:
+        crc = table[(crc ^ byte) & 0xFF] ^ crc >> 8
+    crc ^= 0xFFFFFFFF
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def _end_of_block(log: bytes, position: int) -> int:
+    return min(position - position % _BLOCK + _BLOCK, len(log))
+
+
+def _sound_fragment(log: bytes, position: int) -> tuple[int, int] | None:
+    """The type and end of the fragment there, unless it is cut short or fails its checksum."""
+    checksum, length, kind = _HEADER.unpack_from(log, position)
+    end = position + _HEADER.size + length
+    if end <= _end_of_block(log, position) and checksum == _checksum(log[position + 6 : end]):
+        return kind, end
+    return None
+
+
+def _fragments(log: bytes, first_block: int) -> Iterator[tuple[int, int | None]]:
+    """Each fragment's position and type. A bad one has the type None, and ends its block."""
+    for position in range(first_block, len(log), _BLOCK):
+        end_of_block = _end_of_block(log, position)
+        while position + _HEADER.size <= end_of_block:
+            kind, end = _sound_fragment(log, position) or (None, end_of_block)
+            yield position, kind
+            position = end
+
+
+def _has_hole(log: bytes, position: int) -> bool:
+    """Whether the fragment's share of some sector is all zeros."""
+    end = position + _HEADER.size + _HEADER.unpack_from(log, position)[1]
+    sectors = range(position - position % _SECTOR, min(end, _end_of_block(log, position)), _SECTOR)
+    return not all(any(log[max(sector, position) : sector + _SECTOR]) for sector in sectors)
+
+
+def _has_later_record(log: bytes, position: int) -> bool:
+    """The bad fragment's length may be lost, so every offset in the rest of its block is tried."""
+    end = _end_of_block(log, position)
+    return any(
+        log[offset + 6] in _STARTS_RECORD and _sound_fragment(log, offset)
+        for offset in range(position + 1, end - _HEADER.size + 1)
+    ) or any(kind in _STARTS_RECORD for _, kind in _fragments(log, end))
+
+
+def start_of_torn_record(log: bytes) -> int | None:
+    """Where the last record starts, if it is the only bad one and has a sector of zeros."""
+    start, is_open = 0, False
+    for position, kind in _fragments(log, 0):
+        start = start if is_open else position
+        if kind is None:
+            is_torn = _has_hole(log, position) and not _has_later_record(log, position)
+            return start if is_torn else None
+        is_open = kind in _LEAVES_RECORD_OPEN
+    return None
+
+
+def torn_files(path: Path) -> dict[Path, int]:
+    """The store's files that end in a torn record, with the position at which it starts."""
+    logs = [log for log in path.glob("[0-9]*.log") if log.stat().st_size]
+    newest = sorted(logs, key=lambda log: (len(log.name), log.name))[-1:]
+    starts = {
+        file: start_of_torn_record(file.read_bytes())
+        for file in [*newest, *path.glob("MANIFEST-*")]
+    }
+    return {file: start for file, start in starts.items() if start is not None}
+
+
+@contextlib.contextmanager
+def cutting_off(torn: dict[Path, int]) -> Iterator[None]:
+    """Remove the torn records. If the block fails, more is wrong, and they are put back."""
+    tails = {file: file.read_bytes()[start:] for file, start in torn.items()}
+    for file, start in torn.items():
+        os.truncate(file, start)
+    try:
+        yield
+    except Exception:
+        for file, tail in tails.items():
+            with contextlib.suppress(OSError), file.open("r+b") as log:
+                log.seek(torn[file])
+                log.write(tail)
+        raise
