@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import track
 
 import lexkey
-from lexkey import U16, Index
+from lexkey import U16, Index, col
 
 FLIGHTS_IN_2013 = 336_776
 
@@ -51,13 +51,14 @@ def main(db: lexkey.Database) -> None:
     by_tail, by_delay = flights.index("by_tail"), flights.index("by_delay")
 
     print(f"Flights: {flights.scan().count():,}")
-    # None is a value like any other in a partition, and no range includes it by accident.
-    print(f"With no tail number: {by_tail.scan((None,)).count():,}")
-    print(f"Never left: {by_delay.scan((None,)).count():,}")
-    print(f"Left early: {by_delay.scan(upper=-1).count():,}")
+    # A condition on an index's field narrows its range. No comparison takes in None by accident.
+    print(f"With no tail number: {by_tail.scan().where(tailnum=None).count():,}")
+    print(f"Never left: {by_delay.scan().where(dep_delay=None).count():,}")
+    print(f"Left early: {by_delay.scan().where(col('dep_delay') < 0).count():,}")
 
     july_1, july_4 = datetime(2013, 7, 1, tzinfo=UTC), datetime(2013, 7, 4, tzinfo=UTC)
-    show("Hawaiian Airlines, 1 to 3 July", flights.scan("HA", july_1, july_4, inclusive="left"))
+    early_july = (col("time_hour") >= july_1) & (col("time_hour") < july_4)
+    show("Hawaiian Airlines, 1 to 3 July", flights.scan("HA").where(early_july))
     show("Three flights of plane N14228", by_tail.scan("N14228", limit=3))
     show("The three longest delays", by_delay.scan(reverse=True, limit=3))
 

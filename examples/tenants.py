@@ -44,11 +44,11 @@ def main(db: lexkey.Database) -> None:
 
     def report() -> None:
         with db.snapshot():
+            newest = dict(orders.index("newest").scan().latest(per="tenant").select("tenant", "id"))
             for tenant in TENANTS:
-                newest = orders.index("newest").scan(tenant).first()
                 print(
                     f"  {tenant}: {users.index('by_tenant').scan(tenant).count()} users,"
-                    f" {orders.scan(tenant).count()} orders (newest: {newest and newest.id}),"
+                    f" {orders.scan(tenant).count()} orders (newest: {newest.get(tenant)}),"
                     f" {sum(requests.scan(tenant).iter_values())} requests"
                 )
 

@@ -56,6 +56,10 @@ with lexkey.open(":memory:") as db:
     assert_type(orders.scan().page(5).items[0], Order)
     assert_type(list(orders.index("newest").scan("acme")), list[Order])
     assert_type(orders.index("newest").get("acme"), Order | None)
+    recent = orders.scan().where(lexkey.col("id") > 5, lambda order: order.id % 2, receipt=None)
+    assert_type(recent.latest(per="tenant").first(), Order | None)
+    assert_type(recent.update(receipt="R") + recent.delete(), int)
+    assert_type((lexkey.col("receipt") == None) | ~lexkey.col("id").is_in([1]), lexkey.Condition)
     orders.put("an order")  # type: ignore[arg-type]
 
     levels = db.keyspace("levels", key={"a": U64, "b": Desc[str | None]}, value=float | None)
