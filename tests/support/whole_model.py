@@ -31,7 +31,7 @@ def holds(condition, row):
     if verb in ("==", "!=") and wanted is None:
         return (found is None) == (verb == "==")
     if found is None:
-        return None
+        return False if wanted == [] else None
     if verb == "in":
         return found in wanted
     return wanted in found if verb == "contains" else COMPARISONS[verb](found, wanted)

@@ -166,6 +166,8 @@ class TableDeclaration(Declaration):
 
     def missing_indexes(self, layout: TableLayout) -> dict[str, StoredIndex]:
         """The declared indexes that the table lacks, of those that its types are ready for."""
+        if self.indexes.keys() <= layout.indexes.keys():
+            return {}
         wanted = with_indexes(self.name, self.revised(layout), self.indexes)
         later = new_layout(self.name, wanted)
         return {

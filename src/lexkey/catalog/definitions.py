@@ -46,6 +46,7 @@ class _Named(_Stored, frozen=True, kw_only=True):
     loading: str = ""
     """While a new table is being filled, a random mark of that load. Nothing else may open it."""
     requires: tuple[str, ...] = ()
+    """It follows from the rest, so it is set only in the stored JSON."""
 
 
 class StoredKeyspace(_Named, frozen=True, tag_field="is", tag="keyspace"):
@@ -136,6 +137,6 @@ def decode_definition(name: str, stored: bytes) -> StoredDefinition:
             "have; upgrade to a newer lexkey"
         )
     try:
-        return _decoder.decode(stored)
+        return msgspec.structs.replace(_decoder.decode(stored), requires=())
     except CODEC_ERRORS as error:
         raise damaged_definition(name, error) from error

@@ -11,6 +11,7 @@ from lexkey.catalog.definitions import (
     StoredTable,
     damaged_definition,
     decode_definition,
+    encode_definition,
 )
 from lexkey.catalog.expiry import Expiry
 from lexkey.catalog.flat_row import FlatPair, FlatRecord, FlatRow, values_getter
@@ -92,8 +93,7 @@ class TableLayout(Layout):
         return FlatRecord(f"table {self.name!r}", self.keys, types, defaults)
 
 
-def new_layout(name: str, definition: StoredDefinition, stored: bytes | None = None) -> Layout:
-    """Raises `SchemaError` if the parts of the definition do not fit together."""
+def _layout(name: str, stored: bytes | None, definition: StoredDefinition) -> Layout:
     if isinstance(definition, StoredKeyspace):
         return KeyspaceLayout(name, stored, definition)
     return TableLayout(name, stored, definition)
@@ -104,6 +104,16 @@ def layout_of(name: str, stored: bytes) -> Layout:
     """Raises `CorruptionError` unless `stored` is a usable definition."""
     definition = decode_definition(name, stored)
     try:
-        return new_layout(name, definition, stored)
+        return _layout(name, stored, definition)
     except Exception as error:  # Damaged type descriptions can make msgspec fail in any way.
         raise damaged_definition(name, error) from error
+
+
+@lru_cache(maxsize=256)
+def _planned_layout(name: str, encoded: bytes) -> Layout:
+    return _layout(name, None, decode_definition(name, encoded))
+
+
+def new_layout(name: str, definition: StoredDefinition) -> Layout:
+    """That of a definition which is not stored. `SchemaError` if its parts do not fit together."""
+    return _planned_layout(name, encode_definition(definition))

@@ -27,6 +27,11 @@ from lexkey.transactions.transaction import Transaction
 
 Step = Callable[[], object]
 
+_FIELDS_REMAIN = (
+    "The class's new fields were added first, and remain. Older classes still read and write; "
+    "drop_field removes a field, and deletes its values."
+)
+
 
 def _save(router: Router, name: str, before: Layout | None, after: StoredDefinition) -> None:
     """Store a definition, unless the one that it was planned from has changed meanwhile."""
@@ -70,12 +75,12 @@ def _plan(router: Router, declaration: Declaration, layout: Layout | None) -> li
     if not isinstance(declaration, TableDeclaration):
         return [partial(save, revised)] * (revised != layout.definition)
     assert isinstance(layout, TableLayout)
-    table, resolver = layout.definition, Resolver(layout, catalog_codec)
+    table = layout.definition
     for name in declaration.indexes:
         if name in table.indexes and table.indexes[name].building:
-            return [partial(build_index, router, resolver, name)]
+            return [partial(build_index, router, Resolver(layout, catalog_codec), name)]
     if any(name in table.dropping for name in declaration.record_class.types):
-        return [partial(finish_dropping_fields, router, resolver)]
+        return [partial(finish_dropping_fields, router, Resolver(layout, catalog_codec))]
     # One index at a time, so that a build that fails leaves no other waiting behind it. Those that
     # need no new field go first, so that such a failure leaves the definition as it was.
     for name, index in declaration.missing_indexes(layout).items():
@@ -91,8 +96,13 @@ def declare(router: Router, declaration: Declaration) -> Layout:
     """
     first = layout = router.read(partial(find_layout, name=declaration.name))
     while steps := _plan(router, declaration, layout):
-        for step in steps:
-            step()
+        try:
+            for step in steps:
+                step()
+        except LexKeyError as error:
+            if first and layout and layout.flat.types.keys() > first.flat.types.keys():
+                error.add_note(_FIELDS_REMAIN)
+            raise
         layout = router.read(partial(find_layout, name=declaration.name))
     assert layout is not None
     if (
