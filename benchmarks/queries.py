@@ -157,6 +157,24 @@ def on_flights(rows):
     )
 
 
+def series_of_one_row(rows):
+    """Here seeking cannot pay. The value is the time again, so that a condition on it filters."""
+    times = [START + n % 100 * MINUTE for n in range(rows)]
+
+    def load(db):
+        series = db.keyspace("series", key={"sensor": str, "at": datetime}, value=datetime)
+        series.put_many(((f"sensor-{n:07}", at), at) for n, at in enumerate(times))
+        return series
+
+    return on_each_engine(
+        "window on series of one row, against a filter",
+        rows,
+        load,
+        lambda series: list(series.scan().where(col("at") == START)),
+        lambda series: list(series.scan().where(col("value") == START)),
+    )
+
+
 def results(rows):
     """Against sqlite3."""
     return across_series(rows)
@@ -164,4 +182,4 @@ def results(rows):
 
 def savings(rows):
     """Against the same engine without the call."""
-    return [filtering(rows), *on_flights(rows)]
+    return [filtering(rows), *on_flights(rows), series_of_one_row(rows)]

@@ -262,7 +262,9 @@ class Scan(Generic[_Item, _Value]):
             export = export_of(reading.resolved, aggregation.fields)
             return aggregation.run(export.schema, batches_of(reading, export, is_encoded=True))
 
-    def _change(self, change: Callable[[Reading, WritableView], int]) -> int:
+    def _change(
+        self, change: Callable[[Reading, WritableView], int], *, has_hook: bool = False
+    ) -> int:
         router, query = self._router, self._query
         if self._scope is not None:
             self._scope.check_open()
@@ -273,7 +275,9 @@ class Scan(Generic[_Item, _Value]):
                 return change(reading, rows_of(transaction, reading.layout))
 
         scope = router.scope()
-        return router.write(work, not any(isinstance(step, Keep) for step in query.steps))
+        # The program's own code must run on its own thread, so such a commit is not shared.
+        has_function = any(isinstance(step, Keep) for step in query.steps)
+        return router.write(work, not (has_hook or has_function))
 
     def update(self, /, **values: Any) -> int:
         """Give these fields these values, in exactly this scan's rows. Returns how many they are.
@@ -295,7 +299,7 @@ class Scan(Generic[_Item, _Value]):
                 put_rows(rows, reading.layout, EncodedRows(changed), "replace", lambda: reading.now)
             return len(changed)
 
-        return self._change(change)
+        return self._change(change, has_hook=guess.codec.has_hook)
 
     def delete(self) -> int:
         """Delete exactly this scan's rows, in one commit. Returns how many they were."""

@@ -51,6 +51,9 @@ class Codec(Reader):
     annotations: Mapping[str, Any]
     """Those fields as the program declared them. Empty for a handle from the catalog alone."""
 
+    has_hook = False
+    """Whether patching a row runs the program's own code."""
+
     _finishing: tuple[Layout | None, Completion | None] = (None, None)
 
     def completion(self, layout: Layout) -> Completion | None:
@@ -199,6 +202,7 @@ class ClassRecords(Records):
 
     def __init__(self, layout: TableLayout, record_class: RecordClass) -> None:
         self._class = record_class.cls
+        self.has_hook = has_hook(self._class)
         self.types = record_class.types
         self.annotations = record_class.annotations
         self._record = record_class.offered
@@ -221,7 +225,7 @@ class ClassRecords(Records):
         if is_model(self._class):
             changes = {name: str(v) if is_text(type(v)) else v for name, v in changes.items()}
         patch = super().patcher(flat, changes)
-        if not has_hook(self._class):
+        if not self.has_hook:
             return patch
         assert isinstance(flat, FlatRecord)
         key_values = values_getter(flat.keys.fields)

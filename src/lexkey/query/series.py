@@ -3,6 +3,8 @@
 A series is the keys that share their first few fields, and its *head* is those fields' bytes.
 """
 
+from collections.abc import Iterator
+
 from lexkey.backends.contract import View
 from lexkey.keys.key_layout import KeyLayout
 from lexkey.query.plan import whole_series
@@ -62,41 +64,41 @@ class SeriesFinder:
             start, stop = (start, head) if reverse else (head + self._end, stop)
         return heads
 
-    def _first_head(self, keys: list[bytes]) -> bytes:
-        return keys[0][: self._end_of(keys[0], self._depth)]
-
     def _halves(self, gap: ByteRange) -> list[ByteRange]:
         middle = _middle(*gap)
         halves = [gap.within(ByteRange(b"", middle)), gap.within(ByteRange(middle, None))]
         return [half for half in halves[:: -1 if self._reverse else 1] if not is_empty(*half)]
 
+    def _searched(self, known: list[bytes | ByteRange]) -> Iterator[bytes | ByteRange]:
+        """The same heads and unsearched gaps, after one request has looked into the first gaps."""
+        gaps = [each for each in known if isinstance(each, ByteRange)][: self._at_once]
+        chunks = dict(zip(gaps, self._view.read_many(gaps, self._reverse, 1, False), strict=False))
+        for each in known:
+            if not isinstance(each, ByteRange) or each not in chunks:
+                yield each
+            elif keys := chunks[each][0]:
+                yield (head := keys[0][: self._end_of(keys[0], self._depth)])
+                yield from self._halves(self.beyond(each, head))
+
     def _bisected(self, rest: ByteRange, count: int) -> list[bytes]:
         """Each seek needs the head that the one before found, so one chain cannot share requests.
 
-        Halving what is left after each head starts many chains, for at most two seeks a head.
+        Halving what is left after each head starts many chains, for about two seeks a head.
         """
         if is_empty(*rest) or not (far := self._view.read(*rest, not self._reverse, 1, False)[0]):
             return []
-        known: list[bytes | ByteRange] = [
-            rest.within(
-                ByteRange(far[0], None) if self._reverse else ByteRange(b"", far[0] + b"\0")
-            )
-        ]
-        while gaps := [each for each in known if isinstance(each, ByteRange)][: self._at_once]:
-            chunks = self._view.read_many(gaps, self._reverse, 1, False)
-            answers = dict(zip(gaps, chunks, strict=False))
-            heads: set[bytes] = set()
-            before, known = known, []
-            for each in before:
-                found: list[bytes | ByteRange] = [each]
-                if isinstance(each, ByteRange) and each in answers:
-                    found = []
-                    if keys := answers[each][0]:
-                        head = self._first_head(keys)
-                        found = [head, *self._halves(self.beyond(each, head))]
-                for item in found:
-                    if len(heads) < count and item not in heads:  # A half may cut through a series.
-                        known.append(item)
-                        if isinstance(item, bytes):
-                            heads.add(item)
-        return [each for each in known if isinstance(each, bytes)]
+        up_to_far = ByteRange(far[0], None) if self._reverse else ByteRange(b"", far[0] + b"\0")
+        heads: list[bytes] = []  # Those that no gap comes before.
+        known: list[bytes | ByteRange] = [rest.within(up_to_far)]
+        while known:
+            searched, known = self._searched(known), []
+            found, previous = len(heads), heads[-1] if heads else None
+            for each in searched:
+                if found == count:
+                    break
+                if isinstance(each, ByteRange):
+                    known.append(each)
+                elif each != previous:  # Two halves may each have part of one series.
+                    (known if known else heads).append(each)
+                    found, previous = found + 1, each
+        return heads
