@@ -123,6 +123,8 @@ class Backend(ABC):
     """How many ranges of a `read_many` share one request, if there are requests."""
     single_writer = True
     """If true, one `Writer` is open at a time. If not, `commit` must detect overlapping writes."""
+    waits_for_disk = False
+    """If true, a commit is slow enough that writers should wait a moment to share it."""
     max_commit_rows: int | None = None
     """If commits are limited, how many keys a purge may safely delete in each."""
 

@@ -1,7 +1,6 @@
 """Runs a write that is in no block as a transaction, which calls that wait together may share."""
 
 import copy
-import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -27,7 +26,7 @@ def commit(engine: Engine, lock: WriterLock, work: Callable[[Transaction], _T], 
         if turn.outcome is not None:
             result = _result(turn.outcome)
         else:
-            if shared and lock.last_shared:
+            if shared and lock.last_followers:
                 lock.gather()
             writer = engine.begin()
             if shared and len(lock.line) > 1 and engine.backend.max_commit_rows is None:
@@ -78,7 +77,7 @@ def _commit_together(
             outcomes[turn] = _attempt(transaction, turn.work)
         else:
             followers.pop()
-    batch, began = transaction.batch(), time.monotonic()
+    batch = transaction.batch()
     try:
         _store(writer, batch, outcomes)
     except Exception:
@@ -93,7 +92,8 @@ def _commit_together(
         finally:
             again.close()
         raise
-    lock.last_shared = followers, time.monotonic() - began
+    if engine.backend.waits_for_disk:
+        lock.last_followers = followers
     return own
 
 

@@ -12,8 +12,7 @@ from lexkey.transactions.engine import Engine
 
 # A waiter wakes this often to notice that the database was closed.
 _PATIENCE = 0.05
-# About what it costs to give other threads a moment, in seconds.
-_PAUSE = 0.0001
+_LONGEST_GATHERING = 0.005
 
 Outcome = tuple[Any, Exception | None]
 """What a piece of work returned, or else what it raised."""
@@ -70,8 +69,8 @@ class WriterLock:
 
     def __init__(self, engine: Engine) -> None:
         self.line: list[Turn] = []
-        self.last_shared: tuple[Sequence[Turn], float] | None = None
-        """If the last commit was shared, its followers and the seconds that it took."""
+        self.last_followers: Sequence[Turn] = ()
+        """Those who shared the last commit, if the next should wait for them."""
         self._engine = engine
         self._backend = backend = engine.backend
         self._has_process_lock = type(backend).lock is not Backend.lock
@@ -128,10 +127,10 @@ class WriterLock:
         """Give the followers of the last commit time to come back with their next writes.
 
         They need the GIL for that, and RocksDB's binding keeps it while it waits for the disk.
-        The wait ends when they have all woken, and is never longer than that commit was.
+        They are ready to run, so the wait is short, and they spend it on their own work.
         """
-        (followers, seconds), self.last_shared = self.last_shared or ((), 0), None
-        deadline = time.monotonic() + min(seconds, _PATIENCE) - _PAUSE
+        followers, self.last_followers = self.last_followers, ()
+        deadline = time.monotonic() + _LONGEST_GATHERING
         while not all(turn.has_woken for turn in followers) and time.monotonic() < deadline:
             time.sleep(0)
 

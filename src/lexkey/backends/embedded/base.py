@@ -24,6 +24,7 @@ class EmbeddedBackend(Backend):
         self.path = path
         self.settings = settings
         self.read_only = settings.read_only
+        self.waits_for_disk = settings.sync
         self._claim = self._make_claim()
         try:
             claim_threads(self.engine, needed=self.needs_threads)
