@@ -24,7 +24,11 @@ def test_it_names_every_member_kind_and_type_of_the_catalog():
         definitions.StoredTable,
         definitions.RecordField,
         definitions.StoredIndex,
+        definitions.StoredExpiry,
+        definitions.StoredCondition,
+        description.Description,
     )
     members = {field.encode_name for part in parts for field in msgspec.structs.fields(part)}
     words = {*members, *KINDS, *description.SCALARS, *description.CONSTRAINTS}
-    assert words - set(re.findall(r"`(\w+)`", PAGE.read_text(encoding="utf-8"))) == set()
+    words |= definitions.FEATURES
+    assert words - set(re.findall(r"`([\w-]+)`", PAGE.read_text(encoding="utf-8"))) == set()
