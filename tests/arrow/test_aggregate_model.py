@@ -227,7 +227,9 @@ def test_the_twins_agree(numbers, lengths, width, phase, greatest):
     repeats = memoryview(bytes(number % 2 for number in numbers))
     calls += [("find_runs", 3, [(repeats, size)], []) for size in (1, 4, 8)]
     calls += [("find_runs", max(len(ends) - 1, 0), [(repeats, ends), (repeats, 1)], [])]
-    calls += [("find_runs", len(repeats), [(repeats, 1)], [ends])]
+    encoded = array("i", sorted(ends)), int(greatest)
+    calls += [("find_runs", len(repeats), [(repeats, 1)], [encoded])]
+    calls += [("locate", *encoded, array("q", sorted([*numbers, *range(9)])))]
     for name, *arguments in calls:
         fast, pure = (outcome(getattr(twin, name), *arguments) for twin in (fast_runs, pure_runs))
         assert fast == pure, name

@@ -29,7 +29,7 @@ def from_words(data: bytes, kind: DataType) -> Array:
 
 
 def run_starts(ends: Array) -> Array:
-    return pa.concat_arrays([pa.repeat(ZERO, 1), ends])[:-1]
+    return from_words((bytes(8) + raw(ends))[:-8], pa.int64())
 
 
 def only_where(keep: Array, array: Array) -> Array:

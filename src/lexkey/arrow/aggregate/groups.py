@@ -35,19 +35,18 @@ def concatenated(arrays: Sequence[Array]) -> Array:
     return pa.concat_arrays([each if each.type == kind else each.cast(kind) for each in arrays])
 
 
-def _own_ends(key: Array) -> Array:
-    """Where the runs of a run-end encoded array end, which may be a slice."""
-    ends = key.run_ends.slice(key.find_physical_offset(), key.find_physical_length())
-    ends = pc.subtract(ends.cast(pa.int64()), pa.scalar(key.offset))
-    return pc.min_element_wise(ends, pa.scalar(len(key)))
+def _own_runs(key: Array) -> tuple[Any, int] | None:
+    """The run ends and offset of an array that is run-end encoded as the kernel takes it."""
+    if isinstance(key, pa.RunEndEncodedArray) and key.type.run_end_type.bit_width == 32:
+        return raw(key.run_ends).cast("i"), key.offset
+    return None
 
 
 def at_starts(key: Array, starts: Array) -> Array:
     """The key of each run that `existing_runs` found."""
-    if not isinstance(key, pa.RunEndEncodedArray):
-        return key.take(starts)
-    is_next = pc.is_in(starts, _own_ends(key)).cast(pa.int64())
-    return key.values.take(pc.cumulative_sum(is_next, start=key.find_physical_offset()))
+    if own := _own_runs(key):
+        return key.values.take(from_words(runs.locate(*own, words(starts)), pa.int64()))
+    return (plain(key) if isinstance(key, pa.RunEndEncodedArray) else key).take(starts)
 
 
 def _as_bytes(key: Array) -> Iterator[tuple[memoryview, Any]]:
@@ -68,13 +67,13 @@ def _as_bytes(key: Array) -> Iterator[tuple[memoryview, Any]]:
 def existing_runs(keys: Sequence[Array], length: int) -> Array | None:
     """The ends of runs of rows with equal keys, or None if they are too short to be of use."""
     columns: list[tuple[memoryview, Any]] = []
-    known_ends = []
+    encoded = []
     for key in keys if length else ():
-        if isinstance(key, pa.RunEndEncodedArray):
-            known_ends.append(words(_own_ends(key)))
+        if own := _own_runs(key):
+            encoded.append(own)
         else:
             columns += _as_bytes(key)
-    ends = from_words(runs.find_runs(length, columns, known_ends), pa.int64())
+    ends = from_words(runs.find_runs(length, columns, encoded), pa.int64())
     return ends if len(ends) * _SHORTEST_MEAN_RUN <= length else None
 
 

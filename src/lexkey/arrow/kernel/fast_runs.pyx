@@ -2,7 +2,7 @@
 """Arithmetic on the buffers of Arrow columns, compiled. The pure twin states the contract."""
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from libc.stdint cimport INT64_MIN, int64_t, uint64_t
+from libc.stdint cimport INT64_MIN, int32_t, int64_t, uint64_t
 from libc.string cimport memchr, memcmp, memset
 
 
@@ -161,17 +161,19 @@ cdef int mark_changes(
     return 0
 
 
-def find_runs(Py_ssize_t length, columns, known_ends):
+def find_runs(Py_ssize_t length, columns, encoded):
     cdef bytearray marked = bytearray(length)
     cdef char* marks = marked
     cdef char* found
     cdef Py_ssize_t run, start = 0
-    cdef const int64_t[::1] known
-    for known in known_ends:
-        for run in range(known.shape[0]):
-            if not 0 < known[run] <= length:
-                raise ValueError("a run lies outside its values")
-            marks[known[run] - 1] = 1
+    cdef const int32_t[::1] run_ends
+    cdef int32_t offset
+    cdef int64_t end
+    for run_ends, offset in encoded:
+        for run in range(run_ends.shape[0]):
+            end = <int64_t>run_ends[run] - offset
+            if 0 < end <= length:
+                marks[end - 1] = 1
     for data, sizes in columns:
         mark_changes(marks, length, data, sizes)
     if length:
@@ -182,6 +184,17 @@ def find_runs(Py_ssize_t length, columns, known_ends):
     for run in range(count):
         found = <char*>memchr(marks + start, 1, length - start)
         start = ends[run] = found - marks + 1
+    return result
+
+
+def locate(const int32_t[::1] run_ends not None, int32_t offset, const int64_t[::1] rows not None):
+    cdef bytes result = PyBytes_FromStringAndSize(NULL, rows.shape[0] * 8)
+    cdef int64_t* places = <int64_t*>PyBytes_AS_STRING(result)
+    cdef Py_ssize_t row, run = 0
+    for row in range(rows.shape[0]):
+        while run < run_ends.shape[0] and <int64_t>run_ends[run] - offset <= rows[row]:
+            run += 1
+        places[row] = run
     return result
 
 

@@ -6,6 +6,7 @@ be empty. Each function returns the bytes of a buffer, in the machine's byte ord
 
 import sys
 from array import array
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import accumulate, pairwise
@@ -62,16 +63,15 @@ def find_extremes(values: Sequence[float], ends: Sequence[int], greatest: bool) 
 def find_runs(
     length: int,
     columns: Sequence[tuple[memoryview, int | Sequence[int]]],
-    known_ends: Sequence[Sequence[int]],
+    encoded: Sequence[tuple[Sequence[int], int]],
 ) -> bytes:
     """The ends, as int64, of the runs of rows that have the same bytes in every column.
 
     A column is its bytes, with either the size of a value or the `length + 1` offsets of them.
-    A run also ends at each of the `known_ends`.
+    `encoded` has the int32 run ends, and the offset, of each column that is run-end encoded.
     """
-    ends = ({length} - {0}).union(*known_ends)
-    if not all(0 < end <= length for end in ends):
-        raise ValueError("a run lies outside its values")
+    known = [end - offset for run_ends, offset in encoded for end in run_ends]
+    ends = {end for end in [*known, length] if 0 < end <= length}
     for data, sizes in columns:
         offsets = [sizes * row for row in range(length + 1)] if isinstance(sizes, int) else sizes
         if len(offsets) != length + 1 or offsets[0] < 0:
@@ -79,6 +79,11 @@ def find_runs(
         values = [bytes(data[run.start : run.stop]) for run in _runs(offsets, len(data))][1:]
         ends.update(row for row in range(1, length) if values[row - 1] != values[row])
     return array("q", sorted(ends)).tobytes()
+
+
+def locate(run_ends: Sequence[int], offset: int, rows: Sequence[int]) -> bytes:
+    """Which run of a run-end encoded column each of the rising `rows` is in, as an int64."""
+    return array("q", [bisect_right(run_ends, row + offset) for row in rows]).tobytes()
 
 
 def gather(groups: Sequence[int], count: int) -> tuple[bytes, bytes]:
