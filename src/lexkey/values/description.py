@@ -19,6 +19,7 @@ from lexkey.keys.annotations import KIND
 from lexkey.keys.field import KINDS
 from lexkey.values.classes import constant_default, field_types
 from lexkey.values.equality import is_same
+from lexkey.values.map_class import prepare_keys
 from lexkey.values.models import CODEC_ERRORS, decoder_of, is_model, pack_message, struct_like
 
 MAX_NESTING = 100
@@ -221,6 +222,7 @@ def _describe_object(info: _Object | inspect.NamedTupleType, place: _Place) -> D
         if info.tag_field is not None and info.tag is not None:
             tag = (info.tag_field, info.tag)
     fields = list(info.fields)
+    prepare_keys(field.encode_name for field in fields)
     if shape == "object":
         fields.sort(key=lambda field: field.encode_name)
     inside = place.inside(info.cls)

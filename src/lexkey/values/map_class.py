@@ -29,6 +29,15 @@ def map_class(members: Iterable[Member], *, kw_only: bool = True) -> Any:
     return msgspec.defstruct("Record", fields, kw_only=kw_only, gc=False)
 
 
+def prepare_keys(keys: Iterable[str]) -> None:
+    """Call this with the very strings that name the fields of a dataclass or a TypedDict.
+
+    msgspec finds such a field by the UTF-8 that Python caches in the string. Unless the name is
+    ASCII, there is none until the string has been encoded once, and the field seems to be missing.
+    """
+    msgspec.msgpack.encode(list(keys))
+
+
 def _as_dataclass(members: list[Member]) -> Any:
     """msgspec keeps a dataclass's field under its name, whatever that is, so each is renamed."""
     fields: list[Any] = []
@@ -40,6 +49,7 @@ def _as_dataclass(members: list[Member]) -> Any:
     )
     for field, member in zip(dataclasses.fields(cls), members, strict=True):
         field.name = member.key
+    prepare_keys(member.key for member in members)
     keys = {member.attribute: member.key for member in members}
 
     def initialize(self: Any, /, *values: Any, **named: Any) -> None:

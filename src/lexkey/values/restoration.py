@@ -7,6 +7,7 @@ import msgspec
 
 from lexkey.keys.annotations import KIND
 from lexkey.values.description import SCALARS, Description
+from lexkey.values.map_class import prepare_keys
 
 # Looked up through Any, since these annotations are computed and mypy wants them written out.
 _forms: Any = typing
@@ -59,6 +60,7 @@ def _restore_object(description: Description, enclosing: list[Any], *, hashable:
         # msgspec cannot decode Raw in a required field of a TypedDict.
         raw = [n for n, part in description.members.items() if part.type == "raw"]
         wrappers = {n: _forms.NotRequired[Any] if n in (*optional, *raw) else Any for n in names}
+        prepare_keys(names)
         restored = _forms.TypedDict("Value", wrappers)
     else:
         tag_field, tag = description.tag or (None, None)
