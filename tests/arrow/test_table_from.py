@@ -88,7 +88,7 @@ COLUMNS = st.one_of(
     of(pa.timestamp("us"), st.datetimes(), "NaiveDatetime"),
     of(pa.decimal128(20, 2), st.decimals(-(10**17), 10**17, places=2), "Decimal"),
     of(pa.list_(pa.int8()), st.lists(st.none() | INT8), "list[I8 | None]"),
-    of(pa.struct({"x y": pa.int8()}), st.fixed_dictionaries({"x y": st.none() | INT8}), None),
+    of(pa.struct({"in °C": pa.int8()}), st.fixed_dictionaries({"in °C": st.none() | INT8}), None),
 )
 
 
@@ -154,10 +154,13 @@ def test_dicts_need_their_types(memory_db):
     assert list(table.scan()) == rows
 
 
-def test_a_repeated_key_is_shown_and_leaves_no_table(db):
+@pytest.mark.parametrize("packed", [None, True], ids=["unpacked", "packed"])
+def test_a_repeated_key_is_shown_and_leaves_no_table(db, packed):
+    if packed:
+        pytest.importorskip("pcodec")
     data = pa.table({"id": [*range(10_500), 77]})
     with pytest.raises(UniqueViolationError, match=r"the key \(77,\)") as caught:
-        db.table_from("t", data, key="id")
+        db.table_from("t", data, key="id", packed=packed)
     assert (caught.value.row, caught.value.index) == (10_500, None)
     assert db.names() == [] and db.check() == []
     assert db.table_from("t", data[-1:], key="id").scan().count() == 1

@@ -207,3 +207,5 @@ def test_expired_rows_are_hidden_and_then_swept(prepared):
     store = prepared(fill)
     assert run("ls", store).rows[0]["expiry"] == {"field": "at", "after": "P1DT43200S"}
     assert run("scan", store, "readings", "--count").rows == [1]
+    assert run("expire", store).rows == [{"name": "readings", "rows": 1}]
+    assert run("expire", store).err == "Deleted 0 expired rows.\n"

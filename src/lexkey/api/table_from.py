@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import islice
 from typing import Any
 
@@ -16,7 +16,7 @@ from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolver
 from lexkey.errors import EncodeError, SchemaError, UniqueViolationError, brief, described
 from lexkey.jobs.declare import create_loaded
-from lexkey.jobs.packing import fold_name
+from lexkey.jobs.packing import fold_name, put_columns
 from lexkey.jobs.steps import step_rows
 from lexkey.keys.annotations import Escaped
 from lexkey.keys.field import check_key, parse_field
@@ -125,17 +125,28 @@ def table_from(
     def load(layout: Layout) -> None:
         resolver = Resolver(layout, catalog_codec)
         table: Table[Any] = Table(router, resolver)
-        records: Iterator[Any]
-        if hasattr(data, "__arrow_c_stream__"):
+        resolved, size = resolver.latest, max(step_rows(router) // (1 + len(indexes)), 1)
+
+        def put_all(records: Iterator[Any], count: int = 0) -> None:
+            for batch in _batches(records, size):
+                _put(table, batch, count, on_conflict)
+                count += len(batch)
+
+        if not hasattr(data, "__arrow_c_stream__"):
+            put_all(iter(data))
+        elif not packed:
             from lexkey.arrow import read_items
 
-            records = read_items(resolver.latest, data, None)
+            put_all(read_items(resolved, data, None))
         else:
-            records = iter(data)
-        count = 0
-        for batch in _batches(records, max(step_rows(router) // (1 + len(indexes)), 1)):
-            _put(table, batch, count, on_conflict)
-            count += len(batch)
+            from lexkey.arrow import read_commits
+
+            for first_row, columns, records in read_commits(resolved, data, size):
+                # Columns go to blocks far faster than records, but only those tell a refused row.
+                with suppress(UniqueViolationError):
+                    if put_columns(router, resolver, resolved, columns, on_conflict):
+                        continue
+                put_all(records, first_row)
         fold_name(router, name)
 
     with _typed(owner, data, types) as (found, data):

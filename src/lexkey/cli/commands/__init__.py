@@ -6,6 +6,7 @@ from lexkey.cli.commands.compact import compact
 from lexkey.cli.commands.copy import copy
 from lexkey.cli.commands.delete import delete
 from lexkey.cli.commands.dump import dump
+from lexkey.cli.commands.expire import expire
 from lexkey.cli.commands.explain import explain
 from lexkey.cli.commands.get import get
 from lexkey.cli.commands.load import load
@@ -17,6 +18,6 @@ from lexkey.cli.commands.vacuum import vacuum
 
 COMMANDS = [
     *(ls, scan, get, aggregate, dump, load),
-    *(delete, purge),
+    *(delete, purge, expire),
     *(usage, check, compact, vacuum, copy, explain),
 ]
