@@ -9,6 +9,7 @@ from rich import progress
 from rich.console import Console
 from rich.table import Column
 
+from lexkey.cli import interrupts
 from lexkey.cli.display.escaping import printable
 from lexkey.cli.failure import Failure
 
@@ -101,12 +102,18 @@ def working(
     size, console = total(), Console(stderr=True)
     # The terminal echoes Ctrl-C after the bar. If that wrapped, the wrong line would be erased.
     console.width = max(console.width - len("^C"), 1)
-    with progress.Progress(
+    display = progress.Progress(
         *_columns(unit, size),
         console=console,
         transient=True,
         redirect_stdout=False,
         redirect_stderr=False,
-    ) as display:
-        task = display.add_task(printable(title), total=size)
+    )
+    task = display.add_task(printable(title), total=size)
+    try:
+        # Stopped halfway through a drawing, rich could no longer erase it.
+        with interrupts.postponed():
+            display.start()
         yield lambda amount: display.advance(task, amount)
+    finally:
+        display.stop()
