@@ -2,9 +2,10 @@
 
 import contextlib
 import os
+import threading
 
 import pytest
-from robustness.child import linux_only, run
+from robustness.child import linux_only, run, running
 
 import lexkey
 from lexkey import StoreError
@@ -135,3 +136,62 @@ def test_a_write_by_a_program_without_lexkey_is_a_conflict_and_not_lost(store_on
         counts["count"] += b"-"
         run(increment_without_lexkey, store.location)
     assert counts["count"] == b"+"
+
+
+def grow_beside_readers(path):
+    blobs = blobs_in(lexkey.open(path, sync=False, options={"map_size": MEBIBYTE}))
+    blobs[0], is_done = b"kept", threading.Event()
+
+    def read(how):
+        while not is_done.is_set():
+            assert how() == b"kept"
+
+    readers = [lambda: blobs[0]] * 3 + [lambda: blobs.scan().first()[1]] * 2
+    threads = [threading.Thread(target=read, args=[how], daemon=True) for how in readers]
+    for thread in threads:
+        thread.start()
+    for n in range(1, 40):
+        blobs[n] = bytes(MEBIBYTE // 2)
+    is_done.set()
+    for thread in threads:
+        thread.join()
+    assert blobs.scan().count() == 40
+
+
+def test_the_map_grows_while_other_threads_never_stop_reading(tmp_path):
+    run(grow_beside_readers, tmp_path)
+
+
+def open_and_close_at_once(path):
+    lexkey.open(path).close()
+    for worker in range(3):
+        if os.fork() == 0:
+            for n in range(100):
+                with lexkey.open(path, sync=False, options={"map_size": 1 << 16}) as db:
+                    blobs_in(db)[worker * 100 + n] = bytes(20_000)
+            os._exit(0)
+    assert [os.wait()[1] for _ in range(3)] == [0, 0, 0]
+
+
+@linux_only
+def test_an_open_succeeds_while_other_processes_grow_and_close_the_store(store_on):
+    store = store_on("lmdb")
+    run(open_and_close_at_once, store.location)
+    assert blobs_in(store.open()).scan().count() == 300
+
+
+def hold_a_scan(path):
+    rows = iter(blobs_in(lexkey.open(path, read_only=True)).scan())
+    print(next(rows))
+    input()
+
+
+def test_a_killed_reader_pins_no_pages(store_on):
+    store = store_on("lmdb")
+    blobs = blobs_in(store.open())
+    blobs.put_many((n, b"") for n in range(3000))
+    with running(hold_a_scan, store.location):
+        pass
+    for n in range(1000):
+        blobs[n] = b"again"
+    assert (store.location / "data.mdb").stat().st_size < MEBIBYTE

@@ -5,8 +5,20 @@ from typing import TYPE_CHECKING
 from lexkey.compiled import COMPILED
 
 if TYPE_CHECKING or not COMPILED:
-    from lexkey.backends.kernel.pure_chunks import look_up, pump_cursor, pump_iterator
+    from lexkey.backends.kernel.pure_chunks import (
+        pump_cursor,
+        pump_iterator,
+        read_lmdb,
+        read_ranges,
+    )
+    from lexkey.backends.kernel.pure_lookups import FirstKey, look_up
 else:
-    from lexkey.backends.kernel.fast_chunks import look_up, pump_cursor, pump_iterator
+    from lexkey.backends.kernel.fast_chunks import (
+        pump_cursor,
+        pump_iterator,
+        read_lmdb,
+        read_ranges,
+    )
+    from lexkey.backends.kernel.fast_lookups import FirstKey, look_up
 
-__all__ = ["look_up", "pump_cursor", "pump_iterator"]
+__all__ = ["FirstKey", "look_up", "pump_cursor", "pump_iterator", "read_lmdb", "read_ranges"]

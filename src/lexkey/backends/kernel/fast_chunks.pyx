@@ -26,7 +26,7 @@ cdef inline bint is_past(bytes key, bytes bound, bint reverse) except -1:
     return (order < 0 or (order == 0 and len(key) < len(bound))) == reverse
 
 
-def pump_iterator(rows, bytes bound, bint reverse, Py_ssize_t limit, bint with_values):
+cpdef tuple pump_iterator(rows, bytes bound, bint reverse, Py_ssize_t limit, bint with_values):
     cdef list keys = list_for_bytes(), values = list_for_bytes()
     cdef bytes key, value = None
     cdef Py_ssize_t size = 0
@@ -67,15 +67,35 @@ def pump_cursor(valid, key, value, step, bytes bound, bint reverse, Py_ssize_t l
     return keys, values, False
 
 
-def look_up(get, keys):
-    cdef list values = []
-    cdef bytes value
+def read_lmdb(cursor, bytes start, bytes stop, bint reverse, Py_ssize_t limit, bint with_values):
+    cdef bytes key, bound = start if reverse else stop
+    if not reverse:
+        found = cursor.set_range(start)
+    else:
+        found = cursor.prev() if stop is not None and cursor.set_range(stop) else cursor.last()
+    if not found:
+        return [], [], False
+    if limit > 1:
+        rows = cursor.iterprev(True, with_values) if reverse else cursor.iternext(True, with_values)
+        return pump_iterator(rows, bound, reverse, limit, with_values)
+    key = cursor.key()
+    if is_past(key, bound, reverse):
+        return [], [], False
+    return [key], [cursor.value()] if with_values else [], True
+
+
+def read_ranges(read, ranges, reverse, limit, with_values):
+    cdef list chunks = []
+    cdef tuple chunk
+    cdef bytes each
     cdef Py_ssize_t size = 0
-    for key in keys:
-        value = get(key)
-        values.append(value)
-        if value is not None:
-            size += len(value)
-            if size >= CHUNK_BYTES:
-                break
-    return values
+    for start, stop in ranges:
+        chunk = read(start, stop, reverse, limit, with_values)
+        chunks.append(chunk)
+        for each in chunk[0]:
+            size += len(each)
+        for each in chunk[1]:
+            size += len(each)
+        if size >= CHUNK_BYTES:
+            break
+    return chunks

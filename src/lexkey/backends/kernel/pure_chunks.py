@@ -1,4 +1,4 @@
-"""Collects a chunk from an engine's iterator or lookups, in plain Python.
+"""Collects a chunk from an engine's iterator, in plain Python.
 
 Both pumps start on the first row of a range. `bound` is its far end: the exclusive stop, or in
 `reverse` the inclusive start. They stop there, at `limit` rows or past `CHUNK_BYTES`, and
@@ -51,13 +51,35 @@ def pump_cursor(
     return pump_iterator(rows(), bound, reverse, limit, value is not None)
 
 
-def look_up(get: Callable[[bytes], bytes | None], keys: Iterable[bytes]) -> list[bytes | None]:
-    """`get` of each key in turn, until the values hold `CHUNK_BYTES`."""
-    values: list[bytes | None] = []
+def read_lmdb(
+    cursor: Any, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool
+) -> Chunk:
+    """`View.read`, with an LMDB cursor."""
+    # A seek lands at or above its target. After one that fails, iterating would start again from
+    # the other end of the store.
+    if not reverse:
+        if cursor.set_range(start):
+            return pump_iterator(
+                cursor.iternext(True, with_values), stop, False, limit, with_values
+            )
+    elif cursor.prev() if stop is not None and cursor.set_range(stop) else cursor.last():
+        return pump_iterator(cursor.iterprev(True, with_values), start, True, limit, with_values)
+    return [], [], False
+
+
+def read_ranges(
+    read: Callable[[bytes, bytes | None, bool, int, bool], Chunk],
+    ranges: Iterable[tuple[bytes, bytes | None]],
+    reverse: bool,
+    limit: int,
+    with_values: bool,
+) -> list[Chunk]:
+    """`read` of each range in turn, until the chunks hold `CHUNK_BYTES`."""
+    chunks: list[Chunk] = []
     size = 0
-    for key in keys:
-        values.append(value := get(key))
-        size += len(value or b"")
+    for start, stop in ranges:
+        chunks.append(chunk := read(start, stop, reverse, limit, with_values))
+        size += sum(map(len, chunk[0])) + sum(map(len, chunk[1]))
         if size >= CHUNK_BYTES:
             break
-    return values
+    return chunks

@@ -24,8 +24,11 @@ from lexkey.structures.weak_group import WeakGroup
 
 _SKIP_QUEUE_FOR = 0.001
 """For this many seconds after it has queued, a writer takes a free turn without queueing again."""
-_HOLD_QUEUE_FOR = 0.005
-"""The queue is the lock on the directory, which processes that open the store need too."""
+_HOLD_QUEUE_FOR, _LEAVE_QUEUE_FOR = 0.025, 0.0015
+"""The queue is the lock on the directory, which processes that open the store need too. So a
+waiter leaves it now and then, for longer than they pause between their tries."""
+_LONG_TURN = 0.05
+"""After a turn as long as this, its holder lets a waiter that has left the queue come back."""
 
 _DAMAGE = (
     lmdb.BadChecksumError,
@@ -55,7 +58,7 @@ class LmdbBackend(EmbeddedBackend):
     def _open(self) -> None:
         self._renewing = threading.RLock()
         self._turn: FileLock | None = None
-        self._queue_due = 0.0
+        self._queue_due = self._unlocked_at = 0.0
         self._holding_directory = partial(holding_directory, self.path, self.settings.timeout)
         self._holding_directory(self._open_environment)
         try:
@@ -125,10 +128,15 @@ class LmdbBackend(EmbeddedBackend):
         return value
 
     def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        environment = self._environment
         try:
-            return [*map(self._environment.begin().get, keys)]
+            transaction = environment.begin()
+            return environment.first_key.get_many(transaction.get, keys, transaction.id())
         except lmdb.Error:
-            return super().get_many(keys)
+            pass
+        finally:
+            transaction = None  # Kept by a traceback, it would keep its pages from being reused.
+        return super().get_many(keys)
 
     def snapshot(self, stop: bytes | None = None) -> Writer:
         while True:
@@ -248,6 +256,8 @@ class LmdbBackend(EmbeddedBackend):
 
     def _queue_for(self, turn: FileLock, deadline: float) -> bool:
         """A waiter holds the queue, so that a process that writes in a loop cannot starve it."""
+        if self._unlocked_at - self._queue_due > _LONG_TURN:
+            time.sleep(max(self._unlocked_at + 2 * _LEAVE_QUEUE_FOR - time.monotonic(), 0))
         while True:
             try:
                 if not acquire_by(self._queue, deadline):
@@ -258,14 +268,14 @@ class LmdbBackend(EmbeddedBackend):
                     return True
             finally:
                 self._queue.release()
-            time.sleep(0.0015)  # Longer than another process pauses between its tries.
+            time.sleep(_LEAVE_QUEUE_FOR)
             if time.monotonic() >= deadline:
                 return False
 
     def unlock(self) -> None:
         if (turn := self._turn) is not None:
             turn.release()
-            self._turn = None
+            self._turn, self._unlocked_at = None, time.monotonic()
 
     def vacuum(self, alone: Alone) -> None:
         with self._renewing:
@@ -290,9 +300,8 @@ class LmdbBackend(EmbeddedBackend):
 
     def abandon(self) -> None:
         # The child can open the store for itself only once the inherited environment is closed.
-        # Closing would end the parent's transactions, whereas the binding lets dropped ones run.
         for view in self._environment.open_views():
-            view.transaction = None
+            view.abandon()
         self._let_go()
         super().abandon()
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import lmdb
 
 from lexkey.backends.embedded.file_lock import FileLock, acquire_by
+from lexkey.backends.kernel import FirstKey
 from lexkey.backends.lmdb import files
 from lexkey.backends.lmdb.views import LmdbView
 from lexkey.errors import LockedError
@@ -58,6 +59,7 @@ class Environment:
             raise
         self.begin = self.native.begin
         self.map_size: int = self.native.info()["map_size"]
+        self.first_key = FirstKey()
         self.is_ending = False
         """Whether new views must wait, since it may be about to be replaced."""
         self.is_ended = False

@@ -2,12 +2,13 @@
 
 import traceback
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import lmdb
 
 from lexkey.backends.contract import Batch, Chunk, Writer
-from lexkey.backends.kernel import look_up, pump_iterator
+from lexkey.backends.kernel import look_up, read_lmdb, read_ranges
 from lexkey.errors import ConflictError, StoreError
 from lexkey.structures.sorted_rows import in_order
 
@@ -17,6 +18,8 @@ _FEW_ROWS = 8
 
 class LmdbView(Writer):
     """A read transaction. A write transaction belongs to its thread, so one lasts one `commit`."""
+
+    _cursor: Any = None
 
     def __init__(self, transaction: Any, apply: Callable[[Batch, int], None]) -> None:
         self.transaction = transaction
@@ -41,17 +44,19 @@ class LmdbView(Writer):
     def read(
         self, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool
     ) -> Chunk:
+        if (cursor := self._cursor) is None:
+            cursor = self._cursor = self.transaction.cursor()
+        return read_lmdb(cursor, start, stop, reverse, limit, with_values)
+
+    def read_many(
+        self,
+        ranges: Sequence[tuple[bytes, bytes | None]],
+        reverse: bool,
+        limit: int,
+        with_values: bool,
+    ) -> list[Chunk]:
         with self.transaction.cursor() as cursor:
-            # A seek lands at or above its target. After one that fails, iterating would start
-            # again from the other end of the store.
-            if not reverse:
-                if cursor.set_range(start):
-                    rows = cursor.iternext(True, with_values)
-                    return pump_iterator(rows, stop, False, limit, with_values)
-            elif cursor.prev() if stop is not None and cursor.set_range(stop) else cursor.last():
-                rows = cursor.iterprev(True, with_values)
-                return pump_iterator(rows, start, True, limit, with_values)
-        return [], [], False
+            return read_ranges(partial(read_lmdb, cursor), ranges, reverse, limit, with_values)
 
     def commit(self, batch: Batch) -> None:
         moment = self.transaction.id()
@@ -62,6 +67,12 @@ class LmdbView(Writer):
         if self.transaction is not None:
             self.transaction.abort()
             self.transaction = None
+
+    def abandon(self) -> None:
+        """In a forked child. The binding lets the parent's transaction run only if it is freed."""
+        if self._cursor is not None:
+            self._cursor.close()
+        self.transaction = None
 
 
 def in_write_transaction(native: Any, work: Callable[..., _T], *arguments: Any) -> _T:

@@ -11,9 +11,9 @@ from time import perf_counter
 from lexkey.backends.contract import Alone, Batch, Chunk, View, Writer
 from lexkey.backends.embedded.base import EmbeddedBackend
 from lexkey.backends.embedded.claim import Claim
-from lexkey.backends.kernel import look_up
+from lexkey.backends.kernel import FirstKey, look_up, read_ranges
 from lexkey.backends.lsm import vacuum
-from lexkey.backends.lsm.cleaner import SLOW, Cleaner, is_slow, keys_around, timed_read
+from lexkey.backends.lsm.cleaner import SLOW, Cleaner, SlowRead, fair_time
 from lexkey.backends.lsm.empty_spans import EmptySpans, Span
 from lexkey.backends.lsm.native import NativeStore, Reader
 from lexkey.backends.lsm.saved_rows import SavedRows
@@ -34,7 +34,7 @@ class _Snapshot(View):
         )
         self.version = version if version == backend.version else version | 1
         """The version that it shows. If odd, a commit overlapped, and it is some later one."""
-        self.is_open = True
+        self.is_open = self._is_unread = True
 
     def _is_latest(self) -> bool:
         return self.version == self._backend.version and not self.version & 1
@@ -44,7 +44,12 @@ class _Snapshot(View):
     def get(self, key: bytes) -> bytes | None:
         backend = self._backend
         if self.version == backend.version and not self.version & 1:
-            value = backend.store.get(key)
+            value = (
+                backend.first_key.get(backend.store.get, key, self.version)
+                if self._is_unread
+                else backend.store.get(key)
+            )
+            self._is_unread = False
             if self.version == backend.version:
                 return value
         return self.reader.get(key)
@@ -58,7 +63,7 @@ class _Snapshot(View):
 
     def get_some(self, keys: Sequence[bytes]) -> list[bytes | None]:
         if self._is_latest():
-            values = look_up(self._backend.store.get, keys)
+            values = self._backend.store.get_some(keys)
             if self._is_latest():
                 return values
         return look_up(self.reader.get, keys)
@@ -74,13 +79,22 @@ class _Snapshot(View):
                 return [], [], False
         began = perf_counter()
         chunk = self.reader.read(low, high, reverse, limit, with_values)
-        if (took := perf_counter() - began) > SLOW and is_slow(chunk, took):
-            self._propose_span(start, stop, reverse, chunk[0])
+        if (took := perf_counter() - began) > SLOW and took > (fair := fair_time(chunk, took)):
+            keys, _, more = chunk
+            self._propose_span(start, stop, reverse, keys)
             if backend.cleaner.is_due_after(took):
-                backend.cleaner.start(
-                    partial(backend.clean, self.stop, start, stop, reverse, limit)
-                )
+                slow = SlowRead(self.stop, start, stop, reverse, len(keys) + (not more), fair)
+                backend.cleaner.start(partial(backend.clean, slow))
         return chunk
+
+    def read_many(
+        self,
+        ranges: Sequence[tuple[bytes, bytes | None]],
+        reverse: bool,
+        limit: int,
+        with_values: bool,
+    ) -> list[Chunk]:
+        return read_ranges(self.read, ranges, reverse, limit, with_values)
 
     def _propose_span(
         self, start: bytes, stop: bytes | None, reverse: bool, keys: list[bytes]
@@ -108,7 +122,7 @@ class _Writer(Writer):
         return self._backend.store.get_many(keys)
 
     def get_some(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        return look_up(self._backend.store.get, keys)
+        return self._backend.store.get_some(keys)
 
     def read(
         self, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool
@@ -159,10 +173,12 @@ class LsmBackend(EmbeddedBackend):
         self.readers: dict[weakref.ref[_Snapshot], Reader] = {}
         """Each view's reader. One that outlives the store keeps it locked or crashes, and weak
         references to them would be gone if it were the collector that closed the store."""
+        self.first_key = FirstKey()
         self.empty = EmptySpans()
         self.cleaner = Cleaner()
         self.cleaner.is_stopped = self.read_only
-        self._cleaned_at = -1
+        self._futile_at: int | None = None
+        """The version at which a compaction last failed to make a read faster."""
         self.store = self._open_first()
 
     def _open_first(self) -> NativeStore:
@@ -184,7 +200,7 @@ class LsmBackend(EmbeddedBackend):
 
     def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
         version = self.version
-        values = [*map(self.store.get, keys)]
+        values = self.first_key.get_many(self.store.get, keys, version)
         if version == self.version and not version & 1:
             return values
         return super().get_many(keys)
@@ -198,23 +214,15 @@ class LsmBackend(EmbeddedBackend):
     def compact(self) -> None:
         self.store.compact()
 
-    def clean(
-        self, bound: bytes | None, start: bytes, stop: bytes | None, reverse: bool, limit: int
-    ) -> bool:
-        """The cleaner's work: if this read is slow even now, compact where it passes.
-
-        `bound` is the stop that its view was promised, without which RocksDB walks further.
-        """
-        with closing(self.snapshot(bound)) as view:
-            chunk, before = timed_read(view, start, stop, reverse, limit)
-        if not is_slow(chunk, before) or self._cleaned_at == self.version:
+    def clean(self, slow: SlowRead) -> bool:
+        """The cleaner's work: if the read is slow even now, compact where it passes."""
+        if self._futile_at == self.version or (before := slow.time_on(self)) <= slow.fair_time:
             return False
-        self._cleaned_at = self.version
-        with closing(self.snapshot()) as view:
-            first, last = keys_around(view, chunk, start, stop, reverse)
-        self.store.compact(first, last)
-        with closing(self.snapshot(bound)) as view:
-            return timed_read(view, start, stop, reverse, limit)[1] < before * 0.8
+        self._futile_at = self.version
+        self.store.compact(*slow.keys_around(self))
+        if has_helped := slow.time_on(self) < before * 0.8:
+            self._futile_at = None
+        return has_helped
 
     def _open_views(self) -> list[_Snapshot]:
         views = [reference() for reference in list(self.readers)]

@@ -10,8 +10,9 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
-from lexkey.backends.contract import Chunk, View
+from lexkey.backends.contract import Backend, Chunk, View
 
 SLOW = 10e-6
 """No read that takes fewer seconds than this is worth a second look."""
@@ -19,11 +20,49 @@ _PER_ROW, _PER_BYTE = 1.5e-6, 2e-9
 _LEAST_PATIENCE, _MOST_PATIENCE = 0.002, 10.0
 
 
-def is_slow(chunk: Chunk, seconds: float) -> bool:
-    """Whether the rows that a read returned are too few to explain the time that it took."""
+def fair_time(chunk: Chunk, took: float) -> float:
+    """The seconds that a chunk's rows explain. Their sizes are added up only if it `took` more."""
     keys, values, _ = chunk
-    excess = seconds - SLOW - len(keys) * _PER_ROW
-    return excess > 0 and excess > (sum(map(len, keys)) + sum(map(len, values))) * _PER_BYTE
+    seconds = SLOW + len(keys) * _PER_ROW
+    if took > seconds:
+        seconds += (sum(map(len, keys)) + sum(map(len, values))) * _PER_BYTE
+    return seconds
+
+
+class SlowRead(NamedTuple):
+    """Enough of a read to repeat it, without values, which could take much memory."""
+
+    promised_stop: bytes | None
+    """That of its view. Without one, RocksDB walks further."""
+    start: bytes
+    stop: bytes | None
+    reverse: bool
+    limit: int
+    fair_time: float
+
+    def _repeat(self, view: View) -> Chunk:
+        return view.read(self.start, self.stop, self.reverse, self.limit, False)
+
+    def time_on(self, backend: Backend) -> float:
+        """Its least CPU time in three, which leaves out the disk and other threads."""
+        least = float("inf")
+        with contextlib.closing(backend.snapshot(self.promised_stop)) as view:
+            for _ in range(3):
+                began = time.thread_time()
+                self._repeat(view)
+                least = min(least, time.thread_time() - began)
+        return least
+
+    def keys_around(self, backend: Backend) -> tuple[bytes, bytes | None]:
+        """The live keys on each side of the part of the range that it passes over."""
+        with contextlib.closing(backend.snapshot()) as view:
+            keys, _, more = self._repeat(view)
+            start, stop = self.start, self.stop
+            if more:
+                start, stop = (keys[-1], stop) if self.reverse else (start, keys[-1] + b"\0")
+            below = view.read(b"", start, True, 1, False)[0] if start else []
+            above = [] if stop is None else view.read(stop, None, False, 1, False)[0]
+        return below[0] if below else b"", above[0] if above else None
 
 
 class Cleaner:
@@ -67,27 +106,3 @@ class Cleaner:
             patience = took if has_helped else min(2 * self._patience, _MOST_PATIENCE) + took
             self._patience, self._lost = max(patience, _LEAST_PATIENCE), 0.0
             self._is_started = False
-
-
-def timed_read(
-    view: View, start: bytes, stop: bytes | None, reverse: bool, limit: int
-) -> tuple[Chunk, float]:
-    """A read, and its least CPU time in three, which leaves out the disk and other threads."""
-    least = float("inf")
-    for _ in range(3):
-        began = time.thread_time()
-        chunk = view.read(start, stop, reverse, limit, True)
-        least = min(least, time.thread_time() - began)
-    return chunk, least
-
-
-def keys_around(
-    view: View, chunk: Chunk, start: bytes, stop: bytes | None, reverse: bool
-) -> tuple[bytes, bytes | None]:
-    """The live keys on each side of the part of a range that a read has passed over."""
-    keys, _, more = chunk
-    if more:
-        start, stop = (keys[-1], stop) if reverse else (start, keys[-1] + b"\0")
-    below = view.read(b"", start, True, 1, False)[0] if start else []
-    above = [] if stop is None else view.read(stop, None, False, 1, False)[0]
-    return below[0] if below else b"", above[0] if above else None

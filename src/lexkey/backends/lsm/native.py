@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from lexkey.backends.contract import Batch, Chunk
+from lexkey.backends.kernel import look_up
 from lexkey.structures.sorted_rows import in_order
 
 
@@ -41,6 +42,10 @@ class NativeStore(ABC):
     def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
         """`get` of each key. A commit may come between two of them."""
         return [*map(self.get, keys)]
+
+    def get_some(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        """The same, until the values hold `CHUNK_BYTES`."""
+        return look_up(self.get, keys)
 
     @abstractmethod
     def reader(self, stop: bytes | None) -> Reader:

@@ -9,8 +9,8 @@ from typing import Any
 
 import rocksdict
 
-from lexkey.backends.contract import Batch, Chunk
-from lexkey.backends.kernel import pump_cursor
+from lexkey.backends.contract import CHUNK_BYTES, Batch, Chunk
+from lexkey.backends.kernel import look_up, pump_cursor
 from lexkey.backends.lsm.native import NativeStore, put_each
 
 _MANY_DELETES = 1000
@@ -92,6 +92,16 @@ class RocksStore(NativeStore):
     def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
         # The binding's own has a fixed cost of a few lookups, and lets other threads run.
         return self._native.get(list(keys)) if len(keys) > 8 else [*map(self.get, keys)]
+
+    def get_some(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        # The binding's `get` of a list cannot stop early, so it gets few keys, and small values.
+        values = look_up(self.get, keys[:1])
+        size = sum(map(len, filter(None, values)))
+        while len(values) < len(keys) and size < CHUNK_BYTES:
+            count = 32 if size < 4096 * len(values) else 1
+            values += (some := self.get_many(keys[len(values) : len(values) + count]))
+            size += sum(map(len, filter(None, some)))
+        return values
 
     def reader(self, stop: bytes | None) -> _RocksReader:
         return _RocksReader(self._native, stop)
