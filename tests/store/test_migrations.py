@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from msgspec import Struct
+from msgspec import Struct, defstruct
 from support.concurrency import race
 from support.migrating import RACE_STEPS, check_race, every_key
 from support.packing import use_tiny_blocks
@@ -256,3 +256,61 @@ def test_a_class_that_lacks_an_added_field_still_writes_after_a_migration(memory
     new = memory_db.table("t", Starred, key=KEY, migrations=[dict])
     memory_db.table("t", Old, key=KEY, migrations=[dict]).put(Old("acme", 1, "later"))
     assert [row.stars for row in new.scan()] == [3, 3]
+
+
+class Cat(Struct, tag=True, frozen=True):
+    lives: int
+
+
+class Dog(Struct, tag=True, frozen=True):
+    tricks: int
+
+
+class Point(Struct, array_like=True):
+    x: int
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value"),
+    [(Cat | Dog, Dog(2)), (list[Point], [Point(1)]), (frozenset[Cat], frozenset({Cat(9)}))],
+    ids=str,
+)
+def test_values_that_are_not_read_as_dicts_pass_through(memory_db, annotation, value):
+    memory_db.keyspace("k", key={"a": int}, value=annotation)[1] = value
+    renamed = [rename_fields(a="b")]
+    assert memory_db.keyspace("k", key={"b": int}, value=annotation, migrations=renamed)[1] == value
+
+
+def test_such_a_value_does_not_lose_a_field_unasked(memory_db):
+    memory_db.keyspace("k", key={"a": int}, value=Cat)[1] = Cat(9)
+    Bare = defstruct("Cat", [], tag=True)
+    with pytest.raises(EncodeError, match="row"):
+        memory_db.keyspace("k", key={"a": int}, value=Bare, migrations=[dict])
+
+
+def test_a_nested_field_that_is_new_gets_its_default(memory_db):
+    Street = defstruct("Street", [("name", str), ("number", int)])
+    Coded = defstruct("Coded", [("name", str), ("number", int, 0), ("code", str, "none")])
+    Before = defstruct("Before", [("id", int), ("homes", list[Street])])
+    After = defstruct("After", [("id", int), ("places", list[Coded])])
+    memory_db.table("t", Before, key="id").put(Before(1, [Street("High", 7)]))
+    rename = rename_fields(homes="places")
+
+    def without_numbers(row):
+        return row | {"places": [{"name": place["name"]} for place in row["places"]]}
+
+    with pytest.raises(EncodeError, match="number"):
+        memory_db.table("t", After, key="id", migrations=[rename, without_numbers])
+    table = memory_db.table("t", After, key="id", migrations=[rename])
+    assert table[1] == After(1, [Coded("High", 7, "none")])
+
+    memory_db.keyspace("k", key={"a": int}, value=Street)[1] = Street("Low", 2)
+    space = memory_db.keyspace("k", key={"b": int}, value=Coded, migrations=[rename_fields(a="b")])
+    assert space[1] == Coded("Low", 2, "none")
+
+
+def test_a_stop_iteration_from_a_function_is_raised_as_it_is(memory_db):
+    old_table(memory_db)
+    with pytest.raises(StopIteration) as failure:
+        memory_db.table("t", Old, key=KEY, migrations=[lambda row: next(iter(()))])
+    assert "cannot migrate row ('acme', 0)" in failure.value.__notes__[0]

@@ -251,3 +251,23 @@ lexkey.open(":memory:").table("t", Row, key="id").put(Row(1))
 print({"attr", "attrs", "pydantic"} & sys.modules.keys())
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+def test_a_pattern_keeps_the_meaning_that_pydantic_gives_it(memory_db):
+    # Python's `\w` leaves out the vowel signs of Hindi, and pydantic's takes them.
+    Word = model("Word", {"id": int, "text": Annotated[str, Field(pattern=r"^\w+$")]})
+    words = memory_db.table("words", Word, key="id")
+    words.put(Word(id=1, text="हिन्दी"))
+    assert words[1].text == "हिन्दी"
+
+
+def test_urls_and_paths_serve_as_defaults_and_in_updates(memory_db):
+    Old = model("Old", {"id": int})
+    memory_db.table("t", Old, key="id").put(Old(id=1))
+    link = pydantic.HttpUrl("https://example.com/")
+    hints = {"id": int, "home": Path, "links": list[pydantic.HttpUrl]}
+    New = model("New", hints, home=Path("a"), links=[link])
+    table = memory_db.table("t", New, key="id")
+    assert table[1] == New(id=1)
+    table.scan().update(links=[link, link])
+    assert table[1].links == [link, link]

@@ -3,7 +3,7 @@
 import itertools
 import json
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypedDict
@@ -118,6 +118,8 @@ def test_both_versions_read_and_write_after_a_widening(memory_db, open_as, depth
         (U8, I8, I16),
         (U64, I8, limited(int, ge=-128)),
         (F32, float, float),
+        (Annotated[bytes, Fixed(2)], bytes, bytes),
+        (Literal["a"] | Literal["b"], Literal["b", "c"], Three),
         (U16 | None, U8, U16 | None),
         (limited(int, ge=0, le=5), limited(int, ge=3, le=9), limited(int, ge=0, le=9)),
         (Literal["abc"], limited(str, max_length=2), limited(str, max_length=3)),
@@ -389,3 +391,22 @@ def test_only_what_format_1_cannot_express_needs_a_feature(store_on, bare, versi
     rows = bare.walk(store)
     assert json.loads(rows[b"\0lexkey\0name\0k"]).get("requires", []) == requires
     assert json.loads(rows[b"\0lexkey\0format"])["format"] == 1 + bool(requires)
+
+
+def test_a_widening_that_a_condition_or_expiry_cannot_follow_is_refused(memory_db):
+    memory_db.keyspace("k", key={"id": int}, value=datetime).set_expiry("value", timedelta(1))
+    with pytest.raises(SchemaError, match=r"expiry of keyspace 'k'.*set_expiry\(None\)"):
+        memory_db.keyspace("k", key={"id": int}, value=datetime | int)
+
+    indexes = {"big": Index("id", where=col("n") > 1)}
+    memory_db.table("t", defstruct("Row", [("id", int), ("n", int)]), key="id", indexes=indexes)
+    with pytest.raises(SchemaError, match=r"index 'big'.*drop_index"):
+        memory_db.table("t", defstruct("Row", [("id", int), ("n", int | str)]), key="id")
+
+
+def test_a_handle_that_is_newer_than_a_transaction_says_so(memory_db):
+    memory_db.keyspace("k", key={"id": int}, value=int)
+    with memory_db.begin() as tx:
+        wider = memory_db.keyspace("k", key={"id": int}, value=int | None)
+        with pytest.raises(SchemaError, match="began before"):
+            tx[wider].get(1)

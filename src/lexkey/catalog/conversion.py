@@ -1,6 +1,6 @@
 """`Conversion`: a stored row, through a program's migrations, to a row of the new definition."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -10,7 +10,25 @@ from lexkey.catalog.layouts import Layout, TableLayout
 from lexkey.catalog.migrations import later_names
 from lexkey.catalog.records import DictRecords, Values, catalog_codec
 from lexkey.errors import DecodeError, EncodeError, SchemaError, brief, described
-from lexkey.values.codec import value_codec
+from lexkey.values.codec import fits, pack_message, value_codec
+from lexkey.values.description import Description, describe
+from lexkey.values.models import decoder_of
+from lexkey.values.restoration import restore
+from lexkey.values.versions import Version
+from lexkey.values.widening import widened
+
+
+def _filler(stored: Description, annotation: Any) -> Callable[[Any], Any] | None:
+    """If the declared type adds nested fields, what gives their defaults to a value.
+
+    That returns None for a value that is no longer of the stored type.
+    """
+    wider = widened(stored, describe(annotation, with_defaults=True))
+    if wider is None or not any(part.defaults for part in wider.walk()):
+        return None
+    as_stored, fill = decoder_of(restore(stored)), Version(wider, wider, "value").seen
+    as_wider = decoder_of(restore(wider))
+    return lambda value: as_wider(fill(pack_message(value))) if fits(as_stored, value) else None
 
 
 class Conversion:
@@ -28,9 +46,16 @@ class Conversion:
             name: value_codec(f"field {name!r}", annotation, target.flat.types[name])
             for name, annotation in self._declared.annotations.items()
         }
+        names = later_names(source, self._functions)
+        self._fillers = {
+            new: filler
+            for old, new in names.items()
+            if new in self._own
+            and (filler := _filler(source.flat.types[old], self._declared.annotations[new]))
+        }
         self._defaults = {}
         if isinstance(declaration, TableDeclaration):
-            for name in self._fields - later_names(source, self._functions).values():
+            for name in self._fields - names.values():
                 if (default := declaration.record_class.constant_default(name)) is not None:
                     annotation = target.flat.annotations[name]
                     self._defaults[name] = msgspec.msgpack.decode(default, type=annotation)
@@ -72,6 +97,8 @@ class Conversion:
         try:
             return plain.decode(plain.encode(value))
         except EncodeError:
+            if name in self._fillers and (filled := self._fillers[name](value)) is not None:
+                return filled
             return plain.decode(self._own[name].encode(value))
 
     def _encoded(self, rows: list[dict[str, Any]]) -> tuple[list[bytes], list[bytes]]:
@@ -87,7 +114,8 @@ class Conversion:
 
     def __call__(self, keys: list[bytes], values: list[bytes]) -> tuple[list[bytes], list[bytes]]:
         """The new key and value of each row. It raises whatever a migration raises."""
-        rows = list(map(self._migrated, self._flat_rows(keys, values)))
+        # Not `map`, which would take a function's StopIteration for the end of the rows.
+        rows = [self._migrated(row) for row in self._flat_rows(keys, values)]
         try:
             new_keys, new_values = self._encoded(rows)
         except EncodeError:

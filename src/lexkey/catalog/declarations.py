@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from lexkey.catalog.definitions import StoredDefinition, StoredIndex, StoredKeyspace, StoredTable
 from lexkey.catalog.evolution import first_fields, revised_fields, revised_value
+from lexkey.catalog.expiry import Expiry
+from lexkey.catalog.flat_row import FlatRow
 from lexkey.catalog.index_declaration import (
     Index,
     as_declared,
@@ -47,6 +49,21 @@ def with_indexes(name: str, table: StoredTable, indexes: Mapping[str, Index]) ->
             "without the indexes"
         )
     return table
+
+
+def _widened_row(layout: Layout, definition: StoredDefinition) -> FlatRow:
+    """The row of a widened definition. Raises `SchemaError` if rows could no longer expire."""
+    bare = replace(definition, indexes={}) if isinstance(definition, StoredTable) else definition
+    flat = new_layout(layout.name, replace(bare, expiry=None)).flat
+    try:
+        if definition.expiry:
+            Expiry(definition.expiry, flat)
+    except SchemaError as error:
+        raise SchemaError(
+            f"the expiry of {layout.owner} cannot follow the declared type: {error}; call "
+            "set_expiry(None) first"
+        ) from None
+    return flat
 
 
 class Declaration(ABC):
@@ -120,7 +137,11 @@ class KeyspaceDeclaration(Declaration):
     def revised(self, layout: Layout) -> StoredKeyspace:
         key = self._revised_key(layout)
         assert isinstance(layout, KeyspaceLayout)
-        return replace(layout.definition, key=key, value=revised_value(layout, self._declared[1]))
+        value = revised_value(layout, self._declared[1])
+        keyspace = replace(layout.definition, key=key, value=value)
+        if keyspace.expiry:
+            _widened_row(layout, keyspace)
+        return keyspace
 
     def codec(self, layout: KeyspaceLayout) -> Codec:
         return Values(layout, self._declared)
@@ -150,8 +171,8 @@ class TableDeclaration(Declaration):
         assert isinstance(layout, TableLayout)
         table = replace(layout.definition, key=key)
         table = replace(table, fields=revised_fields(layout, self.record_class))
+        flat = _widened_row(layout, table)
         declared = with_indexes(self.name, table, self.indexes).indexes
-        flat = new_layout(self.name, replace(table, indexes={})).flat
         indexes = {}
         for name, index in layout.indexes.items():
             wider = widened_index(index, flat)

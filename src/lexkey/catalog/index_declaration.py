@@ -11,7 +11,7 @@ from lexkey.catalog.flat_row import FlatRow
 from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.literals import item_types
 from lexkey.catalog.names import check_name
-from lexkey.catalog.predicates import bind
+from lexkey.catalog.predicates import Predicate, bind
 from lexkey.errors import SchemaError, brief, described
 from lexkey.keys.field import Field, check_key, parse_field
 from lexkey.values.record_class import RecordClass
@@ -172,4 +172,12 @@ def widened_index(index: IndexLayout, row: FlatRow) -> StoredIndex:
                 f"{wider.type_text}; add a function to migrations=, or drop_index it first"
             )
         fields.append(wider)
+    try:
+        if index.definition.where is not None:
+            Predicate(index.definition.where, row)
+    except SchemaError as error:
+        raise SchemaError(
+            f"the condition of {index.owner} cannot follow the declared type, so drop_index it "
+            f"first: {error}"
+        ) from None
     return msgspec.structs.replace(index.definition, fields=tuple(fields))

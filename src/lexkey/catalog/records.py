@@ -31,7 +31,7 @@ from lexkey.values.codec import (
 from lexkey.values.description import Description, describe, record_description
 from lexkey.values.equality import is_same
 from lexkey.values.map_class import Member, map_class, members_getter
-from lexkey.values.models import decoder_of, is_model, is_text
+from lexkey.values.models import decoder_of, is_model, with_text
 from lexkey.values.record_class import RecordClass
 from lexkey.values.versions import Version
 from lexkey.values.widening import covers
@@ -223,7 +223,7 @@ class ClassRecords(Records):
     def patcher(self, flat: FlatRow, changes: Mapping[str, Any]) -> Callable[[bytes], bytes]:
         """A class with a hook has its say on each row, as if it had been read, changed and put."""
         if is_model(self._class):
-            changes = {name: str(v) if is_text(type(v)) else v for name, v in changes.items()}
+            changes = with_text(dict(changes))
         patch = super().patcher(flat, changes)
         if not self.has_hook:
             return patch

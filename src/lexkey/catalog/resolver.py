@@ -109,7 +109,11 @@ class Resolver:
         if layout.definition.migrations > first.definition.migrations:
             raise SchemaError(f"{first.owner} has been migrated; open it with the newer code")
         if layout.storage_name != first.storage_name or not _is_successor(layout, first):
-            raise SchemaError(f"{first.owner} has been dropped, and defined again differently")
+            is_older = layout.storage_name != first.storage_name or _is_successor(first, layout)
+            raise SchemaError(
+                f"{first.owner} has been dropped, and defined again differently"
+                + "; or this transaction began before its definition was changed" * is_older
+            )
         if len(self._known) >= _KEPT_DEFINITIONS:
             self._known = {}
         resolved = self._known[stored] = Resolved(layout, self._make_codec(layout))

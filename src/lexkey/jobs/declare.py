@@ -47,7 +47,7 @@ def _save(router: Router, name: str, before: Layout | None, after: StoredDefinit
 
 
 def _warn(router: Router, table: TableLayout, declaration: TableDeclaration) -> None:
-    """Say what is doubtful about the fields and indexes that have been added to `table`."""
+    """Warn if a hook of the class changes a stored row as it reads it."""
 
     def hooks(view: View) -> str | None:
         now = find_layout(view, table.name)

@@ -102,9 +102,8 @@ def _sweep_some(
 
 
 def _sweep(router: Router, name: str, now: int) -> int:
-    deleted: dict[
-        int, int
-    ] = {}  # By the number of the step, since one that conflicts is run again.
+    # The counts are kept by the number of the step, since one that conflicts is run again.
+    deleted: dict[int, int] = {}
 
     def step(transaction: Transaction, place: _Place, budget: int) -> _Place | None:
         layout, (number, start) = find_layout(transaction, name), place

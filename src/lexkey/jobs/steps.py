@@ -41,7 +41,9 @@ def run_steps(
 
     while current is not None:
         current = router.write(attempt)
-        conflicts = max(min(conflicts, len(_TACTICS)) - 2, 0)  # One milder than what worked.
+        # The next step starts with the tactic before the one that succeeded, so that steps grow
+        # back to their full size once other writers are quiet.
+        conflicts = max(min(conflicts, len(_TACTICS)) - 2, 0)
 
 
 def clear_part(transaction: Transaction, keys: ByteRange, rows: int) -> ByteRange | None:

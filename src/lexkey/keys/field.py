@@ -16,8 +16,6 @@ from lexkey.keys.kinds import Framing, Kind
 from lexkey.keys.unwrapping import enumeration_in, unwrap
 
 MAX_KEY_FIELDS = 64
-FEATURES: frozenset[str] = frozenset()
-"""Every value of `Field.feature`."""
 
 _ENUM_FEATURE = "enum-keys"
 FEATURES = frozenset({_ENUM_FEATURE, *(kind.feature for kind in KINDS.values() if kind.feature)})

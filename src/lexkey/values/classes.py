@@ -14,6 +14,10 @@ from lexkey.values.models import Constant, is_model, struct_like
 _EMPTY_CONTAINERS = (list, dict, set, frozenset, tuple, bytearray)
 
 
+class Restored(msgspec.Struct, frozen=True):
+    """The base of the Structs that are made from the catalog, anew for each definition."""
+
+
 def field_names(cls: Any) -> tuple[str, ...] | None:
     """In declared order. None for a class of any other kind."""
     if issubclass(cls, msgspec.Struct):

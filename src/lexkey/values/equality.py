@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from lexkey.keys.foreign_scalars import to_builtin
-from lexkey.values.classes import field_names
+from lexkey.values.classes import Restored, field_names
 from lexkey.values.models import is_model
 
 
@@ -28,6 +28,13 @@ def is_plain(cls: Any) -> bool:
     )
 
 
+def _is_same_class(given: Any, read: Any) -> bool:
+    if isinstance(given, Restored) and isinstance(read, Restored):
+        has_same_tag = given.__struct_config__.tag == read.__struct_config__.tag
+        return has_same_tag and set(given.__struct_fields__) <= set(read.__struct_fields__)
+    return type(given) is type(read)
+
+
 def is_same(given: Any, read: Any) -> bool:
     """Like `==`, but NaN equals NaN, times are compared as instants, and objects by field."""
     if type(given) is type(read) in (int, str, bytes, bool):
@@ -44,7 +51,7 @@ def is_same(given: Any, read: Any) -> bool:
     if (names := field_names(type(given))) is not None:
         if is_model(type(given)) and given.model_extra:
             return False  # Only declared fields are stored.
-        return type(given) is type(read) and all(
+        return _is_same_class(given, read) and all(
             is_same(getattr(given, name, None), getattr(read, name, None)) for name in names
         )
     for sequence in (list, tuple):

@@ -29,6 +29,9 @@ _CONSTRAINTS_OF: dict[Any, tuple[str, ...]] = {
     str: (*_LENGTHS, "pattern"),
     **dict.fromkeys((bytes, list, set, frozenset, dict), _LENGTHS),
 }
+# pydantic's patterns are Rust's. Python gives other meanings to its classes of word and space
+# characters, its word boundaries, its operations on sets, and its flags.
+_RUST_ONLY = re.compile(r"\\[wWsSbB<>]|\[\[|\[:|&&|--|~~|\(\?[a-z]")
 # Looked up through Any, since these annotations are computed and mypy wants them written out.
 _annotated: Any = Annotated
 _union: Any = Union
@@ -44,6 +47,15 @@ def is_text(cls: type) -> bool:
     return issubclass(cls, _TEXT_CLASSES) or any(
         base.__module__ == "pydantic.networks" for base in cls.__mro__
     )
+
+
+def with_text(value: Any) -> Any:
+    """The value with a `str` for each object of an `is_text` class, in its containers too."""
+    if type(value) is dict:
+        return dict(map(with_text, value.items()))
+    if type(value) in (list, tuple, set, frozenset):
+        return type(value)(map(with_text, value))
+    return str(value) if is_text(type(value)) else value
 
 
 class Constant:
@@ -69,8 +81,8 @@ def _flattened(metadata: Iterable[Any]) -> Iterator[Any]:
 def _can_state(name: str, limit: Any, cls: Any) -> bool:
     if name != "pattern":
         return type(limit) in (int, cls) and abs(limit) < 2**63 - 1
-    try:  # pydantic's patterns are Rust's, whose nested sets Python would misread.
-        return isinstance(limit, str) and "[[" not in limit and bool(re.compile(limit))
+    try:
+        return isinstance(limit, str) and not _RUST_ONLY.search(limit) and bool(re.compile(limit))
     except re.error:
         return False
 
@@ -126,7 +138,7 @@ def struct_like(model: Any) -> type[msgspec.Struct]:
     for name, info in model.model_fields.items():
         factory = info.default_factory
         if not info.is_required() and factory is None:
-            factory = Constant(info.default)
+            factory = Constant(with_text(info.default))
         elif factory is None or info.default_factory_takes_validated_data:
             factory = msgspec.NODEFAULT
         annotation = _plain(info.annotation, info.metadata)

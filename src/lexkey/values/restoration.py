@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from lexkey.keys.annotations import KIND
+from lexkey.values.classes import Restored
 from lexkey.values.description import SCALARS, Description
 from lexkey.values.map_class import prepare_keys
 
@@ -73,6 +74,7 @@ def _restore_object(description: Description, enclosing: list[Any], *, hashable:
                 else (attribute, Any, msgspec.field(name=name))
                 for attribute, name in zip(attributes, names, strict=True)
             ],
+            bases=(Restored,),
             frozen=True,
             kw_only=shape == "object",
             array_like=shape == "array",

@@ -42,7 +42,12 @@ def covers(stored: Description, declared: Description) -> bool:
 
 def counterparts(description: Description) -> dict[tuple[str, Any], Description]:
     """A type's alternatives, each under what it shares with its other versions."""
-    return {(each.base, each.tag or each.depth): each for each in description.alternatives}
+    found: dict[tuple[str, Any], Description] = {}
+    for each in description.alternatives:
+        key = each.base, each.tag or each.depth
+        is_second_literal = each.values and key in found  # As in Literal["a"] | Literal["b"].
+        found[key] = literal_of({*found[key].values, *each.values}) if is_second_literal else each
+    return found
 
 
 def _without_defaults(description: Description) -> Description:
@@ -182,8 +187,10 @@ def _loosened(stored: Description, declared: Description) -> Description:
 def _with_kind(wider: Description, stored: Description, declared: Description) -> Description:
     """`wider`, which has the stored kind so far, with one that is true of its values."""
     kinds = {stored.kind, declared.kind}
-    if len(kinds) == 1:
-        keeps_kind = stored.kind != "fixed" or wider.min_length == wider.max_length
+    if stored.kind == "fixed":
+        keeps_kind = wider == stored
+    elif len(kinds) == 1:
+        keeps_kind = True
     elif "nanos" in kinds or ("naive" in kinds and wider.tz is None):
         raise _AnotherType
     elif "naive" in kinds:
@@ -198,5 +205,5 @@ def _with_kind(wider: Description, stored: Description, declared: Description) -
         if not keeps_kind and fitting and declared.kind:
             return fitting[0]
     else:
-        keeps_kind = stored.kind == "fixed" and wider.min_length == wider.max_length
+        keeps_kind = False
     return wider if keeps_kind else replace(wider, kind=None)
