@@ -37,7 +37,7 @@ def bytes_in_tables(backend):
     native = backend.store._native
     if backend.engine == "rocksdb":
         return sum(table["size"] for table in native.live_files())
-    return native.approximate_size(b"", b"\xff")
+    return native.approximate_size(b"", b"\xff\xff")
 
 
 @pytest.mark.parametrize("seed", range(2))
