@@ -236,7 +236,7 @@ def write_without_lexkey(path):
     with lmdb.open(path) as environment:
         print("open")
         input()
-        with pytest.raises(lmdb.Error), environment.begin(write=True) as transaction:
+        with pytest.raises(lmdb.InvalidError), environment.begin(write=True) as transaction:
             transaction.put(b"lost", b"")
 
 
@@ -248,6 +248,18 @@ def test_on_lmdb_another_programs_write_to_the_old_file_fails(store_on):
     store.db.vacuum()
     other.stdin.write("\n")
     finish(other)
+
+
+def test_on_lmdb_the_old_file_has_no_rows_for_a_build_that_ignores_its_flag(store_on):
+    from lmdb.verify import verify
+
+    store = store_on("lmdb")
+    accounts_in(store.open())[1] = 1
+    with (store.location / "data.mdb").open("rb") as old:
+        copy = store.location.with_name("old.mdb")
+        store.db.vacuum()
+        copy.write_bytes(old.read())
+    assert any("range" in problem or "bounds" in problem for problem in verify(str(copy)))
 
 
 def test_a_read_only_rocksdb_handle_stays_at_its_moment(store_on):

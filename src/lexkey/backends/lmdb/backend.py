@@ -15,6 +15,7 @@ from lexkey.backends.contract import Alone, Batch, Writer
 from lexkey.backends.embedded.base import EmbeddedBackend
 from lexkey.backends.embedded.claim import Claim
 from lexkey.backends.embedded.file_lock import FileLock, acquire_by
+from lexkey.backends.embedded.files import sync_directory
 from lexkey.backends.lmdb import files, vacuum
 from lexkey.backends.lmdb.environment import Environment, holding_directory
 from lexkey.backends.lmdb.map_size import initial_map_size
@@ -30,6 +31,8 @@ waiter leaves it now and then, for longer than they pause between their tries.""
 _LONG_TURN = 0.05
 """After a turn as long as this, its holder lets a waiter that has left the queue come back."""
 
+_OUT_OF_DATE = (lmdb.MapResizedError, lmdb.InvalidError)
+"""What beginning raises once another process has outgrown the map, or vacuumed the file."""
 _DAMAGE = (
     lmdb.BadChecksumError,
     lmdb.BadTxnError,
@@ -148,7 +151,7 @@ class LmdbBackend(EmbeddedBackend):
                     raise
                 continue
             except lmdb.Error as error:
-                if not (environment.is_ending or isinstance(error, lmdb.MapResizedError)):
+                if not (environment.is_ending or isinstance(error, _OUT_OF_DATE)):
                     raise
             else:
                 # In this order no lock is needed: a thread that closes the environment sets
@@ -230,7 +233,9 @@ class LmdbBackend(EmbeddedBackend):
         old.is_ending = old.is_ended = True
         if not old.open_views():
             old.native.close()
-        if not old.file.is_replaced():
+        if old.file.is_replaced():
+            sync_directory(self.path)  # The new file's name must outlast any commit to it.
+        else:
             turn = old.file.turn
         self._environment = Environment(self.path, map_size, self._options, turn)
 

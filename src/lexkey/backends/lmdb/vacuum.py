@@ -1,12 +1,13 @@
 """Replaces an LMDB store's two files with fresh ones, under the processes that are using them.
 
 1. The rows are written to `vacuum.data`, and `vacuum.lock` is made beside it.
-2. The old data file is retired: its header is made to claim more pages than any map holds, so
-   that LMDB refuses to begin another transaction on it, in any program. Open ones carry on.
+2. The old data file is retired: its header gets a flag for which the binding refuses to begin
+   another transaction, in any process. Open ones carry on.
 3. `vacuum.data` becomes `data.mdb`. This is the point of no return.
 4. `vacuum.lock` becomes `lock.mdb`.
+5. The old file's header loses its root page, which stops other builds of LMDB too.
 
-Steps 2 to 4 hold the directory. A lexkey process that is refused a transaction takes the directory
+Steps 2 to 5 hold the directory. A lexkey process that is refused a transaction takes the directory
 too, calls `settle` in case the vacuum was killed, and opens whatever files it then finds.
 """
 
@@ -31,51 +32,53 @@ _NEW_DATA, _NEW_LOCK = "vacuum.data", "vacuum.lock"
 
 # LMDB's MDB_db, which describes a tree: padding, flags, depth, four counts and the root page.
 _TREE = struct.Struct("IHH5N")
-_WORD = struct.Struct("N")
-_RETIRED = sys.maxsize // 2 + 1
-"""The bit of the last page's number that retires a file."""
+_FLAGS, _ROOT = 5, 19
+"""Fields of the header: the flags of the tree of free pages, and the root of the tree of rows."""
+_RETIRED = 0x10
+"""MDB_DUPFIXED, which is invalid without MDB_DUPSORT."""
 
 
-def _last_page_field(file: BinaryIO) -> tuple[int, int]:
-    """The position and value of the last page's number in the newer of the two headers."""
+def _newer_header(file: BinaryIO) -> tuple[int, list[int]]:
+    """The position and fields of the header that transactions begin from."""
+    file.seek(0)
     position = file.read(64).index(struct.pack("I", files.MAGIC))
     headers = []
     for _ in range(2):
         file.seek(position)
-        fields = files.HEADER.unpack(file.read(files.HEADER.size))
-        headers.append((fields[-1], position + files.HEADER.size - 2 * _WORD.size, fields[-2]))
+        fields = list(files.HEADER.unpack(file.read(files.HEADER.size)))
+        headers.append((position, fields))
         position += fields[4]
-    return max(headers)[1:]
+    return max(headers, key=lambda header: header[1][-1])
+
+
+def _flip(file: BinaryIO, field: int, bits: int) -> None:
+    position, fields = _newer_header(file)
+    fields[field] ^= bits
+    file.seek(position)
+    file.write(files.HEADER.pack(*fields))
+    file.flush()
 
 
 def _is_retired(data: Path) -> bool:
     try:
         with data.open("rb") as file:
-            return bool(_last_page_field(file)[1] & _RETIRED)
+            return bool(_newer_header(file)[1][_FLAGS] & _RETIRED)
     except (FileNotFoundError, ValueError, struct.error):  # Opening will say what is wrong.
         return False
-
-
-def _set_retired(data: Path, is_retired: bool) -> None:
-    with data.open("r+b") as file:
-        position, last_page = _last_page_field(file)
-        file.seek(position)
-        file.write(_WORD.pack(last_page | _RETIRED if is_retired else last_page & ~_RETIRED))
 
 
 def settle(path: Path) -> None:
     """Undo or finish a vacuum that was cut short. The caller holds the directory."""
     new_data, new_lock = path / _NEW_DATA, path / _NEW_LOCK
     if _is_retired(path / files.DATA):
-        _set_retired(path / files.DATA, False)
-        sync_file(path / files.DATA)
+        with (path / files.DATA).open("r+b") as file:
+            _flip(file, _FLAGS, _RETIRED)
     if new_data.exists():
         with contextlib.suppress(OSError):  # A reader may lack the permission.
             if FileLock(new_data).try_acquire():  # A vacuum that still runs holds this.
                 new_lock.unlink(missing_ok=True)
                 new_data.unlink()
     elif new_lock.exists():
-        sync_directory(path)  # Before anyone can commit to the new data file.
         new_lock.replace(path / files.LOCK)
 
 
@@ -119,13 +122,20 @@ def _replace(transaction: Any, path: Path, environment: Environment, timeout: fl
     give_permissions(path / _NEW_LOCK, (path / files.LOCK).stat())
     give_permissions(path / _NEW_DATA, (path / files.DATA).stat())
     sync_file(path / _NEW_DATA)
-    holding_directory(path, timeout, _switch, path)
+    holding_directory(path, timeout, _switch, path, environment)
 
 
-def _switch(path: Path) -> None:
-    _set_retired(path / files.DATA, True)
-    os.replace(path / _NEW_DATA, path / files.DATA)
-    settle(path)
+def _switch(path: Path, environment: Environment) -> None:
+    with (path / files.DATA).open("r+b") as old:
+        _flip(old, _FLAGS, _RETIRED)
+        if environment.can_begin():
+            raise StoreError(
+                "vacuum needs the LMDB that the lmdb package bundles, not the system's; use copy_to"
+            )
+        os.replace(path / _NEW_DATA, path / files.DATA)
+        os.replace(path / _NEW_LOCK, path / files.LOCK)
+        sync_directory(path)  # Or a power cut could bring the old file back without its root.
+        _flip(old, _ROOT, sys.maxsize // 2 + 1)
 
 
 def _copy_rows(transaction: Any, path: Path, environment: Environment) -> None:
