@@ -6,7 +6,9 @@ import warnings
 
 import msgspec
 import pytest
+from msgspec import defstruct
 
+import lexkey
 from lexkey import U8, DecodeError, EncodeError, Index, SchemaError
 
 BASE = [("id", int), ("name", str)]
@@ -154,3 +156,34 @@ def test_fields_may_be_reordered(version):
     Reordered, reordered = version(*reversed(BASE))
     reordered.put(Reordered("bob", 2))
     assert list(users.index("by_name").scan()) == [User(1, "ann"), User(2, "bob")]
+
+
+def test_a_handle_survives_a_dropped_field_that_returns_with_another_type(memory_db):
+    def open_with(*fields):
+        Row = defstruct("Row", [("id", int), *fields])
+        return Row, memory_db.table("t", Row, key="id")
+
+    Numbered, numbered = open_with(("x", int))
+    numbered.put(Numbered(1, 2))
+    (Bare, bare), rows = open_with(), memory_db["t"]
+    rows.drop_field("x")
+    assert rows[1] == {"id": 1}
+    open_with(("x", str, "none"))
+    assert (bare[1], rows[1]) == (Bare(1), {"id": 1, "x": "none"})
+    with pytest.raises(SchemaError):
+        numbered.get(1)
+
+
+def test_a_field_that_is_named_like_a_special_method_can_be_a_key(memory_db):
+    Row = defstruct("Row", [("__id__", int), ("__rank__", int)])
+    table = memory_db.table("t", Row, key="__id__", indexes={"i": lexkey.Index("__rank__")})
+    table.put(Row(1, 2))
+    assert [table[1]] == list(table.index("i").scan(2)) == [Row(1, 2)]
+
+
+def test_a_read_only_open_says_why_a_declaration_needs_to_write(tmp_path):
+    with lexkey.open(tmp_path) as db:
+        db.keyspace("k", key={"id": int}, value=int)
+    with lexkey.open(tmp_path, read_only=True) as db, pytest.raises(lexkey.ReadOnlyError) as error:
+        db.keyspace("k", key={"id": int}, value=int | None)
+    assert "db['k'] reads it as it is" in error.value.__notes__[0]

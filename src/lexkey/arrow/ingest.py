@@ -23,9 +23,10 @@ _SLICE_ROWS = 4096
 
 
 class ColumnError(EncodeError):
-    """Its row is counted in the whole stream, which is read ahead of the write.
+    """A refusal whose `row` is its position in the whole stream, and can be set only once.
 
-    A write gives any refusal the position that it has reached itself, and here that is ignored.
+    Columns are converted ahead of the write, which would otherwise replace `row` with the position
+    of the row that it had reached.
     """
 
     @property

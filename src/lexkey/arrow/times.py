@@ -7,9 +7,8 @@ import pyarrow as pa
 
 from lexkey.arrow.column_type import Array, ColumnType, DataType, Misfit, WrongType
 from lexkey.arrow.numbers import Integer
-from lexkey.keys.times import EPOCH, unix_nanos
+from lexkey.keys.times import EPOCH, MICROSECOND, NAIVE_EPOCH, unix_nanos
 
-_MICROSECOND = timedelta(microseconds=1)
 _DAY = timedelta(days=1)
 
 
@@ -58,8 +57,8 @@ class Timestamp(ColumnType):
                 f"expected timestamps {'with' if self._aware else 'without'} a time zone, "
                 f"got the Arrow type {array.type}"
             )
-        start = EPOCH if self._aware else EPOCH.replace(tzinfo=None)
-        return _since(start, _MICROSECOND, _counts(array, self.arrow))
+        start = EPOCH if self._aware else NAIVE_EPOCH
+        return _since(start, MICROSECOND, _counts(array, self.arrow))
 
 
 class Nanoseconds(ColumnType):
@@ -104,7 +103,7 @@ class Duration(ColumnType):
             return [None if value is None else _span(*value) for value in array.to_pylist()]
         if not pa.types.is_duration(array.type):
             return None
-        return _since(timedelta(0), _MICROSECOND, _counts(array, self.arrow))
+        return _since(timedelta(0), MICROSECOND, _counts(array, self.arrow))
 
 
 def _span(months: int, days: int, nanoseconds: int) -> timedelta:
@@ -112,7 +111,7 @@ def _span(months: int, days: int, nanoseconds: int) -> timedelta:
         raise Misfit("an interval of months or years has no fixed length")
     if nanoseconds % 1000:
         raise Misfit("it is finer than a microsecond")
-    span: timedelta = _since(_MICROSECOND * (nanoseconds // 1000), _DAY, [days])[0]
+    span: timedelta = _since(MICROSECOND * (nanoseconds // 1000), _DAY, [days])[0]
     return span
 
 
@@ -127,5 +126,5 @@ class TimeOfDay(ColumnType):
         if not pa.types.is_time(array.type):
             return None
         array.validate(full=True)  # DuckDB allows 24:00, which Python's time cannot be.
-        moments = _since(datetime.min, _MICROSECOND, _counts(array, self.arrow))
+        moments = _since(datetime.min, MICROSECOND, _counts(array, self.arrow))
         return [moment and moment.time() for moment in moments]

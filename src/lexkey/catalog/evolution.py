@@ -99,8 +99,8 @@ def rename_warning(before: Layout, declared: Mapping[str, Description]) -> str |
         cure = "move them with a function in migrations=, as rename_fields does for a record"
         if old in before.flat.types:
             cure = (
-                f"call drop_field({new!r}), which deletes the new field's values, and then open it "
-                f"with migrations=[rename_fields({old}={new!r})]"
+                f"call db[{before.name!r}].drop_field({new!r}), which deletes the new field's "
+                f"values, and then add rename_fields({old}={new!r}) to migrations="
             )
         return (
             f"the class adds the field {new!r} to {before.owner} and lacks {old!r}, whose values "

@@ -213,7 +213,8 @@ class ClassRecords(Records):
         self._map_header = self._map_header[: 1 if len(self.types) < 16 else 3]
         trips = self._codec.round_trips(self._round_trip, self._class, self._map_header)
         self.round_trip_many = trips.encode_many
-        if is_model(self._class):  # Its attributes may be objects, such as URLs, for stored text.
+        # A model's attributes may be objects, such as URLs, where text is stored.
+        if is_model(self._class) or any(attribute_of(name) != name for name in self.types):
             plain = layout.flat.reader_of(self.types)
             self.round_trip_many = lambda records: _reread(plain, trips.encode_many(records)[0])
         is_strict = record_class.forbids_unknown_fields

@@ -40,14 +40,15 @@ class Resolved:
         return self._index_keys[index.name]
 
 
-def _is_successor(new: Layout, old: Layout) -> bool:
-    """Whether `new` could have come from `old` without a drop or a migration."""
-    keys, types = (new.keys.fields, old.keys.fields), old.flat.types
+def _is_successor(new: Layout, old: Layout, fields: set[str]) -> bool:
+    """Whether the key and these fields of `new` could have come from `old` by widening."""
+    keys, types = (new.keys.fields, old.keys.fields), (new.flat.types, old.flat.types)
+    shared = fields.intersection(*types)
     return (
         type(new) is type(old)
         and len(keys[0]) == len(keys[1])
         and all(field.widened(before) == field for field, before in zip(*keys, strict=True))
-        and all(covers(type_, types.get(name, type_)) for name, type_ in new.flat.types.items())
+        and all(covers(types[0][name], types[1][name]) for name in shared)
     )
 
 
@@ -60,6 +61,8 @@ class Resolver:
         self.latest = Resolved(layout, make_codec(layout))
         """The last that any thread resolved. It is a guess, for work that is checked later."""
         self._first = layout
+        self._fields = set(self.latest.codec.types)
+        """Those that the handle has had all along. Any other may return with another type."""
         self._make_codec = make_codec
         self._known = {layout.stored: self.latest}
 
@@ -108,8 +111,9 @@ class Resolver:
             raise SchemaError(f"{first.owner} has been dropped, and is being made again")
         if layout.definition.migrations > first.definition.migrations:
             raise SchemaError(f"{first.owner} has been migrated; open it with the newer code")
-        if layout.storage_name != first.storage_name or not _is_successor(layout, first):
-            is_older = layout.storage_name != first.storage_name or _is_successor(first, layout)
+        is_older = layout.definition.migrations < first.definition.migrations
+        if is_older or not _is_successor(layout, first, self._fields):
+            is_older = is_older or _is_successor(first, layout, self._fields)
             raise SchemaError(
                 f"{first.owner} has been dropped, and defined again differently"
                 + "; or this transaction began before its definition was changed" * is_older
@@ -117,4 +121,5 @@ class Resolver:
         if len(self._known) >= _KEPT_DEFINITIONS:
             self._known = {}
         resolved = self._known[stored] = Resolved(layout, self._make_codec(layout))
+        self._fields = self._fields.intersection(layout.flat.types)
         return resolved

@@ -16,7 +16,7 @@ from lexkey.catalog.layouts import Layout, TableLayout
 from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolver
 from lexkey.catalog.storing import find_layout, lower_format, save_definition
-from lexkey.errors import LexKeyError, SchemaError
+from lexkey.errors import LexKeyError, ReadOnlyError, SchemaError
 from lexkey.jobs.drop import drop
 from lexkey.jobs.fields import finish_dropping_fields
 from lexkey.jobs.indexes import build_index
@@ -102,6 +102,11 @@ def declare(router: Router, declaration: Declaration) -> Layout:
         except LexKeyError as error:
             if first and layout and layout.flat.types.keys() > first.flat.types.keys():
                 error.add_note(_FIELDS_REMAIN)
+            if layout and isinstance(error, ReadOnlyError):
+                error.add_note(
+                    f"The declaration would change {layout.owner}; db[{layout.name!r}] reads it "
+                    "as it is."
+                )
             raise
         layout = router.read(partial(find_layout, name=declaration.name))
     assert layout is not None

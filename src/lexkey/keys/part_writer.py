@@ -13,7 +13,6 @@ from lexkey.keys.enumeration import KIND_OF_MEMBERS, Enumeration, value_of
 from lexkey.keys.field import Field
 from lexkey.keys.foreign_scalars import to_builtin
 from lexkey.keys.kinds import KINDS, Framing
-from lexkey.keys.times import EPOCH as EPOCH
 
 _BUILTIN = frozenset({int, float, bool, str, bytes, UUID, datetime, timedelta, date, Decimal})
 

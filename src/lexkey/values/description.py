@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from lexkey.errors import SchemaError, brief
 from lexkey.keys.annotations import KIND
-from lexkey.keys.field import KINDS
+from lexkey.keys.kinds import KINDS
 from lexkey.values.classes import constant_default, field_types
 from lexkey.values.equality import is_same
 from lexkey.values.map_class import prepare_keys

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from lexkey.keys.field import KINDS
+from lexkey.keys.kinds import KINDS
 from lexkey.values.description import Description, describe, literal_of, union_of
 from lexkey.values.restoration import restore
 
