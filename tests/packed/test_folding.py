@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 import pyarrow as pa
 import pytest
-from support.concurrency import finish, race, start_python
+from support.concurrency import finish, on_another_thread, race, start_python
 from support.packing import blocks_of, loose_rows_of, stored_rows
 
 import lexkey
@@ -254,3 +254,38 @@ def test_without_the_extra_the_error_names_it_and_nothing_changes(store_on, modu
     command = [sys.executable, "-c", WITHOUT_THE_EXTRA, store.location, module]
     printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     assert printed == "True\n" * 4 + "['plain', 'readings'] 1 False\n"
+
+
+def test_migrations_expiry_and_tenant_copies_reach_the_rows_in_blocks(memory_db, tiny_blocks):
+    key = {"tenant": str, "at": datetime}
+    now = datetime.now(UTC)
+    times = [now - timedelta(days=days) for days in range(19, -1, -1)]
+    rows = [((tenant, at), n) for tenant in "ab" for n, at in enumerate(times)]
+    memory_db.keyspace("k", key=key, value=int, packed=True).put_many(rows)
+    halve = [lambda row: row | {"value": row["value"] / 2}]
+    halved = memory_db.keyspace("k", key=key, value=float, migrations=halve)
+    assert blocks_of(memory_db, "k//1") and not blocks_of(memory_db, "k")
+    halved.set_expiry("at", after=timedelta(days=9, hours=12))
+    living = [(key, n / 2) for key, n in rows if n >= 10]
+    assert list(halved.scan()) == living
+    assert halved.scan().to_arrow()["value"].to_pylist() == [value for _, value in living]
+    assert (memory_db.expire(), memory_db.usage()["k"].rows) == ({"k": 20}, 20)
+    with lexkey.open(":memory:") as other:
+        memory_db.copy_to(other, matching={"tenant": "b"})
+        assert (list(other["k"].scan()), other.check()) == (living[10:], [])
+
+
+@pytest.mark.parametrize("packed", [True, False])
+def test_converting_during_a_migration_loses_nothing(memory_db, tiny_blocks, packed):
+    old, rows = readings_in(memory_db, packed=not packed), points("ab", "s", range(20))
+    old.put_many(rows)
+    converted = []
+
+    def convert_once(row):
+        if not converted:
+            converted.append(on_another_thread(old.set_packed, packed))
+        return row
+
+    new = memory_db.keyspace("readings", key=KEY, value=float, migrations=[convert_once])
+    assert (list(new.scan()), memory_db.check()) == (rows, [])
+    assert memory_db.describe("readings").packed == packed

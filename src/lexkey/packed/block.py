@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from lexkey.errors import CorruptionError, DecodeError
-from lexkey.packed.column import AS_GIVEN, Column, column_of
+from lexkey.packed.column import AS_GIVEN, NUMBER_TYPES, Column, column_of
 from lexkey.packed.kernel import Assembled
 from lexkey.packed.shape import VALUE_KINDS, Shape, Values
 from lexkey.packed.streams import DAMAGE, MOST_ROWS, Size, Streams, compress, decompress
@@ -161,6 +161,9 @@ class Block:
     def value_column(self, place: int) -> Column:
         streams = self._body.values[place]
         if not isinstance(streams, Streams):
+            repeated = self.shape.key_fields[streams].kind
+            if NUMBER_TYPES.get(repeated) != NUMBER_TYPES.get(self.kinds[place]):
+                raise self._damaged("a column is not of its kind")
             return self.key_column(streams)
         if place not in self._value_columns:
             self._value_columns[place] = self._decompress(streams, self.kinds[place])

@@ -1,7 +1,7 @@
 """Columns to the stored keys or values that they were taken from, compiled.
 
-A row with a cell that has no branch here, or that is out of range, goes to the pure twin, which
-states the contract. The buffers come from disk, so every place in them is checked.
+A cell of a kind that has no branch here goes to the pure twin, which states the contract. So does
+a row that is out of range. The buffers come from disk, so every place in them is checked.
 """
 
 cimport cython
@@ -57,7 +57,17 @@ cdef Py_ssize_t longest_string(Column* column) except -1:
     return longest
 
 
-cdef inline Out put_cell(Out out, const Column* column, Py_ssize_t row, bint is_key) noexcept:
+cdef Out put_in_python(
+    Out out, const Slot* slot, Bytes content, Py_ssize_t size, bint is_key
+) except? NULL:
+    cell = (<const char*>content)[:size]
+    cdef bytes written = pure_assembly.write_cell(<object>slot.field, cell, is_key)
+    if len(written) > MOST_BESIDE_STRING + 2 * size:
+        return NULL
+    return put_bytes(out, <Bytes><const char*>written, len(written))
+
+
+cdef inline Out put_cell(Out out, const Column* column, Py_ssize_t row, bint is_key) except? NULL:
     cdef const Slot* slot = column.slot
     cdef Bytes valid = <Bytes>column.buffers[VALID].buf, content = NULL
     cdef uint64_t bits = (<const uint64_t*>column.buffers[NUMBERS].buf)[row]
@@ -75,7 +85,7 @@ cdef inline Out put_cell(Out out, const Column* column, Py_ssize_t row, bint is_
     if slot == NULL:
         return put_bytes(out, content, size)
     if slot.opcode == PYTHON:
-        return NULL
+        return put_in_python(out, slot, content, size, is_key)
     if is_key:
         return key_part(out, slot, bits, content, size)
     return value_item(out, slot, bits, content, size)

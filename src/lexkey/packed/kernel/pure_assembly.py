@@ -38,7 +38,7 @@ _FROM_CELL: dict[str, Callable[[Any], Any]] = {
 _NUMBER_FORMATS = {"f32": "d", "f64": "d", "u64": "Q"}
 
 
-def _write_cell(field: Field, cell: Any, is_key: bool) -> bytes:
+def write_cell(field: Field, cell: Any, is_key: bool) -> bytes:
     """A cell as a key's part or as a MessagePack item. `ValueError` if the field has no such."""
     try:
         value = cell if cell is None else _FROM_CELL.get(field.kind, lambda same: same)(cell)
@@ -68,6 +68,10 @@ class Assembled(Sequence[bytes]):
         self._is_key = template.is_key
         self._columns = list(zip(template.columns, columns, strict=True))
         self._count = count
+        for (_, field), cells in self._columns:
+            takes_numbers = field is not None and (field.traits.cell_type or field.kind == "bool")
+            if bool(takes_numbers) != (cells[2] is None):
+                raise ValueError("a column lacks some of its cells")
 
     def __len__(self) -> int:
         return self._count
@@ -84,7 +88,7 @@ class Assembled(Sequence[bytes]):
                     raise ValueError("a cell is past the end of its column's strings")
                 cell = bytes(memoryview(data)[offsets[place] : offsets[place + 1]])
         if field is not None:
-            return _write_cell(field, cell, self._is_key)
+            return write_cell(field, cell, self._is_key)
         if not isinstance(cell, bytes):
             raise ValueError("a cell that is kept as it was given is missing")
         return cell
