@@ -1,5 +1,6 @@
 """When rows become blocks, what blocks hold, and who notices."""
 
+import itertools
 import random
 import subprocess
 import sys
@@ -8,11 +9,12 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 import pyarrow as pa
 import pytest
-from support.concurrency import finish, on_another_thread, race, start_python
+from support.concurrency import finish, race, start_python
 from support.packing import blocks_of, loose_rows_of, stored_rows
 
 import lexkey
 from lexkey import ConflictError, Index, SchemaError, TransactionError, col
+from lexkey.transactions.router import Router
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
 KEY = {"tenant": str, "sensor": str, "n": int}
@@ -276,16 +278,19 @@ def test_migrations_expiry_and_tenant_copies_reach_the_rows_in_blocks(memory_db,
 
 
 @pytest.mark.parametrize("packed", [True, False])
-def test_converting_during_a_migration_loses_nothing(memory_db, tiny_blocks, packed):
+def test_converting_during_a_migration_loses_nothing(memory_db, tiny_blocks, monkeypatch, packed):
     old, rows = readings_in(memory_db, packed=not packed), points("ab", "s", range(20))
     old.put_many(rows)
-    converted = []
+    monkeypatch.setattr("lexkey.jobs.steps.STEP_ROWS", 8)
+    write, commits = Router.write, itertools.count()
 
-    def convert_once(row):
-        if not converted:
-            converted.append(on_another_thread(old.set_packed, packed))
-        return row
+    def convert_between_two_steps(*arguments):
+        if next(commits) == 3:
+            assert memory_db._layout("readings").definition.migrating
+            old.set_packed(packed)
+        return write(*arguments)
 
-    new = memory_db.keyspace("readings", key=KEY, value=float, migrations=[convert_once])
+    monkeypatch.setattr(Router, "write", convert_between_two_steps)
+    new = memory_db.keyspace("readings", key=KEY, value=float, migrations=[dict])
     assert (list(new.scan()), memory_db.check()) == (rows, [])
     assert memory_db.describe("readings").packed == packed
