@@ -4,8 +4,10 @@ import hashlib
 import sys
 import time
 import unicodedata
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from enum import Enum
+from typing import Literal, NewType
 
 import msgspec
 import pytest
@@ -226,3 +228,35 @@ def test_rows_expire_only_by_an_instant(memory_db, annotation):
         keyspace.set_expiry("value", after=HOUR)
     with pytest.raises(SchemaError, match="no field 'at'"):
         keyspace.set_expiry("at", after=HOUR)
+
+
+@pytest.mark.parametrize("field", [casefold("size"), casefold(each("sizes"))], ids=repr)
+def test_the_members_of_an_enum_are_folded_as_their_values(memory_db, field):
+    Size = Enum("Size", {"LARGE": "XL"})
+    Row = msgspec.defstruct("Row", [("id", int), ("size", Size), ("sizes", list[Size])])
+    table = memory_db.table("t", Row, key="id", indexes={"i": Index(field)})
+    table.put(Row(1, Size.LARGE, [Size.LARGE]))
+    assert ids(table.index("i").scan("xl")) == ids(table.index("i").scan(Size.LARGE)) == [1]
+    assert memory_db.check() == []
+
+
+def test_each_takes_any_spelling_of_a_list_and_no_union_with_another_type(memory_db):
+    def open_with(name, annotation):
+        Row = msgspec.defstruct("Row", [("id", int), ("tags", annotation)])
+        return Row, memory_db.table(name, Row, key="id", indexes={"i": Index(each("tags"))})
+
+    for annotation in (Sequence[str], NewType("Tags", list[str]), list[str] | None):
+        Row, table = open_with("t", annotation)
+        table.put(Row(1, ["a"]))
+        assert ids(table.index("i").scan("a")) == [1]
+    for name in ("t", "new"):
+        with pytest.raises(SchemaError, match="needs a list, set or tuple"):
+            open_with(name, list[str] | str)
+
+
+def test_an_index_on_a_width_serves_a_class_that_lists_its_values(memory_db):
+    for annotation in (U8, Literal[1, 2]):
+        Row = msgspec.defstruct("Row", [("id", int), ("n", annotation)])
+        table = memory_db.table("t", Row, key="id", indexes={"i": Index("n")})
+    table.put(Row(1, 2))
+    assert ids(table.index("i").scan(2)) == [1]

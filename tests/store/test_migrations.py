@@ -2,6 +2,7 @@
 
 import enum
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
@@ -314,3 +315,31 @@ def test_a_stop_iteration_from_a_function_is_raised_as_it_is(memory_db):
     with pytest.raises(StopIteration) as failure:
         memory_db.table("t", Old, key=KEY, migrations=[lambda row: next(iter(()))])
     assert "cannot migrate row ('acme', 0)" in failure.value.__notes__[0]
+
+
+def test_a_function_may_put_a_member_of_an_enum_inside_a_dict(memory_db):
+    Kind = enum.Enum("Kind", {"HOME": "home", "WORK": "work"})
+    Phone = defstruct("Phone", [("number", str), ("kind", Kind)])
+    memory_db.keyspace("k", key={"id": int}, value=str)[1] = "555"
+
+    def as_phones(row):
+        return row | {"value": [{"number": row["value"], "kind": Kind.WORK}]}
+
+    phones = memory_db.keyspace("k", key={"id": int}, value=list[Phone], migrations=[as_phones])
+    assert phones[1] == [Phone("555", Kind.WORK)]
+
+
+def test_a_packed_name_overtakes_a_writer_of_large_batches(memory_db, monkeypatch):
+    old = memory_db.keyspace("k", key={"n": int}, value=int, packed=True)
+    rounds = []
+
+    def write_between_steps(router, step, state):
+        while state is not None:
+            rounds.append(len(rounds))
+            assert len(rounds) < 30
+            old.put_many(dict.fromkeys(range(600), rounds[-1]))
+            state = router.write(partial(step, uncopied=state, most=10_000))
+
+    monkeypatch.setattr("lexkey.jobs.migrate.run_steps", write_between_steps)
+    new = memory_db.keyspace("k", key={"n": int}, value=float, migrations=[dict])
+    assert list(new.scan()) == [((n,), rounds[-1]) for n in range(600)]

@@ -10,9 +10,11 @@ from lexkey.catalog.layouts import Layout, TableLayout
 from lexkey.catalog.migrations import later_names
 from lexkey.catalog.records import DictRecords, Values, catalog_codec
 from lexkey.errors import DecodeError, EncodeError, SchemaError, brief, described
+from lexkey.keys.enumeration import value_of
 from lexkey.values.codec import fits, pack_message, value_codec
 from lexkey.values.description import Description, describe
-from lexkey.values.models import decoder_of
+from lexkey.values.matching import has_own_classes
+from lexkey.values.models import decoder_of, map_items
 from lexkey.values.restoration import restore
 from lexkey.values.versions import Version
 from lexkey.values.widening import widened
@@ -94,11 +96,14 @@ class Conversion:
     def _as_plain(self, name: str, value: Any) -> Any:
         """A value as the catalog has it. A migration may give its own enums and classes too."""
         plain = self._plain[name]
+        without_enums = map_items(value_of, value)
         try:
-            return plain.decode(plain.encode(value))
+            return plain.decode(plain.encode(without_enums))
         except EncodeError:
-            if name in self._fillers and (filled := self._fillers[name](value)) is not None:
+            if name in self._fillers and (filled := self._fillers[name](without_enums)) is not None:
                 return filled
+            if not has_own_classes(without_enums):
+                raise
             return plain.decode(self._own[name].encode(value))
 
     def _encoded(self, rows: list[dict[str, Any]]) -> tuple[list[bytes], list[bytes]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, final
+from typing import Any, Union, final
 
 import msgspec
 
@@ -13,7 +13,9 @@ from lexkey.catalog.literals import item_types
 from lexkey.catalog.names import check_name
 from lexkey.catalog.predicates import Predicate, bind
 from lexkey.errors import SchemaError, brief, described
+from lexkey.keys.annotations import Flag
 from lexkey.keys.field import Field, check_key, parse_field
+from lexkey.keys.unwrapping import unwrap
 from lexkey.values.record_class import RecordClass
 
 _MARKS = ("each", "casefold", "desc")
@@ -113,7 +115,8 @@ def _key_field(field: IndexedField, annotations: Mapping[str, Any]) -> Field:
         )
     annotation = annotations[field.name]
     if field.each:
-        if len(items := item_types(annotation)) != 1:
+        has_other_type = Union in unwrap(annotation)[0]
+        if has_other_type or len(items := item_types(annotation)) != 1:
             raise SchemaError(
                 f"each({field.name!r}) needs a list, set or tuple with one type of item, "
                 f"got {brief(annotation)}"
@@ -122,10 +125,17 @@ def _key_field(field: IndexedField, annotations: Mapping[str, Any]) -> Field:
     return parse_field(field.name, annotation)
 
 
+def _is_marked_desc(field: IndexedField, annotations: Mapping[str, Any]) -> bool:
+    if not field.each:
+        return _key_field(field, annotations).descending
+    # The stored type is checked later. A class may spell its list in other ways, as `Sequence`.
+    return any(Flag.DESC in unwrap(item)[1] for item in item_types(annotations.get(field.name)))
+
+
 def as_declared(index: Index, record_class: RecordClass) -> Index:
     """The index with `desc` on each `Desc` field, since a stored type does not keep that mark."""
     fields = [
-        replace(field, desc=field.desc or _key_field(field, record_class.annotations).descending)
+        replace(field, desc=field.desc or _is_marked_desc(field, record_class.annotations))
         for field in _fields(index)
     ]
     return Index(*fields, unique=index.unique, where=index.where)

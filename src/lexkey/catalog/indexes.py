@@ -14,6 +14,7 @@ from lexkey.catalog.flat_row import FlatRow, attribute_of, values_getter
 from lexkey.catalog.names import check_name
 from lexkey.catalog.predicates import Predicate, fields_of
 from lexkey.errors import CorruptionError, EncodeError
+from lexkey.keys.enumeration import value_of
 from lexkey.keys.field import check_key, fields_text
 from lexkey.keys.kernel import Packer
 from lexkey.keys.key_layout import KeyLayout
@@ -81,7 +82,9 @@ class IndexLayout:
     def fold(self, values: Sequence[Any], start: int = 0) -> tuple[Any, ...]:
         """Values of the fields from position `start`, as entries hold them."""
         return tuple(
-            fold(value) if position in self.folded and isinstance(value, str) else value
+            fold(text)
+            if position in self.folded and isinstance(text := value_of(value), str)
+            else value
             for position, value in enumerate(values, start)
         )
 

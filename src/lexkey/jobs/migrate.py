@@ -13,7 +13,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from lexkey.backends.contract import View
+from lexkey.backends.contract import CHUNK_BYTES, View
 from lexkey.catalog.declarations import Declaration
 from lexkey.catalog.layouts import Layout, new_layout
 from lexkey.catalog.migrations import target_of
@@ -56,6 +56,17 @@ class _Pace:
             if self._backlog is not None and backlog >= self._backlog:
                 self.notes, self._steps_behind = 2 * max(self.notes, self.rows), 0
             self._backlog = backlog
+
+
+def _first_values(view: View, keys: list[bytes]) -> list[bytes | None]:
+    """`get_some`, limited only by bytes. A packed name's stops after a few hundred rows."""
+    values: list[bytes | None] = []
+    size = 0
+    while len(values) < len(keys) and size < CHUNK_BYTES:
+        some = view.get_some(keys[len(values) :])
+        values += some
+        size += sum(map(len, filter(None, some)))
+    return values
 
 
 class _Attempt:
@@ -122,7 +133,7 @@ class _Attempt:
         if not is_behind:
             waiting, is_behind = self._take_notes(transaction, postponed)
             due = sorted({*due, *waiting})
-            values = rows_of(transaction, source).get_some(due) if due else []
+            values = _first_values(rows_of(transaction, source), due)
             rows = {key: row for key, row in zip(due, values, strict=False) if row is not None}
             self._copy.add(transaction, list(rows), list(rows.values()))
             due = due[len(values) :]

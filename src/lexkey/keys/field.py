@@ -212,10 +212,9 @@ def enumerations_of(fields: Sequence[Field], annotations: Mapping[str, Any]) -> 
     found = {}
     for field in fields:
         declared = enumeration_in(annotations.get(field.name))
-        if declared is None:
+        # An index may store a narrower class's integers at a width of its own, such as U8.
+        if declared is None or declared.kind != field.kind:
             continue
-        if declared.kind != field.kind:
-            raise SchemaError(f"field {field.name!r} is {field.type_text}, not {declared.label}")
         table = field.member_table(declared) or {}
         is_plain = all(type(member) in KIND_OF_MEMBERS for member in table.values())
         if not (field.members and is_plain and len(table) == len(field.members)):

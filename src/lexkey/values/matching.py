@@ -20,11 +20,12 @@ def _entry_count(value: Any) -> int:
     return sum(map(_entry_count, value)) if isinstance(value, list | tuple) else 0
 
 
-def _has_own_classes(value: Any) -> bool:
+def has_own_classes(value: Any) -> bool:
+    """Whether it holds a member of an enum, or an instance of a record class."""
     if isinstance(value, dict):
-        return any(map(_has_own_classes, value.items()))
+        return any(map(has_own_classes, value.items()))
     if isinstance(value, list | tuple | set | frozenset):
-        return any(map(_has_own_classes, value))
+        return any(map(has_own_classes, value))
     return isinstance(value, Enum) or field_names(type(value)) is not None
 
 
@@ -38,7 +39,7 @@ def as_stored(owner: str, annotation: Any, description: Description, value: Any)
         return codec.round_trip(value)[1]
     except EncodeError as refusal:
         try:
-            if _has_own_classes(value):
+            if has_own_classes(value):
                 copy = codec.unchecked(data := pack_message(value))
                 given, kept = map(msgspec.msgpack.decode, (data, pack_message(copy)))
                 if _entry_count(kept) >= _entry_count(given):  # No field has been ignored.

@@ -49,13 +49,18 @@ def is_text(cls: type) -> bool:
     )
 
 
+def map_items(function: Callable[[Any], Any], value: Any) -> Any:
+    """A copy of a value, with `function` of everything in it that is not a built-in container."""
+    if type(value) is dict:
+        return dict(map_items(function, entry) for entry in value.items())
+    if type(value) in (list, tuple, set, frozenset):
+        return type(value)(map_items(function, item) for item in value)
+    return function(value)
+
+
 def with_text(value: Any) -> Any:
     """The value with a `str` for each object of an `is_text` class, in its containers too."""
-    if type(value) is dict:
-        return dict(map(with_text, value.items()))
-    if type(value) in (list, tuple, set, frozenset):
-        return type(value)(map(with_text, value))
-    return str(value) if is_text(type(value)) else value
+    return map_items(lambda item: str(item) if is_text(type(item)) else item, value)
 
 
 class Constant:
