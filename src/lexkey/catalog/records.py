@@ -55,6 +55,7 @@ class Codec(Reader):
     """Whether patching a row runs the program's own code."""
 
     _finishing: tuple[Layout | None, Completion | None] = (None, None)
+    """The last layout that `completion` was asked about, and its answer."""
 
     def completion(self, layout: Layout) -> Completion | None:
         """How to finish what this encoded, for a write under `layout`. None if it is whole.

@@ -62,7 +62,7 @@ class Resolver:
         """The last that any thread resolved. It is a guess, for work that is checked later."""
         self._first = layout
         self._fields = set(self.latest.codec.types)
-        """Those that the handle has had all along. Any other may return with another type."""
+        """The handle's own fields, less any that it has seen dropped. Others may change type."""
         self._make_codec = make_codec
         self._known = {layout.stored: self.latest}
 

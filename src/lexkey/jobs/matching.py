@@ -49,7 +49,7 @@ def _test_of(layout: Layout, name: str, wanted: Any) -> _Test:
 
 
 class Matching:
-    """It finds them by a range of the key, or else of an index, or else by reading every row."""
+    """Finds a name's matching rows: by a range of its key or an index, or by reading them all."""
 
     def __init__(self, layout: Layout, wanted: Mapping[str, Any]) -> None:
         self.layout = layout
@@ -70,7 +70,7 @@ class Matching:
         self._tests = list(tests.values())
         self._columns = layout.flat.columns(list(tests))
         self.route = (self._index or layout).keys.prefix
-        """What the keys that it walks start with. A place on one route means nothing on another."""
+        """The prefix of the keys that it walks. A walk can resume only under the same prefix."""
 
     def _choose_index(self, wanted: Mapping[str, Any]) -> None:
         for index in self.layout.indexes.values():

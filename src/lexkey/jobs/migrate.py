@@ -51,7 +51,8 @@ class _Pace:
     def fell_behind(self, view: View, notes: ByteRange) -> None:
         """A step has left notes unread. Take more at a time, unless they are getting fewer."""
         self._steps_behind += 1
-        if self._steps_behind.bit_count() == 1:  # Ever more rarely, since counting reads them all.
+        # Counting reads every note, so it is done only after 1, 2, 4, 8... such steps.
+        if self._steps_behind.bit_count() == 1:
             backlog = view.count(*notes)
             if self._backlog is not None and backlog >= self._backlog:
                 self.notes, self._steps_behind = 2 * max(self.notes, self.rows), 0
@@ -124,6 +125,7 @@ class _Attempt:
     def _catch_up(self, transaction: Transaction, uncopied: ByteRange) -> bool:
         """Copy the changed rows again. False if there are too many for one step."""
         source, changes = self._source, changes_prefix(self._source)
+        # Notes of changed rows whose outdated copy is gone, and whose new copy is still to be made.
         postponed = self._built.storage_name.encode() + b"\3later"
         changed, is_behind = self._take_notes(transaction, changes)
         self._copy.remove(transaction, changed)
@@ -140,7 +142,8 @@ class _Attempt:
         skipped = len(source.keys.prefix)
         transaction.put_many({postponed + key[skipped:]: b"" for key in due}, source.owner)
         if is_behind := is_behind or bool(due):
-            self._pace.fell_behind(transaction, ByteRange(changes, postponed[:-1] + b"s"))
+            both_kinds = ByteRange(changes, starting_with(postponed).stop)
+            self._pace.fell_behind(transaction, both_kinds)
         return not is_behind
 
     def step(self, transaction: Transaction, uncopied: ByteRange, most: int) -> ByteRange | None:

@@ -13,13 +13,18 @@ from lexkey.writes.put import put_rows
 from lexkey.writes.stored import existing
 
 
+def _no_clock() -> int:
+    """For a write to a name without expiry, which never asks the time."""
+    return 0
+
+
 class NextVersion:
     """`target` has no expiry, so that a row which has expired is copied like any other."""
 
     def __init__(self, source: Layout, target: Layout, declaration: Declaration) -> None:
         self._source, self._target = source, target
         self._convert = Conversion(source, target, declaration)
-        # For each row that has been copied, this and its old key lead to its new key.
+        # A link's key is this prefix and a copied row's old key, and its value is the new key.
         self._links = target.storage_name.encode() + b"\3to"
 
     def _link(self, key: bytes) -> bytes:
@@ -37,7 +42,7 @@ class NextVersion:
         rows = dict(zip(new_keys, new_values, strict=True))
         if len(rows) < len(keys):
             raise UniqueViolationError("two rows would have one key")
-        put_rows(rows_of(transaction, target), target, EncodedRows(rows), "error", int)
+        put_rows(rows_of(transaction, target), target, EncodedRows(rows), "error", _no_clock)
         transaction.put_many(dict(zip(map(self._link, keys), new_keys, strict=True)), target.owner)
 
     def add(self, transaction: Transaction, keys: list[bytes], values: list[bytes]) -> None:

@@ -22,7 +22,9 @@ class _Place(NamedTuple):
     left: tuple[str, ...] | None = None
     """The names that it has yet to finish, from the current one. None before the first step."""
     route: bytes = b""
+    """The `Matching.route` of the current name."""
     after: bytes | None = None
+    """The last key that was read on that route."""
 
 
 def _in_steps(router: Router, wanted: Mapping[str, Any], batch_size: int | None) -> list[str]:
