@@ -46,7 +46,7 @@ def test_bulk_calls_take_a_request_for_each_batch(store, commands):
         "short scan": 3,
         "scan": 4,
         "count": 3,
-        "unique lookup": 4,
+        "unique lookup": 3,
         "index scan": 6,
         "delete_range": 5,
     }
