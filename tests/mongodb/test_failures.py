@@ -170,10 +170,11 @@ def test_an_expired_snapshot_or_transaction_names_its_limit(servers):
     replicas = servers.replica_set(*(f"--setParameter={limit}" for limit in limits))
     with lexkey.open(replicas.url("shop")) as db, lexkey.open(replicas.url("shop")) as other:
         numbers = db.keyspace("numbers", key={"n": int})
+        unread = itertools.count(10)  # A block remembers what it has read, and would not ask again.
 
         def read_while_time_passes():
             other["numbers"][1] = b""
-            numbers.get(1)
+            numbers.get(next(unread))
 
         with pytest.raises(StoreError, match="snapshot has expired"), db.snapshot():
             wait_for(read_while_time_passes, "the snapshot to expire")
