@@ -209,8 +209,8 @@ def test_the_largest_key_and_value_fit_and_larger_ones_are_refused(servers):
 )
 def test_a_document_that_is_not_a_row_is_reported(cluster, store, document):
     rows = store.open().keyspace(None, key={"key": bytes})
-    rows.put_many({b"a": b"", b"z": b""})
     cluster.client.spread.lexkey_rows.insert_one(document)
+    rows.put_many({b"a": b"", b"z": b""})  # Another program's write shows from the next commit.
     with pytest.raises(CorruptionError, match=document["_id"]):
         list(rows.scan())
 
