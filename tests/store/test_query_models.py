@@ -1,8 +1,12 @@
 """Queries on every engine against the plain-Python model in tests/support."""
 
+import math
+import random
 from functools import partial
 
 import pytest
+from support.condition_model import Leaf, random_condition, random_leaf
+from support.fields import KINDS, Field
 from support.packing import pack_by_default, use_tiny_blocks
 from support.query_model import (
     KeyspaceModel,
@@ -65,3 +69,22 @@ def test_queries_on_the_columns_of_packed_blocks(in_memory, model, monkeypatch, 
     opened = pack_by_default(monkeypatch)
     check_random_queries(in_memory, model, 20, with_arrow=True)
     assert opened
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_conditions_on_packed_columns_of_every_type(memory_db, monkeypatch, kind):
+    require("pyarrow")
+    use_tiny_blocks(monkeypatch, rows=16)
+    field = Field(kind, escaped=kind in ("str", "bytes"), nullable=True)
+    pool = field.edges + [math.nan] * (kind in ("float", "F32"))
+    values = list(map(field.stored, pool * 3))
+    numbered = memory_db.keyspace("k", key={"n": int}, value=field.annotation, packed=True)
+    numbered.put_many(enumerate(values))
+    memory_db.compact()
+    chance = random.Random(kind)
+    leaf = partial(random_leaf, chance, "value", field, pool)
+    long_list = Leaf("value", field, "is_in", pool[2:])
+    for model in [long_list, *(random_condition(chance, leaf) for _ in range(15))]:
+        expected = [n for n, value in enumerate(values) if model.outcome({"value": value})]
+        scan = numbered.scan().where(model.build()).select("n")
+        assert (scan.to_arrow()["n"].to_pylist(), scan.count()) == (expected, len(expected)), model

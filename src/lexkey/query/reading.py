@@ -17,7 +17,7 @@ from lexkey.query.plan import Plan, stored_fields
 from lexkey.query.rows import rows_of
 from lexkey.query.seeking import CHUNK_ROWS, Ranges, Seeker, clipped
 from lexkey.query.series import SeriesFinder
-from lexkey.query.sifting import Filter, FirstEntries, Rows, Sifter, fetched, kept, test_filter
+from lexkey.query.sifting import Filter, FirstEntries, Rows, Sifter, fetched, filter_of, kept
 from lexkey.query.steps import Keep, Latest, Query, Step
 from lexkey.structures.byte_range import ByteRange
 from lexkey.transactions.router import Router
@@ -163,7 +163,7 @@ class Reading:
         with_values = with_values or picks_first or any(map(self._needs_values, (living, *steps)))
         sift = Sifter(self.view, layout, self.index, plan, with_values)
         if living is not ALWAYS:
-            sift.filters.insert(0, test_filter(living, layout, is_lenient=True))
+            sift.filters.insert(0, filter_of(living, layout, is_lenient=True))
         if picks_first:
             assert isinstance(layout, TableLayout) and self.index is not None
             sift.first_entries = FirstEntries(layout, self.index, self.query.selected, reverse)
@@ -206,7 +206,7 @@ class Reading:
 
     def _filter(self, step: StoredCondition | Keep) -> Filter:
         if isinstance(step, StoredCondition):
-            return test_filter(test_of(step, self.layout.flat), self.layout)
+            return filter_of(test_of(step, self.layout.flat), self.layout)
         decode = self.decoder(step.fields)
         return lambda rows: bytes([bool(step.function(item)) for item in decode(rows)])
 

@@ -41,7 +41,7 @@ def fetched(
         walked, keys = walked[count:], keys[count:]
 
 
-def test_filter(test: Test, layout: Layout, *, is_lenient: bool = False) -> Filter:
+def filter_of(test: Test, layout: Layout, *, is_lenient: bool = False) -> Filter:
     sieve = row_sieve(test, layout.flat, is_lenient=is_lenient)
     return lambda rows: sieve(b"\1" * len(rows[1]), rows[1], rows[2])
 
@@ -105,7 +105,7 @@ class Sifter:
                 return key_sieve(plan.keys, passing, position_in(plan.stored, passing) or 0)
 
             self._key_sieve = sieve_of(plan.key_test, sieve_of_set)
-        self.filters = [] if plan.row_test == ALWAYS else [test_filter(plan.row_test, layout)]
+        self.filters = [] if plan.row_test == ALWAYS else [filter_of(plan.row_test, layout)]
         self.first_entries: FirstEntries | None = None
         self.with_values = with_values or not is_in_key(layout.keys.fields, plan.row_test)
         """Whether the rows come with their values."""
