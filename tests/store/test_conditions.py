@@ -174,6 +174,7 @@ def test_renaming_gives_what_the_new_names_would():
         (col("n").is_in([1, "2"]), EncodeError, "field 'n'"),
         (col("n").starts_with("1"), EncodeError, "text or bytes"),
         (col("n").contains(1), SchemaError, "list, set or tuple"),
+        (col("either").contains("b"), SchemaError, "list, set or tuple"),
         (col("s") == "opne", EncodeError, "field 's'"),
         (col("s").starts_with(None), EncodeError, "field 's'"),
         (col("tags") == ["a"], SchemaError, "use contains"),
@@ -187,7 +188,8 @@ def test_renaming_gives_what_the_new_names_would():
     ids=lambda value: repr(value) if not isinstance(value, str | type) else "",
 )
 def test_what_does_not_fit_is_refused(condition, error, message):
-    row = record_row(n=U8, s=Status, tags=list[str], day=date, wall=NaiveDatetime, nanos=UnixNanos)
+    times = {"day": date, "wall": NaiveDatetime, "nanos": UnixNanos}
+    row = record_row(n=U8, s=Status, tags=list[str], either=list[str] | str, **times)
     with pytest.raises(error, match=message):
         bind(condition, row)
 

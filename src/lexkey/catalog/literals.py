@@ -10,7 +10,7 @@ from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any, NamedTuple, get_args, get_origin
+from typing import Any, NamedTuple, Union, get_args, get_origin
 from uuid import UUID
 
 import msgspec
@@ -89,7 +89,7 @@ class Operand:
     def __init__(self, row: FlatRow, name: str, of_items: bool) -> None:
         annotation = row.annotations[check_field(row, name)]
         if of_items:
-            if len(items := item_types(annotation)) != 1:
+            if len(items := item_types(annotation)) != 1 or Union in unwrap(annotation)[0]:
                 raise SchemaError(
                     f"contains needs a list, set or tuple with one type of item, and field "
                     f"{name!r} is {type_text(row.types[name])}"
