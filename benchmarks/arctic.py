@@ -24,7 +24,7 @@ def costs(points, path):
             [arcticdb.WritePayload(name, part.set_index("at")[["value"]]) for name, part in parts],
             prune_previous_versions=True,
         )
-    yield "live file", disk_bytes(path) / len(points)
+    yield "live file", disk_bytes(path) * 100 / len(points)
     sensors = sorted(library.list_symbols())
     for sensor in sensors:  # One segment for each series reads fastest.
         library.write(sensor, library.read(sensor).data, prune_previous_versions=True)

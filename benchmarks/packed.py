@@ -117,21 +117,21 @@ def read_jobs(length):
 def against_duckdb(data, engines):
     with scratch() as path, ExitStack() as stack:
         duck = stack.enter_context(sorted_duckdb(path / "duck", data))
-        live = {"DuckDB": (path / "duck").stat().st_size / len(data)}
+        live = {"DuckDB": (path / "duck").stat().st_size * 100 / len(data)}
         copied, opened = dict(live), {}
         for engine in engines:
             with lexkey.open(path / engine, engine, sync=False) as db:
                 readings_in(db).put_arrow(data, batch_size=len(data) // BATCHES)
-            live[engine] = disk_bytes(path / engine) / len(data)
+            live[engine] = disk_bytes(path / engine) * 100 / len(data)
             db = stack.enter_context(lexkey.open(path / engine, sync=False))
             db.compact()
             with lexkey.open(path / f"{engine}-copy", engine) as copy:
                 db.copy_to(copy)
                 copy.compact()
-            copied[engine] = disk_bytes(path / f"{engine}-copy") / len(data)
+            copied[engine] = disk_bytes(path / f"{engine}-copy") * 100 / len(data)
             opened[engine] = readings_in(db)
-        yield Result("live file", "point, in bytes", live)
-        yield Result("compacted copy", "point, in bytes", copied)
+        yield Result("live file", "100 points, in bytes", live)
+        yield Result("compacted copy", "100 points, in bytes", copied)
         for (job, unit, units, answer), ours, theirs in read_jobs(len(data) // len(SENSORS)):
             runs = {engine: partial(ours, rows) for engine, rows in opened.items()}
             runs["DuckDB"] = partial(theirs, duck)
