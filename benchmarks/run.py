@@ -2,14 +2,18 @@
 
 import argparse
 
+import aggregates
 import dataframes
+import dead_entries
 import growth
 import keys
 import keyspaces
+import queries
 import report
 import series
 import tables
 import timing
+import writers
 
 import lexkey
 
@@ -30,10 +34,13 @@ def main():
     kernel = "compiled" if lexkey.COMPILED else "pure Python"
     print(f"{args.rows:,} rows, best of {args.rounds}, {kernel}; times in nanoseconds\n")
     show("Keys", report.against_others(list(keys.results(args.rows))))
-    stores = [r for module in (keyspaces, series, tables) for r in module.results(args.rows)]
+    modules = (keyspaces, series, queries, aggregates, tables, writers)
+    stores = [result for module in modules for result in module.results(args.rows)]
     show("Against sqlite3", report.against_one(stores, "sqlite3"))
     show("Against the binding with fdb.tuple", report.against_each(stores, "fdb.tuple"))
     show("Against the bare binding", report.against_each(stores, "bare"))
+    show("Filters and select", report.against_each(list(queries.savings(args.rows)), "without"))
+    show("Dead entries", report.against_each(list(dead_entries.results(args.rows)), "worn"))
     show("Dataframes", report.against_each(list(dataframes.results(args.rows)), "from rows"))
     show("Ten times the rows", report.against_each(list(growth.results(args.rows)), "x10"))
     if args.chart:
