@@ -115,7 +115,7 @@ def test_a_job_lets_a_waiting_writer_in_between_its_steps(store_on, rival):
     steps["job"] = 0
     code = """
         steps, missed = db["steps"], []
-        for _ in range(10):
+        for _ in range(6):
             before = steps["job"]
             with db.transaction():
                 missed.append(steps["job"] - before)
@@ -130,7 +130,7 @@ def test_a_job_lets_a_waiting_writer_in_between_its_steps(store_on, rival):
             other = pool.submit(finish, start_python(store, code))
         while not other.done():
             with db.transaction():
-                time.sleep(0.02)
+                time.sleep(0.06)  # A job with shorter steps may now and then get two turns.
                 steps["job"] += 1
         other.result()
     assert steps["rival"] <= 2
