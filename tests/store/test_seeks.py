@@ -1,6 +1,7 @@
 """How much a query reads, counted where lexkey calls the engine."""
 
 from collections import Counter
+from threading import get_ident
 
 import pytest
 
@@ -34,12 +35,16 @@ class CountingView(View):
 def cost(db, monkeypatch):
     """`cost(scan)` gives how many rows it yields, how many it reads, and its seeks."""
     counts, backend = Counter(), db._router.backend
-    snapshot = backend.snapshot
+    snapshot, thread = backend.snapshot, get_ident()
+
+    def counting(*stop):
+        # An engine's adapter may read on a thread of its own, to look for dead entries.
+        return CountingView(snapshot(*stop), counts) if get_ident() == thread else snapshot(*stop)
 
     def measure(scan):
         counts.clear()
         with monkeypatch.context() as patch:
-            patch.setattr(backend, "snapshot", lambda *stop: CountingView(snapshot(*stop), counts))
+            patch.setattr(backend, "snapshot", counting)
             return len(list(scan)), counts["rows"], counts["seeks"]
 
     return measure
