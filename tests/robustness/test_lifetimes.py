@@ -315,3 +315,16 @@ def close_from_a_signal_handler(path, engine):
 @posix_only
 def test_a_signal_handler_may_close_the_database_during_a_call(disk_store):
     run(close_from_a_signal_handler, disk_store.location, disk_store.engine)
+
+
+def test_closing_while_a_rocksdb_view_is_being_made_leaves_no_lock(store_on, monkeypatch):
+    store = store_on("rocksdb")
+    from lexkey.backends.rocksdb.store import RocksStore
+
+    db, make_reader = store.open(), RocksStore.reader
+    numbers = db.keyspace("k", key={"n": int})
+    with monkeypatch.context() as patch, pytest.raises(ClosedError):
+        # As a signal handler would, between the engine's call and the view's being listed.
+        patch.setattr(RocksStore, "reader", lambda *given: (make_reader(*given), db.close())[0])
+        numbers.scan().first()
+    assert store.open()["k"].scan().first() is None

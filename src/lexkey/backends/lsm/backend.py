@@ -32,6 +32,8 @@ class _Snapshot(View):
         self.reader = backend.readers[weakref.ref(self, backend.readers.pop)] = (
             backend.store.reader(stop)
         )
+        if backend.store.is_closing:  # A signal handler closed the store before it was listed.
+            self.reader.close()
         self.version = version if version == backend.version else version | 1
         """The version that it shows. If odd, a commit overlapped, and it is some later one."""
         self.is_open = self._is_unread = True
