@@ -78,7 +78,7 @@ def keep_writing(path, rows, is_ready):
 
 
 def beside(writer, job, *arguments):
-    """The seconds that `job` takes while `writer` runs in another process, and what that returns."""
+    """The seconds that `job` takes while `writer` runs in another process, and its result."""
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, ProcessPoolExecutor(1, context) as pool:
         is_ready = manager.Event()

@@ -45,7 +45,8 @@ class SortedMap(Generic[_V]):
         return (self._settled() if self._runs else self._values).get(key, ABSENT)
 
     def get_many(self, keys: Iterable[bytes]) -> list[_V]:
-        return [*map((self._settled() if self._runs else self._values).get, keys, _ALL_ABSENT)]
+        get: Callable[[bytes, _V], _V] = (self._settled() if self._runs else self._values).get
+        return [*map(get, keys, _ALL_ABSENT)]
 
     def update(self, changes: Mapping[bytes, _V]) -> None:
         if self._undo is not None or self._frozen is not None:

@@ -23,7 +23,7 @@ from lexkey.keys.kernel.plan cimport (
     TIMEDELTA, UNSIGNED, UUID, Slot, is_in_calendar, plan_slots,
 )
 from lexkey.values.kernel.msgpack cimport (
-    ARRAY, MAP, NIL, Item, big_endian, read_item, read_name, skip_item, skip_value,
+    ARRAY, MAP, NIL, Item, big_endian, read_item, read_name, skip_value,
 )
 
 from lexkey.arrow.kernel import pure_columns

@@ -116,7 +116,8 @@ class EngineView(Writer):
     ) -> Chunk:
         if limit < 1 or is_empty(start, stop):
             return [], [], False
-        return self._call(lambda view: view.read(start, stop, reverse, limit, with_values))
+        chunk: Chunk = self._call(lambda view: view.read(start, stop, reverse, limit, with_values))
+        return chunk
 
     def read_many(
         self,
@@ -127,7 +128,10 @@ class EngineView(Writer):
     ) -> list[Chunk]:
         if limit < 1 or not ranges or any(is_empty(*each) for each in ranges):
             return super().read_many(ranges, reverse, limit, with_values)
-        return self._call(lambda view: view.read_many(ranges, reverse, limit, with_values))
+        chunks: list[Chunk] = self._call(
+            lambda view: view.read_many(ranges, reverse, limit, with_values)
+        )
+        return chunks
 
     def count(self, start: bytes, stop: bytes | None) -> int:
         return 0 if is_empty(start, stop) else self._call(lambda view: view.count(start, stop))
