@@ -260,6 +260,12 @@ def test_a_sum_that_cannot_be_exact_is_refused(memory_db, kind, values, message)
         scan_of(memory_db, kind, values).aggregate(total=col("value").sum())
 
 
+@pytest.mark.parametrize("unit", ["hour", "minute", "second"])
+def test_a_unit_of_fixed_length_is_refused_with_its_timedelta(unit):
+    with pytest.raises(EncodeError, match=rf"write timedelta\({unit}s=1\)"):
+        col("at").bucket(unit)
+
+
 def test_bad_arguments_are_refused(memory_db):
     scan = scan_of(memory_db, int, [1])
     for every in ("hour", 60, timedelta(0), -HOUR, timedelta.max, None):

@@ -8,6 +8,7 @@ from lexkey.errors import EncodeError, brief, described
 
 FUNCTIONS = ("count", "sum", "mean", "min", "max", "first", "last")
 CALENDAR_UNITS = ("day", "week", "month", "year")
+_FIXED_UNITS = ("hour", "minute", "second")
 LONGEST_BUCKET = timedelta(days=100_000)
 """About 270 years, which is near the most that 64 bits count in nanoseconds."""
 
@@ -42,9 +43,12 @@ class Bucket:
         else:
             is_valid = isinstance(every, str) and every in CALENDAR_UNITS
         if not is_valid:
+            is_unit = isinstance(every, str) and every in _FIXED_UNITS
+            advice = f"; write timedelta({every}s=1)" if is_unit else ""
             raise EncodeError(
                 f"a bucket is {', '.join(map(repr, CALENDAR_UNITS))} or a timedelta of whole "
                 f"microseconds, from one to {LONGEST_BUCKET.days:,} days, got {described(every)}"
+                f"{advice}"
             )
         self.zone()
 
