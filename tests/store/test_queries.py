@@ -183,6 +183,18 @@ def test_a_function_that_raises_leaves_every_row(db):
     assert (orders.scan().count(), db.check()) == (200, [])
 
 
+def test_a_value_in_place_of_an_enum_member_is_refused_with_the_member(db, tickets):
+    lists = db.keyspace("lists", key={"id": int}, value=list[Status])
+    for write in (
+        lambda: tickets.scan().update(status="shut"),
+        lambda: tickets.put(Ticket(1, "shut")),
+        lambda: lists.put(1, [Status.SHUT, Status.OPEN, "shut"]),
+    ):
+        with pytest.raises(EncodeError, match=r"give the member Status\.SHUT") as refusal:
+            write()
+        assert "Literal" not in str(refusal.value)
+
+
 def test_an_update_that_moves_rows_within_its_index_meets_each_once(tickets):
     assert tickets.index("by_status").scan().update(status=Status.SHUT) == 10
     assert tickets.index("by_status").partitions() == [Status.SHUT]

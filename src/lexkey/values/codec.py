@@ -2,8 +2,9 @@
 
 import dataclasses
 import sys
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterator
+from enum import Enum
 from typing import Any
 
 import msgspec
@@ -22,6 +23,16 @@ from lexkey.values.restoration import restore
 RAW_BYTES = Description("bytes")
 
 
+def _contents(item: Any) -> Collection[Any] | None:
+    """What a container or an object holds directly. None for anything else."""
+    if isinstance(item, dict):
+        return [*item, *item.values()]
+    if isinstance(item, list | tuple | set | frozenset):
+        return item
+    names = field_names(type(item))
+    return None if names is None else [getattr(item, name, None) for name in names]
+
+
 def _containers(value: Any) -> Iterator[Any]:
     """The containers and objects in a value. Raises `RecursionError` if they nest too deeply."""
     level = [value]
@@ -29,22 +40,20 @@ def _containers(value: Any) -> Iterator[Any]:
         inner: list[Any] = []
         has_container = False
         for item in level:
-            if type(item) in (int, str, float):
-                continue
-            if isinstance(item, dict):
-                inner += [*item, *item.values()]
-            elif isinstance(item, list | tuple | set | frozenset):
-                inner += item
-            elif (names := field_names(type(item))) is not None:
-                inner += [getattr(item, name, None) for name in names]
-            else:
-                continue
-            has_container = True
-            yield item
+            if type(item) not in (int, str, float) and (contents := _contents(item)) is not None:
+                inner += contents
+                has_container = True
+                yield item
         if not has_container:
             return
         level = inner
     raise RecursionError
+
+
+def _members(value: Any) -> Counter[Enum]:
+    """The enum members in a value, apart from those that equal their own plain values."""
+    items = [value, *(item for each in _containers(value) for item in _contents(each) or ())]
+    return Counter(item for item in items if isinstance(item, Enum) and item != item._value_)
 
 
 def _has_class_defaults(cls: type) -> bool:
@@ -136,6 +145,7 @@ class MessageCodec(Reader):
 
     def round_trip(self, value: Any) -> tuple[bytes, Any]:
         """The encoding of `value`, and the copy that it reads back as."""
+        shows_type = not self._description.fields
         try:
             data = self._pack_whole(value)
             copy = self.unchecked(data)
@@ -150,11 +160,14 @@ class MessageCodec(Reader):
             if is_same(value, copy):
                 return data if self._is_plain else pack_with_class_defaults(copy), copy
             problem = f"it would read back as {brief(copy)}"
+            if (member := next(iter(_members(copy) - _members(value)), None)) is not None:
+                problem = f"give the member {member!s}, and not its value {brief(member._value_)}"
+                shows_type = False  # An enum is described by its values, which were just refused.
         except RecursionError:
             problem = f"it is nested more than {MAX_NESTING} deep"
         except CODEC_ERRORS as error:
             problem = str(error)
-        expected = "" if self._description.fields else f" as {type_text(self._description)}"
+        expected = f" as {type_text(self._description)}" if shows_type else ""
         raise EncodeError(
             f"{self.owner}: cannot store {described(value)}{expected}: {problem}", field=self._field
         )
