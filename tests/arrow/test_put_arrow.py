@@ -2,6 +2,7 @@
 
 import enum
 import math
+import traceback
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Annotated, Literal
@@ -316,3 +317,36 @@ def test_a_handle_that_may_not_write_is_refused(disk_store):
         table.put_arrow(with_ids([1]))
     with pytest.raises(ReadOnlyError):
         disk_store.reopen(read_only=True)["values"].put_arrow(with_ids([1]))
+
+
+def test_put_many_sends_a_dataframe_to_put_arrow(memory_db):
+    pd, pl = require("pandas"), require("polars")
+    data = with_ids([1, 2])
+    keyspace, table = as_value(memory_db, int)
+    for handle in (keyspace, table):
+        for frame in (data, data.to_reader(), data.to_pandas(), pl.from_arrow(data)):
+            with pytest.raises(EncodeError, match="use put_arrow"):
+                handle.put_many(frame)
+    # These are Arrow streams too, but they iterate over rows.
+    keyspace.put_many(pd.Series([(1, 2)]))
+    keyspace.put_many(keyspace.scan())
+    assert keyspace[1] == 2
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_refused_column_raises_the_public_class(memory_db, packed):
+    if packed:
+        require("pcodec")
+    times = memory_db.keyspace("times", key={"id": int}, value=datetime, packed=packed)
+    naive = with_ids(instants([0], "s", None))
+    for load in (
+        lambda: times.put_arrow(naive),
+        lambda: memory_db.table_from(
+            "t", naive, key="id", types={"value": datetime}, packed=packed
+        ),
+    ):
+        with pytest.raises(EncodeError, match="with a time zone") as refusal:
+            load()
+        assert type(refusal.value) is EncodeError
+        assert (refusal.value.field, refusal.value.row) == ("value", 0)
+        assert "ColumnError" not in "".join(traceback.format_exception(refusal.value))

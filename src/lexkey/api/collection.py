@@ -35,6 +35,13 @@ class _Unset:
 _UNSET: Any = _Unset()
 
 
+def _refuse_dataframe(stream: object) -> None:
+    """A scan and a pandas Series are Arrow streams too, but they iterate over their rows."""
+    cls = type(stream)
+    if hasattr(cls, "columns") or hasattr(cls, "schema"):
+        raise EncodeError(f"put_many takes rows; for a {cls.__name__}, use put_arrow")
+
+
 class Collection(Selectable[_Item, _Value], ABC):
     """A key is a tuple of all the key's fields, or for a one-field key the bare value."""
 
@@ -99,6 +106,8 @@ class Collection(Selectable[_Item, _Value], ABC):
         self, items: Iterable[Any], batch_size: int | None, on_conflict: OnConflict
     ) -> None:
         check_on_conflict(on_conflict)
+        if hasattr(items, "__arrow_c_stream__"):
+            _refuse_dataframe(items)
         resolver = self._resolver
         # A program's own types encode alike under every definition, and the catalog's do not.
         is_declared = resolver.latest.codec.annotations
@@ -124,15 +133,17 @@ class Collection(Selectable[_Item, _Value], ABC):
         A missing column, a null where none is allowed or a lossy cast raises `EncodeError` that
         names the column, and that batch writes nothing.
         """
-        from lexkey.arrow import read_commits, read_items
+        from lexkey.arrow import column_refusals, read_commits, read_items
 
         resolved = self._router.read(self._resolver.resolve)
-        if not resolved.layout.definition.packed:
-            return self._put_many(read_items(resolved, data, batch_size), batch_size, on_conflict)
-        check_on_conflict(on_conflict)
-        for first_row, batches, items in read_commits(resolved, data, batch_size):
-            if not put_columns(self._router, self._resolver, resolved, batches, on_conflict):
-                self._put_batch(resolved, items, first_row, on_conflict)
+        with column_refusals():
+            if not resolved.layout.definition.packed:
+                self._put_many(read_items(resolved, data, batch_size), batch_size, on_conflict)
+                return
+            check_on_conflict(on_conflict)
+            for first_row, batches, items in read_commits(resolved, data, batch_size):
+                if not put_columns(self._router, self._resolver, resolved, batches, on_conflict):
+                    self._put_batch(resolved, items, first_row, on_conflict)
 
     def _delete(self, key: Any, *, must_exist: bool) -> None:
         resolver, router = self._resolver, self._router

@@ -77,6 +77,6 @@ class Table(Collection[_Record, _Record]):
     def drop_field(self, name: str) -> None:
         """Remove a field from the catalog, and delete its value from every row, for good.
 
-        Call it through a class that lacks the field. If it is interrupted, call it again.
+        Call it through `db[name]` or a class that lacks the field, and again if it is interrupted.
         """
         drop_field(self._router, self._resolver, name)

@@ -132,21 +132,24 @@ def table_from(
                 _put(table, batch, count, on_conflict)
                 count += len(batch)
 
-        if not hasattr(data, "__arrow_c_stream__"):
-            put_all(iter(data))
-        elif not packed:
-            from lexkey.arrow import read_items
+        def put_stream() -> None:
+            from lexkey.arrow import column_refusals, read_commits, read_items
 
-            put_all(read_items(resolved, data, None))
+            with column_refusals():
+                if not packed:
+                    put_all(read_items(resolved, data, None))
+                    return
+                for first_row, columns, records in read_commits(resolved, data, size):
+                    # Columns go to blocks far faster, but only records show which row is refused.
+                    with suppress(UniqueViolationError):
+                        if put_columns(router, resolver, resolved, columns, on_conflict):
+                            continue
+                    put_all(records, first_row)
+
+        if hasattr(data, "__arrow_c_stream__"):
+            put_stream()
         else:
-            from lexkey.arrow import read_commits
-
-            for first_row, columns, records in read_commits(resolved, data, size):
-                # Columns go to blocks far faster than records, but only those tell a refused row.
-                with suppress(UniqueViolationError):
-                    if put_columns(router, resolver, resolved, columns, on_conflict):
-                        continue
-                put_all(records, first_row)
+            put_all(iter(data))
         fold_name(router, name)
 
     with _typed(owner, data, types) as (found, data):

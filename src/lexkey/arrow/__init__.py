@@ -9,10 +9,10 @@ class _MissingExtraError(LexKeyError, ImportError):
 
 try:
     from lexkey.arrow.export import Export, table_to_pandas
-    from lexkey.arrow.ingest import read_commits, read_items
+    from lexkey.arrow.ingest import column_refusals, read_commits, read_items
 except ModuleNotFoundError as error:
     raise _MissingExtraError(
         f"dataframes need the module {error.name}: install lexkey[arrow]", name=error.name
     ) from error
 
-__all__ = ["Export", "read_commits", "read_items", "table_to_pandas"]
+__all__ = ["Export", "column_refusals", "read_commits", "read_items", "table_to_pandas"]

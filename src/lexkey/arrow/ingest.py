@@ -1,12 +1,13 @@
 """An Arrow stream as the items that `put_many` takes."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from itertools import chain
 from typing import Any, NoReturn
 
 from lexkey.arguments import row_count
-from lexkey.arrow.column_type import MISFITS, ColumnType, WrongType
+from lexkey.arrow.column_type import MISFITS, WrongType
 from lexkey.arrow.mapping import column_type
 from lexkey.arrow.nested import map_maker
 from lexkey.arrow.objects import ObjectColumn
@@ -22,21 +23,21 @@ from lexkey.values.models import decoder_of
 _SLICE_ROWS = 4096
 
 
-class ColumnError(EncodeError):
-    """A refusal whose `row` is its position in the whole stream, and can be set only once.
+class _Refusal(Exception):
+    """Carries an `EncodeError`, whose `row` is a position in the whole stream, out of a write.
 
-    Columns are converted ahead of the write, which would otherwise replace `row` with the position
-    of the row that it had reached.
+    Columns are converted ahead of the write, which would replace the `row` of a bare `EncodeError`
+    with the position that it had reached.
     """
 
-    @property
-    def row(self) -> int | None:
-        found: int | None = vars(self).get("_row")
-        return found
 
-    @row.setter
-    def row(self, row: int | None) -> None:
-        vars(self).setdefault("_row", row)
+@contextmanager
+def column_refusals() -> Iterator[None]:
+    """Take the items of `read_items` and `read_commits` inside this, to get their `EncodeError`."""
+    try:
+        yield
+    except _Refusal as refusal:
+        raise refusal.args[0] from refusal.__cause__
 
 
 def _slices(batches: Iterable[Batch], batch_size: int | None) -> Iterator[tuple[int, Batch]]:
@@ -70,7 +71,8 @@ def _first_misfit(read: Callable[[Any], object], array: Any) -> tuple[int, Excep
 class _Converter:
     """Batches of a layout's columns to items."""
 
-    def __init__(self, layout: Layout, codec: Codec, columns: dict[str, ColumnType]) -> None:
+    def __init__(self, layout: Layout, codec: Codec) -> None:
+        columns = {name: column_type(description) for name, description in codec.types.items()}
         self._layout = layout
         self._codec = codec
         self._columns = columns
@@ -84,7 +86,7 @@ class _Converter:
     def _refuse(self, name: str, row: int, problem: object) -> NoReturn:
         where = "" if isinstance(problem, WrongType) else f", row {row}"
         message = f"{self._layout.owner}: column {name!r}{where}: {problem}"
-        raise ColumnError(message, field=name, row=row) from None
+        raise _Refusal(EncodeError(message, field=name, row=row)) from None
 
     def _values(self, name: str, first_row: int, rows: Batch) -> list[Any]:
         array = rows[name]
@@ -107,7 +109,7 @@ class _Converter:
                 decoder_of(self._annotations[name])(pack_message(value))
             except CODEC_ERRORS as cause:
                 self._refuse(name, row, cause)
-        raise ColumnError(f"{layout.owner}: row {row}: {error}", row=row) from error
+        raise _Refusal(EncodeError(f"{layout.owner}: row {row}: {error}", row=row)) from error
 
     def _declared(self, first_row: int, stored: list[Any]) -> list[Any]:
         """Values in their stored shape as the handle's own classes, their constraints checked."""
@@ -117,6 +119,9 @@ class _Converter:
         except CODEC_ERRORS as error:  # `extend` has kept those before it.
             self._explain(first_row + len(values), stored[len(values)], error)
         return values
+
+    def slices(self, data: Any, batch_size: int | None) -> Iterator[tuple[int, Batch]]:
+        return _slices(wanted_batches(self._layout.owner, data, self._columns), batch_size)
 
     def items(self, first_row: int, rows: Batch) -> Iterable[Any]:
         columns = [self._values(name, first_row, rows) for name in self._columns]
@@ -130,31 +135,26 @@ class _Converter:
 
 def read_items(resolved: Resolved, data: Any, batch_size: int | None) -> Iterator[Any]:
     """The stream's rows, lazily. A row is looked at only once the batches before it are taken."""
-    layout, codec = resolved.layout, resolved.codec
     size = None if batch_size is None else row_count("batch_size", batch_size, 1)
-    columns = {name: column_type(description) for name, description in codec.types.items()}
-    batches = wanted_batches(layout.owner, data, columns)
-    converter = _Converter(layout, codec, columns)
-    return chain.from_iterable(converter.items(*each) for each in _slices(batches, size))
+    converter = _Converter(resolved.layout, resolved.codec)
+    return chain.from_iterable(converter.items(*each) for each in converter.slices(data, size))
 
 
 def read_commits(
     resolved: Resolved, data: Any, batch_size: int | None
 ) -> Iterator[tuple[int, list[Any], Iterator[Any]]]:
     """For each commit in turn: its first row's number, its batches, and lazily their items."""
-    layout, codec = resolved.layout, resolved.codec
     size = None if batch_size is None else row_count("batch_size", batch_size, 1)
-    columns = {name: column_type(description) for name, description in codec.types.items()}
-    converter, any_name = _Converter(layout, codec, columns), next(iter(columns))
+    converter = _Converter(resolved.layout, resolved.codec)
 
     def commit(slices: list[tuple[int, Any]]) -> tuple[int, list[Any], Iterator[Any]]:
         items = chain.from_iterable(converter.items(*each) for each in slices)
         return slices[0][0], [batch for _, batch in slices], items
 
     taken = []
-    for row, batch in _slices(wanted_batches(layout.owner, data, columns), size):
+    for row, batch in converter.slices(data, size):
         taken.append((row, batch))
-        if size and (row + len(batch[any_name])) % size == 0:
+        if size and (row + min(map(len, batch.values()))) % size == 0:
             yield commit(taken)
             taken = []
     if taken:
