@@ -3,6 +3,7 @@
 import enum
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given, settings
@@ -343,3 +344,23 @@ def test_a_packed_name_overtakes_a_writer_of_large_batches(memory_db, monkeypatc
     monkeypatch.setattr("lexkey.jobs.migrate.run_steps", write_between_steps)
     new = memory_db.keyspace("k", key={"n": int}, value=float, migrations=[dict])
     assert list(new.scan()) == [((n,), rounds[-1]) for n in range(600)]
+
+
+def test_a_sweep_beside_an_interrupted_index_build_does_not_restart_it(memory_db, monkeypatch):
+    old = old_table(memory_db)
+    old.set_expiry("at", timedelta(days=1))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("lexkey.jobs.indexes.run_steps", Mock(side_effect=KeyboardInterrupt))
+        memory_db.table("t", Old, key=KEY, indexes={"by_subject": Index("subject")})
+    attempts = []
+
+    def sweep_between_steps(router, step, state):
+        attempts.append(state)
+        assert len(attempts) == 1
+        while state is not None:
+            memory_db.expire()
+            state = router.write(partial(step, uncopied=state, most=10_000))
+
+    monkeypatch.setattr("lexkey.jobs.migrate.run_steps", sweep_between_steps)
+    new = memory_db.table("t", New, key=KEY, migrations=[RENAME])
+    assert (new.scan().count(), memory_db.check()) == (200, [])

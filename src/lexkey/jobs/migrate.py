@@ -21,8 +21,9 @@ from lexkey.catalog.names import progress_prefix, starting_with
 from lexkey.catalog.storing import find_layout, save_definition
 from lexkey.errors import LexKeyError
 from lexkey.jobs.next_version import NextVersion
+from lexkey.jobs.progress import heartbeat_key
 from lexkey.jobs.steps import run_steps
-from lexkey.jobs.versions import abandon_copy, clear_leftovers, heartbeat_key
+from lexkey.jobs.versions import abandon_copy, clear_leftovers
 from lexkey.query.rows import rows_of
 from lexkey.structures.byte_range import NOTHING, ByteRange
 from lexkey.transactions.router import Router

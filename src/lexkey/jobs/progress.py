@@ -16,6 +16,11 @@ def progress_key(layout: Layout, job: str) -> bytes:
     return progress_prefix(layout.name) + job.encode()
 
 
+def heartbeat_key(layout: Layout) -> bytes:
+    """Holds who is migrating the name, and changes with each of its steps."""
+    return progress_key(layout, "migration")
+
+
 def next_rows(
     transaction: Transaction, layout: Layout, job: str, count: int
 ) -> tuple[list[bytes], list[bytes], bool]:
@@ -42,6 +47,8 @@ def rewind_past_deleted_rows(transaction: Transaction, layout: Layout) -> None:
         return
     for keys, lasts in walk(transaction, *starting_with(progress_prefix(layout.name))):
         for progress, last in zip(keys, lasts, strict=True):
+            if progress == heartbeat_key(layout):  # Changing it would start the migration again.
+                continue
             passed = layout.keys.everything.start, last + b"\0"
             survivor, _, _ = rows_of(transaction, layout).read(*passed, True, 1, False)
             if survivor:  # Even if it is unchanged, to conflict with a purge of that row.

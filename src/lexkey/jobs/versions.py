@@ -7,16 +7,11 @@ from msgspec.structs import replace
 from lexkey.catalog.layouts import Layout
 from lexkey.catalog.names import notes_range, version_ranges
 from lexkey.catalog.storing import find_layout, lower_format, save_definition
-from lexkey.jobs.progress import progress_key
+from lexkey.jobs.progress import heartbeat_key
 from lexkey.jobs.steps import clear_part, run_steps
 from lexkey.structures.byte_range import EVERYTHING, ByteRange
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
-
-
-def heartbeat_key(layout: Layout) -> bytes:
-    """Holds who is migrating the name, and changes with each of its steps."""
-    return progress_key(layout, "migration")
 
 
 def abandon_copy(transaction: Transaction, layout: Layout) -> None:
