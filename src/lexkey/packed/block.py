@@ -115,7 +115,7 @@ class Block:
     """A stored block. Each column is decoded when first needed; damage is a `CorruptionError`."""
 
     def __init__(self, shape: Shape, key: bytes, stored: bytes) -> None:
-        self.shape, self.key, self.stored_size = shape, key, len(key) + len(stored)
+        self.shape, self.key = shape, key
         self.last = shape.last_key(key)
         data = memoryview(stored)[_CHECKSUM:]
         if stored[:_CHECKSUM] != _checksum(shape, self.last, data):
@@ -127,7 +127,6 @@ class Block:
             raise self._damaged(error) from error
         self.count, self.first = body.count, shape.rows.start + body.first
         self.members, self.kinds = body.members, body.kinds
-        self.has_verbatim = body.verbatim is not None
         width = 1 if body.members is None else len(body.members)
         if (
             self.weight > MOST_BYTES
