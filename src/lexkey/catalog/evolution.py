@@ -7,10 +7,10 @@ import msgspec
 
 from lexkey.catalog.definitions import RecordField
 from lexkey.catalog.layouts import KeyspaceLayout, Layout, TableLayout
-from lexkey.catalog.records import ClassRecords, split_fields
+from lexkey.catalog.records import ClassRecords
 from lexkey.errors import SchemaError, brief
 from lexkey.values.classes import classes_in, has_hook
-from lexkey.values.codec import RAW_BYTES, pack_message
+from lexkey.values.codec import RAW_BYTES, pack_message, split_fields
 from lexkey.values.description import Description, describe, type_text
 from lexkey.values.equality import is_same
 from lexkey.values.record_class import RecordClass

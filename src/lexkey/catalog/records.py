@@ -24,8 +24,10 @@ from lexkey.values.codec import (
     MessageCodec,
     Reader,
     fits,
+    map_header,
     pack_message,
     pack_with_class_defaults,
+    split_fields,
     value_codec,
 )
 from lexkey.values.description import Description, describe, record_description
@@ -35,9 +37,6 @@ from lexkey.values.models import decoder_of, is_model, with_text
 from lexkey.values.record_class import RecordClass
 from lexkey.values.versions import Version
 from lexkey.values.widening import covers
-
-split_fields = msgspec.msgpack.Decoder(dict[str, msgspec.Raw]).decode
-"""A stored row as its fields, each still encoded."""
 
 Completion = Callable[[bytes, bytes | None], bytes]
 """Gives the value to store, from the one that was encoded and the one that it replaces, if any."""
@@ -209,9 +208,8 @@ class ClassRecords(Records):
         self._record = record_class.offered
         self.version = self._version(layout)
         self._codec = MessageCodec(layout.owner, record_class.cls, record_class.description)
-        # A MessagePack map starts with its size. msgspec leaves out a field that is UNSET.
-        self._map_header = pack_message(dict.fromkeys(range(len(self.types))))
-        self._map_header = self._map_header[: 1 if len(self.types) < 16 else 3]
+        # msgspec leaves out a field that is UNSET, which shows in the size of the map.
+        self._map_header = map_header(len(self.types))
         trips = self._codec.round_trips(self._round_trip, self._class, self._map_header)
         self.round_trip_many = trips.encode_many
         # A model's attributes may be objects, such as URLs, where text is stored.

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from lexkey.catalog.layouts import TableLayout
-from lexkey.catalog.records import Records, split_fields
+from lexkey.catalog.records import Records
 from lexkey.catalog.resolver import Resolver
 from lexkey.catalog.storing import save_definition
 from lexkey.errors import SchemaError, UnknownNameError, brief
@@ -13,7 +13,7 @@ from lexkey.jobs.steps import run_steps
 from lexkey.query.rows import rows_of
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
-from lexkey.values.codec import Reader, pack_message
+from lexkey.values.codec import Reader, pack_message, split_fields
 
 _JOB = "fields"
 

@@ -14,7 +14,7 @@ from lexkey.keys.field import Field
 from lexkey.packed.column import AS_GIVEN, Column, column_of, read_buffers
 from lexkey.packed.kernel import Assembled, Template
 from lexkey.structures.byte_range import ByteRange
-from lexkey.values.codec import CODEC_ERRORS, RAW_BYTES, pack_message
+from lexkey.values.codec import CODEC_ERRORS, RAW_BYTES, map_header, pack_message, split_fields
 from lexkey.values.description import Description
 
 VALUE_KINDS = {
@@ -27,7 +27,6 @@ VALUE_KINDS = {
 """The kind of column that holds values of a kind. Those that MessagePack stores alike share one."""
 
 _NIL = msgspec.Raw(b"\xc0")
-_split_members = msgspec.msgpack.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class Values(NamedTuple):
@@ -48,8 +47,7 @@ def _value_template(members: tuple[str, ...] | None, kinds: tuple[str, ...]) -> 
     heads = [b""]
     if members is not None:
         heads = list(map(pack_message, members))
-        size = pack_message(dict.fromkeys(range(len(members))))[: 1 if len(members) < 16 else 3]
-        heads[0] = size + heads[0]
+        heads[0] = map_header(len(members)) + heads[0]
     return Template(heads, [Field("", kind) if kind else None for kind in kinds], False)
 
 
@@ -123,7 +121,7 @@ class Shape:
         """Columns that hold what the values mean, though not always how each was written."""
         if self.member_kinds is not None:
             try:
-                if members := tuple(_split_members(values[len(values) // 2])):
+                if members := tuple(split_fields(values[len(values) // 2])):
                     return self._member_columns(members, values)
             except CODEC_ERRORS:
                 pass  # A damaged row is kept as it is, for reads and checks to report.
@@ -141,7 +139,7 @@ class Shape:
                 [found[name]] = alone
         kinds = tuple(wanted[name] if name in found else AS_GIVEN for name in members)
         if len(found) < len(members):
-            rows = list(map(_split_members, values))
+            rows = list(map(split_fields, values))
             for name in set(members) - found.keys():
                 found[name] = _as_given([bytes(row.get(name, _NIL)) for row in rows])
         return Values(members, kinds, [found[name] for name in members])

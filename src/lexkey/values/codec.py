@@ -22,6 +22,14 @@ from lexkey.values.restoration import restore
 
 RAW_BYTES = Description("bytes")
 
+split_fields = msgspec.msgpack.Decoder(dict[str, msgspec.Raw]).decode
+"""A stored record as its fields, each still encoded."""
+
+
+def map_header(size: int) -> bytes:
+    """The bytes that start a MessagePack map of this many entries, which is fewer than 65,536."""
+    return pack_message(dict.fromkeys(range(size)))[: 1 if size < 16 else 3]
+
 
 def _contents(item: Any) -> Collection[Any] | None:
     """What a container or an object holds directly. None for anything else."""
