@@ -104,20 +104,24 @@ class FlatPair(FlatRow):
         )
 
     def columns(self, names: Sequence[str]) -> Columns:
-        places = [list(self.types).index(name) for name in names]
-        value_place = len(self.keys.fields)
-        needs_keys = any(place != value_place for place in places)
+        return pair_columns(self.keys, self.values, names)
 
-        def read(keys: list[bytes], values: list[bytes]) -> list[list[Any]]:
-            parts = self.keys.unpacker.unpack_many(keys) if needs_keys else []
-            return [
-                self.values.decode_many(values)
-                if place == value_place
-                else list(map(itemgetter(place), parts))
-                for place in places
-            ]
 
-        return read
+def pair_columns(layout: KeyLayout, reader: Reader, names: Sequence[str]) -> Columns:
+    """These fields of a keyspace's rows. A name that is not in the key is the value's."""
+    places = {field.name: place for place, field in enumerate(layout.fields)}
+    needs_keys = not places.keys().isdisjoint(names)
+
+    def read(keys: list[bytes], values: list[bytes]) -> list[list[Any]]:
+        parts = layout.unpacker.unpack_many(keys) if needs_keys else []
+        return [
+            list(map(itemgetter(places[name]), parts))
+            if name in places
+            else reader.decode_many(values)
+            for name in names
+        ]
+
+    return read
 
 
 class FlatRecord(FlatRow):

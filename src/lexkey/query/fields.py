@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from operator import itemgetter
 from typing import Any
 
-from lexkey.catalog.flat_row import Columns
+from lexkey.catalog.flat_row import pair_columns
 from lexkey.catalog.literals import check_field
 from lexkey.catalog.records import Records, Values
 from lexkey.catalog.resolver import Resolved
@@ -19,21 +18,6 @@ def needs_values(resolved: Resolved, names: Sequence[str] | None) -> bool:
     return names is None or flat.value_name is None or flat.value_name in names
 
 
-def _pair_columns(resolved: Resolved, names: Sequence[str]) -> Columns:
-    places = {field.name: place for place, field in enumerate(resolved.keys.fields)}
-
-    def read(keys: list[bytes], values: list[bytes]) -> list[list[Any]]:
-        parts = resolved.keys.unpacker.unpack_many(keys) if places.keys() & names else []
-        return [
-            list(map(itemgetter(places[name]), parts))
-            if name in places
-            else resolved.codec.decode_many(values)
-            for name in names
-        ]
-
-    return read
-
-
 @lru_cache(maxsize=256)
 def tuples_of(
     resolved: Resolved, names: tuple[str, ...]
@@ -45,7 +29,7 @@ def tuples_of(
     if isinstance(resolved.codec, Records):
         read = resolved.codec.columns(flat, names)
     else:
-        read = _pair_columns(resolved, names)
+        read = pair_columns(resolved.keys, resolved.codec, names)
     return lambda keys, values: list(zip(*read(keys, values), strict=True))
 
 
