@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from lexkey.api.table import Table
-from lexkey.catalog.declarations import key_names, with_indexes
+from lexkey.catalog.declarations import check_packed, key_names, with_indexes
 from lexkey.catalog.definitions import RecordField, StoredTable
 from lexkey.catalog.index_declaration import check_indexes
 from lexkey.catalog.layouts import Layout
@@ -119,8 +119,7 @@ def table_from(
     """Create the table and load it, in steps."""
     owner, key, indexes = f"table {check_name(name)!r}", key_names(key), check_indexes(indexes)
     check_on_conflict(on_conflict)
-    if not isinstance(packed, bool | None):
-        raise SchemaError(f"packed is True, False or None, got {described(packed)}")
+    check_packed(packed)
 
     def load(layout: Layout) -> None:
         resolver = Resolver(layout, catalog_codec)

@@ -36,6 +36,12 @@ def key_names(key: Any) -> Sequence[Any]:
     return [key] if isinstance(key, str) else key
 
 
+def check_packed(packed: object) -> bool | None:
+    if not isinstance(packed, bool | None):
+        raise SchemaError(f"packed is True, False or None, got {described(packed)}")
+    return packed
+
+
 def with_indexes(name: str, table: StoredTable, indexes: Mapping[str, Index]) -> StoredTable:
     """The table with these indexes too, on its own types."""
     flat = new_layout(name, replace(table, indexes={})).flat
@@ -76,9 +82,7 @@ class Declaration(ABC):
         ):
             raise SchemaError(f"migrations is a list of functions, got {described(migrations)}")
         self.migrations: tuple[Migration, ...] = tuple(migrations or ())
-        if not isinstance(packed, bool | None):
-            raise SchemaError(f"packed is True, False or None, got {described(packed)}")
-        self.packed: bool | None = packed
+        self.packed = check_packed(packed)
 
     @abstractmethod
     def first(self) -> StoredDefinition:

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Union, final
+from typing import Any, final
 
 import msgspec
 
 from lexkey.catalog.definitions import StoredIndex
 from lexkey.catalog.flat_row import FlatRow
 from lexkey.catalog.indexes import IndexLayout
-from lexkey.catalog.literals import item_types
+from lexkey.catalog.literals import has_one_item_type, item_types
 from lexkey.catalog.names import check_name
 from lexkey.catalog.predicates import Predicate, bind
 from lexkey.errors import SchemaError, brief, described
@@ -115,13 +115,12 @@ def _key_field(field: IndexedField, annotations: Mapping[str, Any]) -> Field:
         )
     annotation = annotations[field.name]
     if field.each:
-        has_other_type = Union in unwrap(annotation)[0]
-        if has_other_type or len(items := item_types(annotation)) != 1:
+        if not has_one_item_type(annotation):
             raise SchemaError(
                 f"each({field.name!r}) needs a list, set or tuple with one type of item, "
                 f"got {brief(annotation)}"
             )
-        annotation = items.pop()
+        [annotation] = item_types(annotation)
     return parse_field(field.name, annotation)
 
 

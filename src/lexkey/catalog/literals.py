@@ -75,6 +75,11 @@ def item_types(annotation: Any) -> set[Any]:
     return {item for inner in get_args(annotation) for item in item_types(inner)}
 
 
+def has_one_item_type(annotation: Any) -> bool:
+    """Whether it is a list, set or tuple, perhaps optional, whose items are all of one type."""
+    return len(item_types(annotation)) == 1 and Union not in unwrap(annotation)[0]
+
+
 def check_field(row: FlatRow, name: Any) -> str:
     if not isinstance(name, str) or name not in row.types:
         raise SchemaError(
@@ -89,12 +94,12 @@ class Operand:
     def __init__(self, row: FlatRow, name: str, of_items: bool) -> None:
         annotation = row.annotations[check_field(row, name)]
         if of_items:
-            if len(items := item_types(annotation)) != 1 or Union in unwrap(annotation)[0]:
+            if not has_one_item_type(annotation):
                 raise SchemaError(
                     f"contains needs a list, set or tuple with one type of item, and field "
                     f"{name!r} is {type_text(row.types[name])}"
                 )
-            annotation = items.pop()
+            [annotation] = item_types(annotation)
         in_key = [field for field in row.keys.fields if field.name == name]
         try:
             self.field = in_key[0] if in_key else parse_field(name, annotation)

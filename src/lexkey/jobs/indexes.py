@@ -26,6 +26,11 @@ def unknown_index(table: Layout, name: object) -> UnknownNameError:
     return UnknownNameError(f"{table.owner} has no index called {brief(name)}")
 
 
+def _job(name: str) -> str:
+    """What the progress of an index's build is stored under."""
+    return f"index\0{name}"
+
+
 def _set_index(
     transaction: Transaction, table: TableLayout, name: str, index: StoredIndex | None
 ) -> None:
@@ -45,7 +50,7 @@ def build_index(router: Router, resolver: Resolver, name: str) -> None:
             raise SchemaError(f"{begun.owner} was dropped while it was built")
         if not index.definition.building:
             return None
-        keys, values, more = next_rows(transaction, table, f"index\0{name}", count)
+        keys, values, more = next_rows(transaction, table, _job(name), count)
         index_rows(transaction, table, index, dict(zip(keys, values, strict=True)), router.now())
         if more:
             return True
@@ -67,7 +72,7 @@ def drop_index(router: Router, resolver: Resolver, name: str, *, missing_ok: boo
             if rest is EVERYTHING and not missing_ok:
                 raise unknown_index(table, name)
             return None
-        entries, progress = index.keys.everything, progress_key(table, f"index\0{name}")
+        entries, progress = index.keys.everything, progress_key(table, _job(name))
         left = clear_part(transaction, entries.within(rest), count)
         if left is None and rest.start <= entries.start:
             transaction.delete_many([progress])

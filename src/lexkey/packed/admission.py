@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from lexkey.arrow.column_type import Array, DataType, is_binary, is_text, plain
 from lexkey.arrow.mapping import column_type
+from lexkey.arrow.sources import Batch
 from lexkey.catalog.resolver import Resolved
 from lexkey.errors import DecodeError
 from lexkey.keys.field import Field
@@ -23,8 +24,6 @@ from lexkey.packed.shape import Shape, Values
 from lexkey.values.classes import classes_in, field_types, has_hook
 from lexkey.values.codec import RAW_BYTES
 from lexkey.values.description import NONE, Description, describe
-
-Batch = dict[str, Any]
 
 
 class NotPlain(Exception):

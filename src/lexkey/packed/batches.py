@@ -1,12 +1,13 @@
 """A packed name's rows as Arrow record batches, straight from the columns of its blocks."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from lexkey.arrow.column_type import Array
+from lexkey.arrow.decoding import Decode
 from lexkey.backends.contract import View, walk
 from lexkey.packed.column import array_of, numbers_array
 from lexkey.packed.reading import PackedRows, Part
@@ -17,8 +18,6 @@ from lexkey.values.codec import RAW_BYTES
 BATCH_ROWS = 1 << 16
 BATCH_BYTES = 8 << 20
 """A batch ends with the block that takes it to either limit."""
-
-Decode = Callable[[list[bytes], list[bytes]], list[Array]]
 
 
 class _NotAColumn(Exception):

@@ -6,12 +6,13 @@ from itertools import pairwise
 import numpy as np
 import pyarrow.compute as pc
 
+from lexkey.arrow.sources import Batch
 from lexkey.backends.contract import View
 from lexkey.catalog.layouts import Layout
 from lexkey.catalog.resolver import Resolved
 from lexkey.keys.field import Field
 from lexkey.packed import sizes
-from lexkey.packed.admission import Batch, NotPlain, admit
+from lexkey.packed.admission import NotPlain, admit
 from lexkey.packed.block import Rows, encode_columns
 from lexkey.packed.column import Column, Numbers, numbers_of
 from lexkey.packed.cutting import cuts

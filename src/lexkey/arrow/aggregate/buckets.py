@@ -12,14 +12,14 @@ from lexkey.arrow.aggregate.arrays import ZERO, by_distinct, from_words, only_wh
 from lexkey.arrow.column_type import Array, Misfit
 from lexkey.arrow.kernel import runs
 from lexkey.catalog.measures import Bucket
+from lexkey.keys.times import NAIVE_EPOCH
 
-_EPOCH = datetime(1970, 1, 1)
 _SECOND, _DAY = timedelta(seconds=1), timedelta(days=1)
 _DAY_SECONDS = _DAY // _SECOND
-_ORIGIN_DAY = (datetime(2000, 1, 3) - _EPOCH).days
+_ORIGIN_DAY = (datetime(2000, 1, 3) - NAIVE_EPOCH).days
 """Buckets of a fixed length count from this Monday, as those of DuckDB and TimescaleDB do."""
-_FIRST_SECOND = (datetime.min + 2 * _DAY - _EPOCH) // _SECOND
-_LAST_SECOND = (datetime.max - 2 * _DAY - _EPOCH) // _SECOND
+_FIRST_SECOND = (datetime.min + 2 * _DAY - NAIVE_EPOCH) // _SECOND
+_LAST_SECOND = (datetime.max - 2 * _DAY - NAIVE_EPOCH) // _SECOND
 _TICKS_A_SECOND = {"us": 10**6, "ns": 10**9}
 
 
@@ -39,7 +39,7 @@ class _Clocks:
         self._around = lru_cache(maxsize=1 << 16)(self._find_change)
 
     def _offset(self, second: int) -> int:
-        utc = _EPOCH + _SECOND * min(max(second, _FIRST_SECOND), _LAST_SECOND)
+        utc = NAIVE_EPOCH + _SECOND * min(max(second, _FIRST_SECOND), _LAST_SECOND)
         wall = self._zone.fromutc(utc.replace(tzinfo=self._zone)).replace(tzinfo=None)
         return (wall - utc) // timedelta.resolution * self._ticks // 10**6
 
@@ -81,7 +81,7 @@ class _Clocks:
 def _label(zone: tzinfo) -> str:
     """The zone as Arrow names it. One that Arrow has no name for is shown as UTC."""
     try:
-        label: str = pa.scalar(_EPOCH.replace(tzinfo=zone)).type.tz
+        label: str = pa.scalar(NAIVE_EPOCH.replace(tzinfo=zone)).type.tz
         pa.scalar(0, pa.timestamp("s", label)).as_py()
     except (pa.ArrowException, ValueError, KeyError):
         return "UTC"
