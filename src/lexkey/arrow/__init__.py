@@ -1,4 +1,4 @@
-"""Scans as Arrow columns, and Arrow columns as rows. Nothing else in the store imports pyarrow."""
+"""Scans as Arrow columns, and Arrow columns as rows. Importing this loads pyarrow."""
 
 from lexkey.errors import LexKeyError
 

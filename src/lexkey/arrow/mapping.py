@@ -5,7 +5,7 @@ from collections.abc import Callable
 from lexkey.arrow.column_type import ColumnType
 from lexkey.arrow.nested import List, Map, Struct
 from lexkey.arrow.numbers import Bool, DecimalText, Float, Integer
-from lexkey.arrow.opaque import Nothing, Packed
+from lexkey.arrow.opaque import Messages, Nothing
 from lexkey.arrow.strings import Binary, Text, Uuid
 from lexkey.arrow.times import Date, Duration, Nanoseconds, TimeOfDay, Timestamp
 from lexkey.catalog.layouts import Layout
@@ -25,7 +25,7 @@ _SCALARS: dict[str, Callable[[Description], ColumnType]] = {
     "datetime": lambda given: Timestamp(aware=given.tz is not False),
     "date": lambda _: Date(),
     "timedelta": lambda _: Duration(),
-    "time": lambda given: Packed(()) if given.tz else TimeOfDay(),
+    "time": lambda given: Messages(()) if given.tz else TimeOfDay(),
 }
 
 
@@ -55,7 +55,7 @@ def column_type(description: Description) -> ColumnType:
     found = None
     if len(present) == 1:
         found = _SCALARS.get(present[0].base, _container)(present[0])
-    found = found or Packed(names)
+    found = found or Messages(names)
     found.nullable = bool(names & {"none", "any", "raw"})
     return found
 

@@ -31,7 +31,7 @@ class Nothing(ColumnType):
         return None
 
 
-class Packed(ColumnType):
+class Messages(ColumnType):
     """Each value's stored MessagePack.
 
     The struct around it is a label that every library keeps, as it would not keep metadata. Without

@@ -30,7 +30,7 @@ def split_pairs(pairs: Sequence[str]) -> dict[str, str]:
     return words
 
 
-def described(words: dict[str, str]) -> str:
+def pairs_text(words: dict[str, str]) -> str:
     return " and ".join(f"{field}={cell(word).plain}" for field, word in words.items())
 
 

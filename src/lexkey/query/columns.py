@@ -1,4 +1,4 @@
-"""A reading's rows as Arrow record batches. Import it only when they are asked for."""
+"""A reading's rows as Arrow record batches. This loads pyarrow, so it is imported on first use."""
 
 from collections.abc import Iterator
 from contextlib import suppress

@@ -42,7 +42,7 @@ def is_model(cls: Any) -> bool:
     return base is not None and isinstance(cls, type) and issubclass(cls, base)
 
 
-def is_text(cls: type) -> bool:
+def is_stored_as_text(cls: type) -> bool:
     """Whether pydantic reads instances, such as URLs and paths, back from their `str`."""
     return issubclass(cls, _TEXT_CLASSES) or any(
         base.__module__ == "pydantic.networks" for base in cls.__mro__
@@ -59,8 +59,8 @@ def map_items(function: Callable[[Any], Any], value: Any) -> Any:
 
 
 def with_text(value: Any) -> Any:
-    """The value with a `str` for each object of an `is_text` class, in its containers too."""
-    return map_items(lambda item: str(item) if is_text(type(item)) else item, value)
+    """The value with a `str` for each object that is stored as text, in its containers too."""
+    return map_items(lambda item: str(item) if is_stored_as_text(type(item)) else item, value)
 
 
 class Constant:
@@ -118,7 +118,7 @@ def _plain(annotation: Any, metadata: list[Any]) -> Any:
     if arguments and origin is not Literal:
         annotation = origin[tuple(_plain(each, []) for each in arguments)]
     elif isinstance(annotation, type):
-        if is_text(annotation):
+        if is_stored_as_text(annotation):
             annotation = str
         elif annotation.__module__.startswith("pydantic.") and not is_model(annotation):
             (annotation,), marks = unwrap(annotation)
@@ -155,7 +155,7 @@ def _convert(value: Any) -> Any:
     cls: Any = type(value)
     if is_model(cls):
         return {name: getattr(value, name) for name in struct_like(cls).__struct_fields__}
-    if is_text(cls):
+    if is_stored_as_text(cls):
         return str(value)
     converted = to_builtin(value)
     if converted is value:

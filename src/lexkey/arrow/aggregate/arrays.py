@@ -37,7 +37,7 @@ def only_where(keep: Array, array: Array) -> Array:
     return pc.if_else(keep, array, pa.scalar(None, array.type))
 
 
-def widened(array: Array) -> Array:
+def as_64_bits(array: Array) -> Array:
     """A plain array of numbers, truth values or times, as int64, uint64 or float64."""
     kind = array.type
     if pa.types.is_temporal(kind):
@@ -57,7 +57,7 @@ def sortable(array: Array) -> Array:
     """64-bit numbers that sort as the values do."""
     array = plain(array)
     if pa.types.is_primitive(array.type):
-        return widened(array)
+        return as_64_bits(array)
     return by_distinct(array, pc.rank)
 
 

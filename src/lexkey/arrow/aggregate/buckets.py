@@ -8,7 +8,14 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lexkey.arrow.aggregate.arrays import ZERO, by_distinct, from_words, only_where, widened, words
+from lexkey.arrow.aggregate.arrays import (
+    ZERO,
+    as_64_bits,
+    by_distinct,
+    from_words,
+    only_where,
+    words,
+)
 from lexkey.arrow.column_type import Array, Misfit
 from lexkey.arrow.kernel import runs
 from lexkey.catalog.measures import Bucket
@@ -112,7 +119,7 @@ class Bucketing:
     def _calendar_starts(self, midnights: Array) -> Array:
         dates = pc.divide(midnights, self._day).cast(pa.int32()).view(pa.date32())
         starts = pc.floor_temporal(dates, unit=self._calendar_unit)
-        return pc.multiply_checked(widened(starts), self._day)
+        return pc.multiply_checked(as_64_bits(starts), self._day)
 
     def _wall_starts(self, walls: Array) -> Array:
         starts = _floor(walls, self._width, _ORIGIN_DAY * self._day)
@@ -120,7 +127,7 @@ class Bucketing:
 
     def starts(self, times: Array) -> Array:
         """The start of each time's bucket, as `type`."""
-        ticks = widened(times)
+        ticks = as_64_bits(times)
         if times.null_count:
             ticks = ticks.fill_null(ZERO)
         try:

@@ -12,13 +12,13 @@ from lexkey.arrow.aggregate import decimals
 from lexkey.arrow.aggregate.arrays import (
     ONE,
     ZERO,
+    as_64_bits,
     from_words,
     labelled,
     only_where,
     raw,
     run_starts,
     sortable,
-    widened,
     words,
 )
 from lexkey.arrow.column_type import Array, Misfit, plain
@@ -36,11 +36,11 @@ def _lengths(values: Array, ends: Array) -> Array:
 
 
 def _sum_floats(values: Array, ends: Array) -> Array:
-    return from_words(runs.sum_floats(words(widened(values)), words(ends)), pa.float64())
+    return from_words(runs.sum_floats(words(as_64_bits(values)), words(ends)), pa.float64())
 
 
 def _sum_integers(values: Array, ends: Array) -> Array:
-    values = values if values.type == _INT128 else widened(values)
+    values = values if values.type == _INT128 else as_64_bits(values)
     unsigned = raw(values).cast("Q")
     return from_words(
         runs.sum_integers(unsigned, _INTEGER_KINDS[values.type], words(ends)), _INT128
@@ -120,7 +120,7 @@ def _summing(field: Any, is_mean: bool) -> Reducer:
     if decimals.is_decimal(field):
         add, as_sum, as_mean = decimals.sums, decimals.as_numbers, decimals.means
     elif pa.types.is_floating(kind):
-        add, as_sum, as_mean = _sum_floats, widened, _float_means
+        add, as_sum, as_mean = _sum_floats, as_64_bits, _float_means
     elif pa.types.is_integer(kind) or pa.types.is_boolean(kind):
         add, as_sum, as_mean = _sum_integers, _narrowed, _float_means
     elif pa.types.is_duration(kind):
@@ -153,7 +153,7 @@ def as_result(field: Any, values: Array) -> Array:
 def reducer_of(function: str, field: Any) -> Reducer:
     """Raises `Misfit` if the function does not apply to the column's type."""
     if function == "count":
-        return Reducer((_lengths,), (_sum_counts,), widened)
+        return Reducer((_lengths,), (_sum_counts,), as_64_bits)
     if function in ("sum", "mean"):
         return _summing(field, function == "mean")
     choose: Reduce

@@ -9,7 +9,7 @@ from lexkey.cli.arguments import json_args_option
 from lexkey.cli.display.terminal import tell, working
 from lexkey.cli.failure import Failure
 from lexkey.cli.formats.staging import staged
-from lexkey.cli.matching import described, matching_option, read_values, split_pairs
+from lexkey.cli.matching import matching_option, pairs_text, read_values, split_pairs
 from lexkey.cli.stores import directory_of, is_inside, open_existing
 
 
@@ -52,5 +52,5 @@ def copy(
                 advice = "so empty it first" if values is None else "so look before you copy again"
                 interruption.add_note(f"the target may hold part of a copy, {advice}")
                 raise
-        rows = f"the rows with {described(words)}" if words else "the store"
+        rows = f"the rows with {pairs_text(words)}" if words else "the store"
         tell(f"Copied {rows} from {db.engine} to {engine}.")

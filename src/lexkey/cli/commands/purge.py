@@ -11,7 +11,7 @@ from lexkey.cli.arguments import json_args_option
 from lexkey.cli.display.grid import label, show_table
 from lexkey.cli.display.terminal import confirm, must_ask, tell, working
 from lexkey.cli.failure import NO, Failure
-from lexkey.cli.matching import described, read_values, split_pairs
+from lexkey.cli.matching import pairs_text, read_values, split_pairs
 from lexkey.cli.output import print_json, wants_json
 from lexkey.cli.stores import open_existing
 
@@ -69,7 +69,7 @@ def purge(store: str, pairs: tuple[str, ...], yes: bool, dry_run: bool, json_arg
         if dry_run:
             tell("This was a dry run: nothing was deleted.")
             return
-        wanted = described(words)
+        wanted = pairs_text(words)
         if asks and not confirm(f"Delete every row with {wanted}, for good?"):
             raise Failure("nothing was deleted", NO)
         try:
