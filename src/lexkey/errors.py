@@ -76,6 +76,10 @@ class CorruptionError(StoreError):
     """The store's files or structure are damaged."""
 
 
+class MissingExtraError(LexKeyError, ImportError):
+    """A feature needs a package that is not installed. Users catch it by one of its bases."""
+
+
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 120
 _brief.maxtuple = 16

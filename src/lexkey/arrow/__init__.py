@@ -1,17 +1,12 @@
 """Scans as Arrow columns, and Arrow columns as rows. Importing this loads pyarrow."""
 
-from lexkey.errors import LexKeyError
-
-
-class _MissingExtraError(LexKeyError, ImportError):
-    pass
-
+from lexkey.errors import MissingExtraError
 
 try:
     from lexkey.arrow.export import Export, table_to_pandas
     from lexkey.arrow.ingest import column_refusals, read_commits, read_items
 except ModuleNotFoundError as error:
-    raise _MissingExtraError(
+    raise MissingExtraError(
         f"dataframes need the module {error.name}: install lexkey[arrow]", name=error.name
     ) from error
 

@@ -1,11 +1,6 @@
 """Runs of rows as compressed columns, shown to the rest of lexkey as ordinary rows."""
 
-from lexkey.errors import LexKeyError
-
-
-class _MissingExtraError(LexKeyError, ImportError):
-    pass
-
+from lexkey.errors import MissingExtraError
 
 try:
     from lexkey.packed.batches import read_batches
@@ -16,7 +11,7 @@ try:
 except ImportError as error:
     if (error.name or "").partition(".")[0] not in ("numpy", "pcodec", "pyarrow"):
         raise
-    raise _MissingExtraError(
+    raise MissingExtraError(
         f"packed storage needs the module {error.name}: install lexkey[packed]", name=error.name
     ) from error
 
