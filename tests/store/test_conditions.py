@@ -180,7 +180,7 @@ def test_renaming_gives_what_the_new_names_would():
         (col("tags") == ["a"], SchemaError, "use contains"),
         (col("tags").contains(1), EncodeError, "field 'tags'"),
         (col("day") > datetime(2025, 1, 1), EncodeError, "field 'day'"),
-        (col("wall") > datetime.now(UTC), EncodeError, "without a time zone"),
+        (col("wall") > datetime(2025, 1, 1, tzinfo=UTC), EncodeError, "without a time zone"),
         (col("nanos") > datetime(2025, 1, 1), EncodeError, "time zone"),
         (col("n"), EncodeError, "not a condition"),
         (True, EncodeError, "expected a condition"),
