@@ -13,15 +13,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from lexkey.errors import LexKeyError, StoreError
+
+_T = TypeVar("_T")
 
 CHUNK_BYTES = 2 << 20
 """A read should return early once it holds this much."""
 
 Chunk: TypeAlias = tuple[list[bytes], list[bytes], bool]
 """Keys, their values, and whether more rows may follow. If they may, there is at least one key."""
+
+Read: TypeAlias = Callable[[bytes, bytes | None, bool, int, bool], Chunk]
+"""The `read` of some view."""
 
 Alone: TypeAlias = Callable[[], AbstractContextManager[object]]
 """Gives a block during which no other thread is in a call of the backend or of its views."""
@@ -89,6 +94,13 @@ class View(ABC):
             if size >= CHUNK_BYTES:
                 break
         return chunks
+
+    def run_reads(self, job: Callable[[Read], _T]) -> _T:
+        """`job(self.read)`, for many short reads that each depend on the one before.
+
+        A view may pass something faster that reads the same, and that lasts only for this call.
+        """
+        return job(self.read)
 
     def count(self, start: bytes, stop: bytes | None) -> int:
         """The number of keys in `[start, stop)`."""

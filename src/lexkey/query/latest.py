@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 from operator import ne
 
-from lexkey.backends.contract import CHUNK_BYTES
+from lexkey.backends.contract import CHUNK_BYTES, Chunk
 from lexkey.keys.key_layout import KeyLayout
+from lexkey.query.kernel.pure_series import Ends
 from lexkey.query.seeking import Ranges, Seeker
 from lexkey.query.series import heads_of
 from lexkey.query.sifting import Rows, Sifter, kept
@@ -42,16 +43,25 @@ def ends_of_ranges(seeker: Seeker, sift: Sifter, ranges: Ranges, from_top: bool)
     while done < len(ranges):
         chunks = seeker.view.read_many(ranges[done:], from_top, 1, seeker.with_values)
         some, done = ranges[done : done + len(chunks)], done + len(chunks)
-        walked = [chunk[0][0] for chunk in chunks if chunk[0]]
-        values = [chunk[1][0] for chunk in chunks if chunk[1]]
-        sifted = sift(walked, values)
-        first = next(sifted, None)
-        if first is not None and len(first[0]) == len(walked):
-            yield first
-            continue
-        search = _Search(seeker, sift, some, from_top)
-        search.note(range(len(some)), chunks, _chained(first, sifted))
-        yield from search.finish()
+        ends = Ends(
+            [each for each, chunk in zip(some, chunks, strict=True) if chunk[0]],
+            [chunk[0][0] for chunk in chunks if chunk[0]],
+            [chunk[1][0] for chunk in chunks if chunk[1]],
+        )
+        yield from passing_ends(seeker, sift, ends, from_top)
+
+
+def passing_ends(seeker: Seeker, sift: Sifter, ends: Ends, from_top: bool) -> Iterator[Rows]:
+    """Each of these rows if `sift` keeps it, or else the nearest in its range that it does."""
+    sifted = sift(ends.keys, ends.values)
+    first = next(sifted, None)
+    if first is not None and len(first[0]) == len(ends.keys):
+        yield first
+        return
+    search = _Search(seeker, sift, ends.ranges, from_top)
+    chunks: list[Chunk] = [([key], [], True) for key in ends.keys]
+    search.note(range(len(chunks)), chunks, _chained(first, sifted))
+    yield from search.finish()
 
 
 def _chained(first: Rows | None, rest: Iterator[Rows]) -> Iterator[Rows]:
@@ -74,7 +84,7 @@ class _Search:
     def note(
         self,
         places: Iterable[int],
-        chunks: list[tuple[list[bytes], list[bytes], bool]],
+        chunks: list[Chunk],
         sifted: Iterator[Rows],
     ) -> None:
         """Take in what was read from the ranges at these places, and what passed."""

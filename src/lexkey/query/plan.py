@@ -46,6 +46,8 @@ class Skip(NamedTuple):
     """The fields that the ranges narrow."""
     is_exact: bool = True
     """Whether the ranges hold only passing values of those fields."""
+    from_top: bool | None = None
+    """If only one row of each range is wanted, whether it is the one nearest to the top."""
 
 
 def _listed_values(passing: ValueSet) -> list[object] | None:

@@ -12,7 +12,8 @@ from lexkey.catalog.predicates import StoredCondition, test_of
 from lexkey.catalog.value_sets import ALWAYS, Test, joined
 from lexkey.query.fields import tuples_of
 from lexkey.query.kernel import pair_up
-from lexkey.query.latest import ends_of_ranges, one_of_each_series
+from lexkey.query.kernel.pure_series import Ends
+from lexkey.query.latest import ends_of_ranges, one_of_each_series, passing_ends
 from lexkey.query.plan import Plan, stored_fields
 from lexkey.query.rows import rows_of
 from lexkey.query.seeking import CHUNK_ROWS, Ranges, Seeker, clipped
@@ -192,9 +193,13 @@ class Reading:
         seeker: Seeker, sift: Sifter, plan: Plan, ranges: Ranges, latest: Latest
     ) -> Iterator[Rows]:
         """Rows that pass, among which is the latest of each series."""
-        for found in seeker.visit(ranges, plan.skips_to_series(latest.depth)):
+        if skips := plan.skips_to_series(latest.depth):
+            skips[-1] = skips[-1]._replace(from_top=latest.from_top)
+        for found in seeker.visit(ranges, skips):
             if isinstance(found, list):
                 yield from ends_of_ranges(seeker, sift, found, latest.from_top)
+            elif isinstance(found, Ends):
+                yield from passing_ends(seeker, sift, found, latest.from_top)
             else:
                 yield from sift(*found)
 

@@ -2,11 +2,14 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from operator import itemgetter
 
 from lexkey.backends.contract import Backend, View, walk
 from lexkey.keys.key_layout import KeyLayout
-from lexkey.query.plan import Skip
+from lexkey.query.kernel import read_ends
+from lexkey.query.kernel.pure_series import Ends
+from lexkey.query.plan import Skip, whole_series
 from lexkey.query.series import SeriesFinder, heads_of
 from lexkey.structures.byte_range import NOTHING, ByteRange, is_empty
 
@@ -14,6 +17,7 @@ Walked = tuple[list[bytes], list[bytes]]
 """Some keys in scan order, and their values if those were asked for."""
 Ranges = list[tuple[bytes, bytes | None]]
 """In scan order. None of them is empty."""
+Found = Walked | Ranges | Ends
 
 # A chunk's bytes are bounded too, so long chunks cost no more memory than short ones may.
 CHUNK_ROWS = 2048
@@ -58,10 +62,11 @@ class Seeker:
         self._rows = min(first_rows, self.most_rows)
         self._order = -1 if reverse else 1
 
-    def visit(self, ranges: Ranges, skips: Sequence[Skip]) -> Iterator[Walked | Ranges]:
+    def visit(self, ranges: Ranges, skips: Sequence[Skip]) -> Iterator[Found]:
         """In scan order: tuples of rows that it read on its way, and lists of ranges to read.
 
         `ranges` are in stored order. The rows may include ones that lie between the ranges.
+        For a skip that wants only one row of each range, it may give `Ends` in place of ranges.
         """
         if len(ranges) <= _FEW_RANGES:
             return self._inside(ranges[:: self._order], skips)
@@ -86,16 +91,14 @@ class Seeker:
             ByteRange(ranges[0][0], ranges[-1][1]), seeks_among, next_ranges, skips
         )
 
-    def _inside(self, ranges: Ranges, skips: Sequence[Skip]) -> Iterator[Walked | Ranges]:
+    def _inside(self, ranges: Ranges, skips: Sequence[Skip]) -> Iterator[Found]:
         if skips:
             for each in ranges:
                 yield from self._skip(ByteRange(*each), skips[0], skips[1:])
         elif ranges:
             yield ranges
 
-    def _skip(
-        self, keys: ByteRange, skip: Skip, later: Sequence[Skip]
-    ) -> Iterator[Walked | Ranges]:
+    def _skip(self, keys: ByteRange, skip: Skip, later: Sequence[Skip]) -> Iterator[Found]:
         depth, tails = skip.depth, skip.tails
         finder = SeriesFinder(
             self.view, self._keys, depth, self.reverse, self._backend.seeks_at_once
@@ -104,7 +107,13 @@ class Seeker:
         def seeks_among(keys: list[bytes]) -> int:
             return (len(set(heads_of(self._keys, keys, depth))) - 1) * len(tails)
 
-        def next_ranges(rest: ByteRange, count: int) -> tuple[Ranges, ByteRange]:
+        def next_ranges(rest: ByteRange, count: int) -> tuple[Ranges | Ends, ByteRange]:
+            if skip.from_top is not None and len(tails) == self._backend.seeks_at_once == 1:
+                # Each series is read as soon as it is found, while the engine is still there.
+                end_of, whole = self._keys.unpacker.end_of, whole_series(self._keys.fields, depth)
+                how = self.reverse, skip.from_top, self.with_values
+                job = partial(read_ends, end_of, depth, whole, tails[0], *how, rest, count)
+                return self.view.run_reads(job)
             heads = finder.heads(rest, count)
             ranges = [(h + low, h + high) for h in heads[:: self._order] for low, high in tails]
             left = finder.beyond(rest, heads[-1]) if len(heads) == count else NOTHING
@@ -116,9 +125,9 @@ class Seeker:
         self,
         rest: ByteRange,
         seeks_among: Callable[[list[bytes]], int],
-        next_ranges: Callable[[ByteRange, int], tuple[Ranges, ByteRange]],
+        next_ranges: Callable[[ByteRange, int], tuple[Ranges | Ends, ByteRange]],
         skips: Sequence[Skip],
-    ) -> Iterator[Walked | Ranges]:
+    ) -> Iterator[Found]:
         """Read a few rows. If seeking would have passed them for less, seek for a while.
 
         Either way goes on for longer each time that it proves right, so a wrong choice costs
@@ -138,8 +147,11 @@ class Seeker:
             if seeks_among(recent) * seek_rows >= len(recent):
                 rows, seeks = min(rows * _GROWTH, self.most_rows), _FIRST_SEEKS
             elif not is_empty(*rest):
-                ranges, rest = next_ranges(rest, seeks)
-                yield from self._inside(ranges[:: self._order], skips)
+                found, rest = next_ranges(rest, seeks)
+                if isinstance(found, Ends):
+                    yield found
+                else:
+                    yield from self._inside(found[:: self._order], skips)
                 rows, seeks = sample, min(seeks * _GROWTH, _MOST_SEEKS)
 
     def read(self, ranges: Ranges) -> Iterator[Walked]:
@@ -181,4 +193,5 @@ class Seeker:
             if isinstance(found, list):
                 yield from self.read(found)
             else:
+                assert not isinstance(found, Ends)
                 yield found

@@ -8,7 +8,7 @@ never step beyond the last row that they return.
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from lexkey.backends.contract import CHUNK_BYTES, Chunk
+from lexkey.backends.contract import CHUNK_BYTES, Chunk, Read
 
 
 def pump_iterator(
@@ -68,7 +68,7 @@ def read_lmdb(
 
 
 def read_ranges(
-    read: Callable[[bytes, bytes | None, bool, int, bool], Chunk],
+    read: Read,
     ranges: Iterable[tuple[bytes, bytes | None]],
     reverse: bool,
     limit: int,

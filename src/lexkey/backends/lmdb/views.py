@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import lmdb
 
-from lexkey.backends.contract import Batch, Chunk, Writer
+from lexkey.backends.contract import Batch, Chunk, Read, Writer
 from lexkey.backends.kernel import look_up, read_lmdb, read_ranges
 from lexkey.errors import ConflictError, StoreError
 from lexkey.structures.sorted_rows import in_order
@@ -57,6 +57,10 @@ class LmdbView(Writer):
     ) -> list[Chunk]:
         with self.transaction.cursor() as cursor:
             return read_ranges(partial(read_lmdb, cursor), ranges, reverse, limit, with_values)
+
+    def run_reads(self, job: Callable[[Read], _T]) -> _T:
+        with self.transaction.cursor() as cursor:
+            return job(partial(read_lmdb, cursor))
 
     def commit(self, batch: Batch) -> None:
         moment = self.transaction.id()

@@ -241,6 +241,9 @@ cdef class EngineView:
             return contract.View.read_many(self, ranges, reverse, limit, with_values)
         return self.call("read_many", (ranges, reverse, limit, with_values))
 
+    def run_reads(self, job):
+        return self.call("run_reads", (job,))
+
     def count(self, start, stop):
         return 0 if is_empty(start, stop) else self.call("count", (start, stop))
 

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from lexkey.backends.contract import CHUNK_BYTES, Backend, Batch, Chunk, View, Writer
+from lexkey.backends.contract import CHUNK_BYTES, Backend, Batch, Chunk, Read, View, Writer
 from lexkey.errors import ClosedError, TransactionError
 from lexkey.structures.byte_range import is_empty
 
@@ -132,6 +132,9 @@ class EngineView(Writer):
             lambda view: view.read_many(ranges, reverse, limit, with_values)
         )
         return chunks
+
+    def run_reads(self, job: Callable[[Read], _T]) -> _T:
+        return self._call(lambda view: view.run_reads(job))
 
     def count(self, start: bytes, stop: bytes | None) -> int:
         return 0 if is_empty(start, stop) else self._call(lambda view: view.count(start, stop))
