@@ -2,6 +2,7 @@
 
 import os
 import re
+from datetime import timedelta
 from typing import Annotated, Any, TypedDict
 
 import msgspec
@@ -9,7 +10,7 @@ import pytest
 from support.pages import ROOT
 from support.stores import ENGINES
 
-from lexkey import U8, EncodeError, Fixed, Index, KeySchema, SchemaError
+from lexkey import U8, EncodeError, Fixed, Index, KeySchema, SchemaError, col
 
 KEY_SIZES = {"lmdb": 511, "rocksdb": 2**20, "leveldb": 2**20, "memory": 2**20}
 VALUE_SIZE = 256 * 2**20
@@ -52,7 +53,20 @@ def test_the_page_states_these_limits():
         "Nesting of a value": "100 containers",
         "Nesting of a declared type": "100 containers",
         "Parts of a declared type": "20,000",
+        # These three are tested beside the rest of their features.
+        "A `Decimal` in a key or an index": (
+            "1,000 significant digits, and an exponent of 18 digits"
+        ),
+        "A condition": "32 levels, 1,000 comparisons and 1,000,000 values",
+        "The exact sum of `Decimal` values": "10,000 digits",
+        "A bucket of `aggregate`": "100,000 days, in whole microseconds",
     }
+
+
+def test_bucket_length():
+    col("at").bucket(timedelta(days=100_000))
+    with pytest.raises(EncodeError, match="100,000 days"):
+        col("at").bucket(timedelta(days=100_000, microseconds=1))
 
 
 def test_key_fields(memory_db):

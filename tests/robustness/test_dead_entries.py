@@ -2,6 +2,7 @@
 
 import random
 from contextlib import closing
+from itertools import product
 
 import pytest
 from support.stores import available
@@ -76,10 +77,15 @@ def test_the_head_of_a_queue_is_sought_without_passing_what_was_popped(backend, 
 
 
 @pytest.mark.parametrize("reverse", [False, True])
-@pytest.mark.parametrize("where", ["among the rows", "beside the range", "overwritten"])
+@pytest.mark.parametrize(
+    ("backend", "where"),
+    [
+        *product(["rocksdb", "leveldb"], ["among the rows", "beside the range"]),
+        ("leveldb", "overwritten"),  # RocksDB seeks past the old versions of a key by itself.
+    ],
+    indirect=["backend"],
+)
 def test_reading_past_dead_entries_clears_them_away(backend, where, reverse):
-    if (backend.engine, where) == ("rocksdb", "overwritten"):
-        pytest.skip("RocksDB seeks past the old versions of a key by itself")
     live = [key(10), key(20_000), key(40_000)]
     commit(backend, puts=dict.fromkeys(live, b""))
     chance = random.Random(0)
