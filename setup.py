@@ -24,4 +24,4 @@ extensions = cythonize(
 for extension in extensions:
     extension.optional = True  # cythonize does not carry this over
 
-setup(ext_modules=extensions)
+setup(ext_modules=extensions, options={"build_ext": {"parallel": True}})
