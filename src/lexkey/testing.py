@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from functools import partial
 from itertools import product
+from operator import methodcaller
 from typing import Any
 
 from lexkey.backends.contract import CHUNK_BYTES, Backend, Batch, View, walk
@@ -155,6 +156,8 @@ class BackendConformance:
                     about = f"read_many of ({start!r}, {stop!r}), {reverse=}, {limit=}"
                     alone = view.read(start, stop, reverse, limit, with_values)
                     _expect(chunk[:2], alone[:2], about)
+                    job = methodcaller("__call__", start, stop, reverse, limit, with_values)
+                    _expect(view.run_reads(job)[:2], alone[:2], f"run_reads, as {about}")
                     has_more = view.count(start, stop) > len(chunk[0])
                     _expect(chunk[2] or not has_more, True, f"{about} tells of more rows")
 

@@ -52,7 +52,6 @@ def test_queries_that_seek_at_every_chance(in_memory, model):
     check_random_queries(in_memory, model, 25)
 
 
-@pytest.mark.parametrize("eager_seeks", [3], indirect=True)
 def test_queries_on_every_type_of_field(in_memory, eager_seeks):
     check_every_type_in_a_series(in_memory)
 

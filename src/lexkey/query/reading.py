@@ -193,9 +193,8 @@ class Reading:
         seeker: Seeker, sift: Sifter, plan: Plan, ranges: Ranges, latest: Latest
     ) -> Iterator[Rows]:
         """Rows that pass, among which is the latest of each series."""
-        if skips := plan.skips_to_series(latest.depth):
-            skips[-1] = skips[-1]._replace(from_top=latest.from_top)
-        for found in seeker.visit(ranges, skips):
+        skips = plan.skips_to_series(latest.depth)
+        for found in seeker.visit_ends(ranges, skips, latest.from_top):
             if isinstance(found, list):
                 yield from ends_of_ranges(seeker, sift, found, latest.from_top)
             elif isinstance(found, Ends):

@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from operator import itemgetter
+from typing import cast
 
 from lexkey.backends.contract import Backend, View, walk
 from lexkey.keys.key_layout import KeyLayout
@@ -62,12 +63,19 @@ class Seeker:
         self._rows = min(first_rows, self.most_rows)
         self._order = -1 if reverse else 1
 
-    def visit(self, ranges: Ranges, skips: Sequence[Skip]) -> Iterator[Found]:
+    def visit(self, ranges: Ranges, skips: Sequence[Skip]) -> Iterator[Walked | Ranges]:
         """In scan order: tuples of rows that it read on its way, and lists of ranges to read.
 
         `ranges` are in stored order. The rows may include ones that lie between the ranges.
-        For a skip that wants only one row of each range, it may give `Ends` in place of ranges.
         """
+        return cast("Iterator[Walked | Ranges]", self._visit(ranges, skips))
+
+    def visit_ends(self, ranges: Ranges, skips: Sequence[Skip], from_top: bool) -> Iterator[Found]:
+        """`visit`, for the top or bottom row of each range. It may give those in their place."""
+        last = [skip._replace(from_top=from_top) for skip in skips[-1:]]
+        return self._visit(ranges, [*skips[:-1], *last])
+
+    def _visit(self, ranges: Ranges, skips: Sequence[Skip]) -> Iterator[Found]:
         if len(ranges) <= _FEW_RANGES:
             return self._inside(ranges[:: self._order], skips)
 
@@ -193,5 +201,4 @@ class Seeker:
             if isinstance(found, list):
                 yield from self.read(found)
             else:
-                assert not isinstance(found, Ends)
                 yield found

@@ -134,7 +134,8 @@ class EngineView(Writer):
         return chunks
 
     def run_reads(self, job: Callable[[Read], _T]) -> _T:
-        return self._call(lambda view: view.run_reads(job))
+        result: _T = self._call(lambda view: view.run_reads(job))
+        return result
 
     def count(self, start: bytes, stop: bytes | None) -> int:
         return 0 if is_empty(start, stop) else self._call(lambda view: view.count(start, stop))
