@@ -23,7 +23,6 @@ from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolver
 from lexkey.catalog.storing import check_format, find_layout, unknown_name, usable_names
 from lexkey.errors import (
-    ReadOnlyError,
     SchemaError,
     StoreError,
     TransactionError,
@@ -292,12 +291,10 @@ class Database:
 
     def compact(self) -> None:
         """Fold the loose rows of packed names, and give back space where the engine can."""
-        backend = self._router.backend
-        if backend.read_only:
-            raise ReadOnlyError("the database was opened with read_only=True")
+        self._router.engine.check_writable()
         if self._router.scope() is None:  # A block could not commit the steps, or cannot write.
             fold_all(self._router)
-        self._router.engine.call(backend.compact)
+        self._router.engine.call(self._router.backend.compact)
 
     def vacuum(self) -> None:
         """Rewrite an embedded store: as small as a fresh copy, with no deleted byte in any file.

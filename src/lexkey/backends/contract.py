@@ -21,6 +21,7 @@ _T = TypeVar("_T")
 
 CHUNK_BYTES = 2 << 20
 """A read should return early once it holds this much."""
+_KEYS_AT_ONCE = 2048
 
 Chunk: TypeAlias = tuple[list[bytes], list[bytes], bool]
 """Keys, their values, and whether more rows may follow. If they may, there is at least one key."""
@@ -214,3 +215,13 @@ def walk(
             start, stop = (start, keys[-1]) if reverse else (keys[-1] + b"\0", stop)
             size = min(size * 8, largest)
             yield keys, values
+
+
+def fetch(view: View, keys: list[bytes]) -> Iterator[tuple[list[bytes], list[bytes | None]]]:
+    """The keys and their values, in non-empty chunks of bounded size."""
+    done = 0
+    while done < len(keys):
+        some = keys[done : done + _KEYS_AT_ONCE]
+        values = view.get_some(some)
+        done += len(values)
+        yield some[: len(values)], values

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from lexkey.backends.contract import View, walk
+from lexkey.backends.contract import View, fetch, walk
 from lexkey.catalog import names
 from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.layouts import Layout, TableLayout, layout_of
@@ -81,15 +81,6 @@ def _check_records(
                 yield f"{index.owner}: the entry of row {row_text(table, key)} is missing"
 
 
-def _each_value(view: View, keys: list[bytes]) -> Iterator[bytes | None]:
-    """The values of the keys, of which it holds a bounded number of bytes at a time."""
-    done = 0
-    while done < len(keys):
-        values = view.get_some(keys[done:])
-        done += len(values)
-        yield from values
-
-
 def _check_entries(view: View, table: TableLayout, index: IndexLayout) -> Iterator[str]:
     # A row with many items has as many entries, and working them out for each would be quadratic.
     known: dict[bytes, set[tuple[bytes, bytes]]] = {}
@@ -102,7 +93,7 @@ def _check_entries(view: View, table: TableLayout, index: IndexLayout) -> Iterat
             except DecodeError as error:
                 yield f"{index.owner}: {error}"
         unseen = {entry: key for entry, key in targets.items() if entry not in known.get(key, ())}
-        rows = _each_value(view, list(unseen.values()))
+        rows = (row for _, some in fetch(view, list(unseen.values())) for row in some)
         for (entry, row_key), row in zip(unseen.items(), rows, strict=True):
             if row is not None and row_key not in known:
                 try:

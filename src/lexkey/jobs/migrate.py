@@ -13,7 +13,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from lexkey.backends.contract import CHUNK_BYTES, View
+from lexkey.backends.contract import CHUNK_BYTES, View, fetch
 from lexkey.catalog.declarations import Declaration
 from lexkey.catalog.layouts import Layout, new_layout
 from lexkey.catalog.migrations import target_of
@@ -64,10 +64,11 @@ def _first_values(view: View, keys: list[bytes]) -> list[bytes | None]:
     """`get_some`, limited only by bytes. A packed name's stops after a few hundred rows."""
     values: list[bytes | None] = []
     size = 0
-    while len(values) < len(keys) and size < CHUNK_BYTES:
-        some = view.get_some(keys[len(values) :])
+    for _, some in fetch(view, keys):
         values += some
         size += sum(map(len, filter(None, some)))
+        if size >= CHUNK_BYTES:
+            break
     return values
 
 

@@ -5,7 +5,7 @@ from lexkey.catalog.layouts import TableLayout
 from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolver
 from lexkey.catalog.storing import all_layouts
-from lexkey.errors import ReadOnlyError, TransactionError
+from lexkey.errors import TransactionError
 from lexkey.jobs.fields import finish_dropping_fields
 from lexkey.jobs.packing import fold_name
 from lexkey.jobs.versions import clear_unused_versions
@@ -14,8 +14,7 @@ from lexkey.transactions.router import Router
 
 def vacuum(router: Router) -> None:
     """First it deletes the old values that lexkey itself still holds, which the engine cannot."""
-    if router.backend.read_only:
-        raise ReadOnlyError("the database was opened with read_only=True")
+    router.engine.check_writable()
     if router.joinable():
         raise TransactionError("cannot vacuum inside a transaction")
     if type(router.backend).vacuum is not Backend.vacuum:  # Else it raises, with nothing changed.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from lexkey.backends.contract import View
+from lexkey.backends.contract import View, fetch
 from lexkey.catalog.evaluator import is_in_key, key_sieve, position_in, row_sieve, sieve_of
 from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.layouts import Layout, TableLayout
@@ -143,7 +143,5 @@ class Sifter:
         if self._index is not None:
             yield from fetched(self._view, self._index, walked, keys)
             return
-        while keys:
-            values = [value or b"" for value in self._view.get_some(keys)]
-            some, keys = keys[: len(values)], keys[len(values) :]
-            yield some, some, values
+        for some, values in fetch(self._view, keys):
+            yield some, some, [value or b"" for value in values]

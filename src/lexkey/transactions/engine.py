@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from lexkey.backends.contract import Backend
-from lexkey.errors import ClosedError, LexKeyError, LockedError
+from lexkey.errors import ClosedError, LexKeyError, LockedError, ReadOnlyError
 from lexkey.structures.weak_group import WeakGroup
 from lexkey.transactions.kernel import EngineCalls
 
@@ -59,6 +59,11 @@ class Engine(EngineCalls):
             translated = self.backend.translate(error)
         translated.__cause__ = error
         return translated
+
+    def check_writable(self) -> None:
+        if self.backend.read_only:
+            self.check_open()
+            raise ReadOnlyError("the database was opened with read_only=True")
 
     def shut(self, held: "list[threading.RLock]") -> bool:
         """Try to keep other threads out. Whatever happens, pass `held` to `_reopen` afterwards."""

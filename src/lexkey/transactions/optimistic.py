@@ -6,8 +6,8 @@ from array import array
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from lexkey.backends.contract import Batch, Chunk, View, walk
-from lexkey.errors import ConflictError, ReadOnlyError, TransactionError
+from lexkey.backends.contract import Batch, Chunk, View, fetch, walk
+from lexkey.errors import ConflictError, TransactionError
 from lexkey.structures.byte_range import ByteRange, is_empty
 from lexkey.transactions.router import Router
 from lexkey.transactions.scopes import Scope
@@ -15,8 +15,6 @@ from lexkey.transactions.transaction import Transaction, WritableView
 
 Wrap = Callable[[Any], Any]
 """Gives a view, writable if its argument is, that shows one name's rows whatever holds them."""
-
-_KEYS_AT_ONCE = 2048
 
 
 def presented(view: Any, prefix: bytes, wrap: Wrap) -> Any:
@@ -106,12 +104,8 @@ class Reads(View):
 def _rows(
     view: View, keys: list[bytes], ranges: list[ByteRange]
 ) -> Iterator[tuple[list[bytes], list[bytes]]]:
-    done = 0
-    while done < len(keys):
-        some = keys[done : done + _KEYS_AT_ONCE]
-        values = view.get_some(some)
-        done += len(values)
-        found = {key: value for key, value in zip(some, values, strict=False) if value is not None}
+    for some, values in fetch(view, keys):
+        found = {key: value for key, value in zip(some, values, strict=True) if value is not None}
         yield list(found), list(found.values())
     for each in ranges:
         yield from walk(view, *each)
@@ -171,8 +165,7 @@ class OptimisticRouter(Router):
 
     def joinable(self) -> Scope:
         scope = self.scope()
-        if self.backend.read_only:
-            raise ReadOnlyError("the database was opened with read_only=True")
+        self.engine.check_writable()
         return scope
 
     def refuse_in_begin(self, call: str) -> None:

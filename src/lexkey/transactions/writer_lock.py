@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lexkey.backends.contract import Backend
-from lexkey.errors import ClosedError, LockedError, ReadOnlyError
+from lexkey.errors import ClosedError, LockedError
 from lexkey.transactions.engine import Engine
 
 # A waiter wakes this often to notice that the database was closed.
@@ -83,8 +83,7 @@ class WriterLock:
         """
         engine, backend, line = self._engine, self._backend, self.line
         if backend.read_only:
-            engine.check_open()
-            raise ReadOnlyError("the database was opened with read_only=True")
+            engine.check_writable()
         if not backend.single_writer:
             return
         line.append(turn)
