@@ -153,6 +153,15 @@ def test_a_file_as_people_save_it(load_sales, form):
     assert repr(stored()) == repr(SALES)
 
 
+@pytest.mark.parametrize("row", ["{n},{word},{n}", "{word},{n},{n}"])
+def test_a_row_that_holds_the_keys_name_is_no_header_though_a_column_has_no_name(row):
+    header = row.replace("{n}", "", 1).format(word="word", n="n")
+    words = ["apple", "word", "zebra"]
+    lines = [header, *(row.format(word=word, n=n) for n, word in enumerate(words))]
+    assert create("\n".join(lines), key="word").err == "Loaded 3 rows into sales.\n"
+    assert [(each["word"], each["n"]) for each in stored()] == [*zip(words, range(3), strict=True)]
+
+
 def test_a_header_in_another_case_and_order():
     declare()
     rows = [row[::-1] for row in csv.reader(io.StringIO(CLEAN.replace(HEADER, HEADER.upper())))]

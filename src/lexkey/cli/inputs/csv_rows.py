@@ -33,6 +33,11 @@ class Header:
         """A column without a name is called by its number."""
         return [cell.strip() or f"column {n}" for n, cell in enumerate(self.cells, 1)]
 
+    @property
+    def last_named(self) -> int:
+        """The number of the last column that has a name, or 0."""
+        return max((n for n, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
+
 
 def _candidates(lines: Sequence[str]) -> Iterator[Header]:
     for start, line in enumerate(lines):
@@ -52,9 +57,11 @@ def find_header(lines: Sequence[str], names: Names, key: Collection[str]) -> Hea
     def merit(header: Header) -> tuple[int, int]:
         if len(header.cells) > MOST_COLUMNS:
             raise Failure(f"line {header.line}: it has more than {MOST_COLUMNS:,} cells")
-        cells = [cell for cell in map(str.strip, header.cells) if cell]
-        known = {names.field_of(column) for column in (cells and header.columns)} - {None}
-        return len(known), len(cells) if known else 0
+        # A title is narrower than the header. Unnamed columns, such as the index that pandas
+        # writes, count towards the width, or a row that holds a field's name would be wider.
+        width = header.last_named
+        known = {names.field_of(column) for column in (header.columns if width else ())} - {None}
+        return len(known), width if known else 0
 
     best = max(_candidates(lines), key=merit, default=None)
     if best is not None and merit(best)[0]:
@@ -75,7 +82,7 @@ class _Widths:
 
     def __init__(self, header: Header, pad_rows: bool) -> None:
         self._header, self._pad_rows = header, pad_rows
-        self._named = max(n for n, cell in enumerate(header.cells, 1) if n == 1 or cell.strip())
+        self._named = header.last_named
         self.usual: int | None = None
         """The first row's width. Some programs end each row but the header in a separator."""
 
