@@ -7,6 +7,7 @@ import pytest
 
 from lexkey import Desc, col
 from lexkey.backends import View
+from lexkey.backends.contract import CHUNK_BYTES
 
 SERIES = 1000
 
@@ -72,6 +73,16 @@ def test_windows_and_latest_read_about_what_they_give_however_long_the_history(d
                 assert read <= wanted + 1.2 * SERIES
                 assert seeks <= 2.02 * SERIES
             assert costs[1][1] <= costs[0][1] * 1.01
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_latest_skips_no_series_when_large_rows_end_its_reads_early(db, reverse):
+    series = series_in(db, 100, count=12)
+    newest = [(("acme", sensor, 100), bytes([sensor]) * (CHUNK_BYTES // 4)) for sensor in range(12)]
+    series.put_many(newest)
+    scan = series.scan("acme", reverse=reverse)
+    for each in (scan, scan.where(col("at") <= 100)):
+        assert list(each.latest(per="sensor")) == newest[:: -1 if reverse else 1]
 
 
 def test_series_of_one_row_are_read_straight_through(db, cost):
