@@ -1,17 +1,16 @@
 """Keeps one row of each series."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from operator import ne
 
 from lexkey.backends.contract import CHUNK_BYTES, Chunk
 from lexkey.keys.key_layout import KeyLayout
-from lexkey.query.kernel.pure_series import Ends
-from lexkey.query.seeking import Ranges, Seeker
+from lexkey.query.kernel import Ends
+from lexkey.query.seeking import GROWTH, Ranges, Seeker
 from lexkey.query.series import heads_of
 from lexkey.query.sifting import Rows, Sifter, kept
 from lexkey.structures.byte_range import ByteRange, is_empty
-
-_GROWTH = 8
 
 
 def one_of_each_series(
@@ -60,14 +59,8 @@ def passing_ends(seeker: Seeker, sift: Sifter, ends: Ends, from_top: bool) -> It
         return
     search = _Search(seeker, sift, ends.ranges, from_top)
     chunks: list[Chunk] = [([key], [], True) for key in ends.keys]
-    search.note(range(len(chunks)), chunks, _chained(first, sifted))
+    search.note(range(len(chunks)), chunks, () if first is None else chain([first], sifted))
     yield from search.finish()
-
-
-def _chained(first: Rows | None, rest: Iterator[Rows]) -> Iterator[Rows]:
-    if first is not None:
-        yield first
-        yield from rest
 
 
 class _Search:
@@ -81,12 +74,7 @@ class _Search:
         self._found: dict[int, tuple[bytes, bytes, list[bytes]]] = {}
         self._bytes = 0
 
-    def note(
-        self,
-        places: Iterable[int],
-        chunks: list[Chunk],
-        sifted: Iterator[Rows],
-    ) -> None:
+    def note(self, places: Iterable[int], chunks: list[Chunk], sifted: Iterable[Rows]) -> None:
         """Take in what was read from the ranges at these places, and what passed."""
         owners: dict[bytes, int] = {}
         for place, (keys, _, more) in zip(places, chunks, strict=False):
@@ -105,7 +93,7 @@ class _Search:
     def finish(self) -> Iterator[Rows]:
         seeker, size = self._seeker, 1
         while self._left:
-            size = min(size * _GROWTH, seeker.most_rows)
+            size = min(size * GROWTH, seeker.most_rows)
             places = list(self._left)
             while places:
                 ranges = [self._left[place] for place in places]

@@ -11,12 +11,11 @@ from lexkey.catalog.layouts import TableLayout
 from lexkey.catalog.predicates import StoredCondition, test_of
 from lexkey.catalog.value_sets import ALWAYS, Test, joined
 from lexkey.query.fields import tuples_of
-from lexkey.query.kernel import pair_up
-from lexkey.query.kernel.pure_series import Ends
+from lexkey.query.kernel import Ends, pair_up
 from lexkey.query.latest import ends_of_ranges, one_of_each_series, passing_ends
 from lexkey.query.plan import Plan, stored_fields
 from lexkey.query.rows import rows_of
-from lexkey.query.seeking import CHUNK_ROWS, Ranges, Seeker, clipped
+from lexkey.query.seeking import CHUNK_ROWS, GROWTH, Ranges, Seeker, clipped
 from lexkey.query.series import SeriesFinder
 from lexkey.query.sifting import Filter, FirstEntries, Rows, Sifter, fetched, filter_of, kept
 from lexkey.query.steps import Keep, Latest, Query, Step
@@ -145,7 +144,7 @@ class Reading:
             left = left - len(walked) if more else 0
             if left:
                 start, stop = (start, walked[-1]) if reverse else (walked[-1] + b"\0", stop)
-                size = min(size * 8, most)
+                size = min(size * GROWTH, most)
             if index is None:
                 yield walked, walked, values
             elif with_values:

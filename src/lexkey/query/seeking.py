@@ -8,8 +8,7 @@ from typing import cast
 
 from lexkey.backends.contract import Backend, View, walk
 from lexkey.keys.key_layout import KeyLayout
-from lexkey.query.kernel import read_ends
-from lexkey.query.kernel.pure_series import Ends
+from lexkey.query.kernel import Ends, read_ends
 from lexkey.query.plan import Skip, whole_series
 from lexkey.query.series import SeriesFinder, heads_of
 from lexkey.structures.byte_range import NOTHING, ByteRange, is_empty
@@ -24,7 +23,8 @@ Found = Walked | Ranges | Ends
 CHUNK_ROWS = 2048
 _FEW_RANGES = 64
 _FIRST_SEEKS, _MOST_SEEKS = 32, 1024
-_GROWTH = 8
+GROWTH = 8
+"""How many times as much each read asks for as the one before it."""
 
 _start = itemgetter(0)
 
@@ -71,7 +71,10 @@ class Seeker:
         return cast("Iterator[Walked | Ranges]", self._visit(ranges, skips))
 
     def visit_ends(self, ranges: Ranges, skips: Sequence[Skip], from_top: bool) -> Iterator[Found]:
-        """`visit`, for the top or bottom row of each range. It may give those in their place."""
+        """`visit`, where only the top or bottom row of each range is wanted.
+
+        In place of a list of ranges it may give `Ends`, in which those rows are read already.
+        """
         last = [skip._replace(from_top=from_top) for skip in skips[-1:]]
         return self._visit(ranges, [*skips[:-1], *last])
 
@@ -116,8 +119,9 @@ class Seeker:
             return (len(set(heads_of(self._keys, keys, depth))) - 1) * len(tails)
 
         def next_ranges(rest: ByteRange, count: int) -> tuple[Ranges | Ends, ByteRange]:
-            if skip.from_top is not None and len(tails) == self._backend.seeks_at_once == 1:
-                # Each series is read as soon as it is found, while the engine is still there.
+            if skip.from_top is not None and len(tails) == 1 and self._backend.seeks_at_once == 1:
+                # No request is shared, so each series is read as soon as it is found, when the
+                # engine's cursor is already near its rows.
                 end_of, whole = self._keys.unpacker.end_of, whole_series(self._keys.fields, depth)
                 how = self.reverse, skip.from_top, self.with_values
                 job = partial(read_ends, end_of, depth, whole, tails[0], *how, rest, count)
@@ -153,20 +157,20 @@ class Seeker:
             rest = rest.after(keys[-1], self.reverse)
             recent = keys[-sample:]
             if seeks_among(recent) * seek_rows >= len(recent):
-                rows, seeks = min(rows * _GROWTH, self.most_rows), _FIRST_SEEKS
+                rows, seeks = min(rows * GROWTH, self.most_rows), _FIRST_SEEKS
             elif not is_empty(*rest):
                 found, rest = next_ranges(rest, seeks)
                 if isinstance(found, Ends):
                     yield found
                 else:
                     yield from self._inside(found[:: self._order], skips)
-                rows, seeks = sample, min(seeks * _GROWTH, _MOST_SEEKS)
+                rows, seeks = sample, min(seeks * GROWTH, _MOST_SEEKS)
 
     def read(self, ranges: Ranges) -> Iterator[Walked]:
         """The rows of the ranges, in chunks that are not empty."""
         done = 0
         while done < len(ranges):
-            size, self._rows = self._rows, min(self._rows * _GROWTH, self.most_rows)
+            size, self._rows = self._rows, min(self._rows * GROWTH, self.most_rows)
             some = ranges[done : done + min(size, _MOST_SEEKS)]
             if len(some) == 1:
                 chunks = [self.view.read(*some[0], self.reverse, size, self.with_values)]

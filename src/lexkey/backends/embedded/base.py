@@ -1,4 +1,4 @@
-"""What the adapters of the engines that live in a directory have in common."""
+"""Opens and closes a store in a directory, holding this process's claim on it meanwhile."""
 
 import ctypes
 from abc import abstractmethod

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from lexkey.compiled import COMPILED
+from lexkey.query.kernel.pure_series import Ends
 
 if TYPE_CHECKING or not COMPILED:
     from lexkey.query.kernel.pure_iteration import Iteration
@@ -15,4 +16,4 @@ else:
     from lexkey.query.kernel.fast_lookup import Lookup, UniqueLookup
     from lexkey.query.kernel.fast_series import read_ends
 
-__all__ = ["Iteration", "Lookup", "UniqueLookup", "chosen", "pair_up", "read_ends"]
+__all__ = ["Ends", "Iteration", "Lookup", "UniqueLookup", "chosen", "pair_up", "read_ends"]
