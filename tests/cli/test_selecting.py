@@ -199,6 +199,21 @@ def test_delete_needs_a_selection_or_all_and_an_answer(prepared):
     assert ids(store) == []
 
 
+@pytest.mark.parametrize(
+    "unset",
+    [
+        ["--lower", ""],
+        ["--starts-with", ""],
+        ["--where", "tenant >= "],
+        ["--where", "tenant starts_with "],
+    ],
+)
+def test_an_unset_shell_variable_deletes_nothing(prepared, unset):
+    store = prepared(lambda db: readings_in(db).put(("a", day(1)), 1))
+    assert run("delete", store, "readings", *unset, "--yes").error
+    assert len(run("scan", store, "readings").rows) == 1
+
+
 def test_expired_rows_are_hidden_and_then_swept(prepared):
     def fill(db):
         readings_in(db).put_many((("a", at), 1) for at in (day(1), day(2).replace(year=2250)))

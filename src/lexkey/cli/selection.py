@@ -130,7 +130,7 @@ class Selection:
     @property
     def is_everything(self) -> bool:
         others = self.latest, self.limit
-        bounds = self.partition, self.lower, self.upper, self.starts_with, self.where
+        bounds = self.partition, any(self.lower), self.upper, self.starts_with, self.where
         return not any(bounds) and others == (None, None)
 
     def _range(self, db: Database, definition: Definition) -> Any:

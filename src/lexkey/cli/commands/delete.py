@@ -27,7 +27,7 @@ def delete(
     It counts them and asks first, and then deletes them in one commit.
     """
     selection = Selection(**selected, deletes=True)
-    # An unset shell variable in place of PARTITION would otherwise select every row.
+    # An unset shell variable in place of PARTITION or a bound would otherwise select every row.
     if selection.is_everything != everything:
         raise click.UsageError("Select some rows, or else give --all to delete every row.")
     asks = must_ask(yes, dry_run)
