@@ -91,8 +91,6 @@ class Part:
 
     def tables(self, size: int) -> Iterator[Any]:
         """The rows, `size` at a time, without the partition."""
-        if not self.count:  # pyarrow 18 and 19 cannot iterate over a file without rows.
-            return
         with self.path.open("rb") as stream, reading(self.path):
             start = 0
             for batch in self._open(stream).iter_batches(min(size, self.count + 1)):
