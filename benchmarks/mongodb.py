@@ -134,6 +134,7 @@ def _races(ours, client, pairs):
     yield race("put", "call", len(few), writing(put_each, few, stores))
     loaders = stores | {"pymongo upserts": UpsertingDriver(client)}
     yield race("load", "row", len(pairs), writing(lambda i, s: s.load(i), pairs, loaders))
+    ours.load(pairs)  # The driver wrote last, and lexkey may take 10 s to see a direct write.
     readers = stores | {"pymongo with KeySchema.unpack": DecodingDriver(client)}
     scans = {name: _each(store.scan, tenants, store.pairs) for name, store in readers.items()}
     yield race("scan", "row", len(pairs), scans)
