@@ -3,6 +3,7 @@
 import enum
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from itertools import pairwise
 from unittest.mock import Mock
 
 import pytest
@@ -24,6 +25,7 @@ from lexkey import (
     each,
     rename_fields,
 )
+from lexkey.jobs import steps
 
 NOW = datetime.now(UTC)
 
@@ -364,3 +366,21 @@ def test_a_sweep_beside_an_interrupted_index_build_does_not_restart_it(memory_db
     monkeypatch.setattr("lexkey.jobs.migrate.run_steps", sweep_between_steps)
     new = memory_db.table("t", New, key=KEY, migrations=[RENAME])
     assert (new.scan().count(), memory_db.check()) == (200, [])
+
+
+def test_the_old_version_is_deleted_in_steps(db, monkeypatch):
+    """One commit for it all would hold every key in memory on LevelDB, and keep writers waiting."""
+    old_table(db, indexes={"by_subject": Index("subject")})
+    monkeypatch.setattr(steps, "STEP_ROWS", 30)
+    sizes, write = [], db._router.write
+
+    def measuring(*arguments):
+        result = write(*arguments)
+        sizes.append(len(every_key(db)))
+        return result
+
+    monkeypatch.setattr(db._router, "write", measuring)
+    assert len(list(db.table("t", New, key=KEY, migrations=[RENAME]).scan())) == 200
+    assert max(sizes) - sizes[-1] >= 400
+    assert max(before - after for before, after in pairwise(sizes)) <= 60
+    assert db.check() == []

@@ -68,7 +68,7 @@ def _at_once(wanted: Mapping[str, Any], transaction: Transaction) -> list[str]:
         matching.delete_all(transaction)
         rewind_past_deleted_rows(transaction, matching.layout)
         abandon_copy(transaction, matching.layout)
-        clear_some_leftovers(matching.layout.name, transaction, EVERYTHING, 0)
+        clear_some_leftovers(matching.layout.name, transaction, EVERYTHING, None)
     return list(plans)
 
 

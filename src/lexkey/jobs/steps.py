@@ -46,14 +46,20 @@ def run_steps(
         conflicts = max(min(conflicts, len(_TACTICS)) - 2, 0)
 
 
-def clear_part(transaction: Transaction, keys: ByteRange, rows: int) -> ByteRange | None:
-    """Delete a range, or as much of it as one commit may. Returns what is left, if anything.
+def clear_first(transaction: Transaction, keys: ByteRange, rows: int | None) -> ByteRange | None:
+    """Delete that many keys of a range, or for None all. Returns what is left, if anything.
 
     Go on from there: an engine may have to step over the deleted keys to read from the start.
     """
-    if transaction.backend.max_commit_rows is None:
+    if rows is None:
         transaction.delete_range(*keys)
         return None
     found, _, more = transaction.read(*keys, False, rows, False)
     transaction.delete_many(found)
     return keys.after(found[-1]) if more else None
+
+
+def clear_part(transaction: Transaction, keys: ByteRange, rows: int) -> ByteRange | None:
+    """`clear_first`, of the whole range unless the engine limits commits."""
+    is_limited = transaction.backend.max_commit_rows is not None
+    return clear_first(transaction, keys, rows if is_limited else None)

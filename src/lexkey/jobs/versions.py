@@ -8,7 +8,7 @@ from lexkey.catalog.layouts import Layout
 from lexkey.catalog.names import notes_range, version_ranges
 from lexkey.catalog.storing import find_layout, lower_format, save_definition
 from lexkey.jobs.progress import heartbeat_key
-from lexkey.jobs.steps import clear_part, run_steps
+from lexkey.jobs.steps import clear_first, run_steps
 from lexkey.structures.byte_range import EVERYTHING, ByteRange
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
@@ -23,15 +23,15 @@ def abandon_copy(transaction: Transaction, layout: Layout) -> None:
 
 
 def clear_some_leftovers(
-    name: str, transaction: Transaction, rest: ByteRange, budget: int
+    name: str, transaction: Transaction, rest: ByteRange, budget: int | None
 ) -> ByteRange | None:
-    """One step of `clear_leftovers`. It is the only one, unless the engine limits commits."""
+    """One step of `clear_leftovers`. Without a budget it is the only one."""
     layout = find_layout(transaction, name)
     if layout is None or not (versions := layout.definition.leftovers):
         return None
     ranges = [keys for version in versions for keys in version_ranges(name, version)]
     for keys in sorted([*ranges, notes_range(layout.storage_name)]):
-        if left := clear_part(transaction, keys.within(rest), budget):
+        if left := clear_first(transaction, keys.within(rest), budget):
             return ByteRange(left.start, None)
     # Another copy may have been begun and given up since the first step, so the last step is one
     # that has looked at every range.
