@@ -3,7 +3,9 @@
 import contextlib
 import gc
 import random
+import threading
 
+import lmdb
 import pytest
 from robustness.child import run
 from support.stores import require
@@ -231,3 +233,14 @@ def test_an_lmdb_sub_database_shows_as_a_key_that_cannot_be_overwritten(tmp_path
         for write in (lambda: raw.put("sub", b""), lambda: raw.delete_range(())):
             with pytest.raises(lexkey.StoreError):
                 write()
+
+
+def test_lmdb_waits_for_an_environment_that_another_thread_is_closing(tmp_path):
+    """The binding knows its open files by inode. A vacuum's new file can get the number of one
+    that is still being closed, and is then refused just as the same file is here."""
+    lexkey.open(tmp_path).close()
+    closing_late = threading.Timer(0.1, lmdb.open(str(tmp_path)).close)
+    closing_late.start()
+    with lexkey.open(tmp_path) as db:
+        assert db.check() == []
+    closing_late.join()

@@ -17,6 +17,7 @@ from lexkey.errors import LockedError
 _T = TypeVar("_T")
 # Others hold the directory for milliseconds, which should not fail an open with `timeout=0`.
 _LEAST_PATIENCE = 2.0
+_CLOSING_SECONDS = 1.0
 
 
 def holding_directory(path: Path, timeout: float, work: Callable[..., _T], *arguments: Any) -> _T:
@@ -86,11 +87,27 @@ class Environment:
         return True
 
 
+def open_native(path: Path, map_size: int, **options: Any) -> Any:
+    """`lmdb.open`, which waits a moment if the binding takes the files for ones that it has open.
+
+    It knows those by inode, and forgets them only after closing them. So while another thread
+    closes the files that a vacuum replaced, a new file can get one of their numbers.
+    """
+    deadline = time.monotonic() + _CLOSING_SECONDS
+    while True:
+        try:
+            return lmdb.open(str(path), map_size, **options)
+        except lmdb.Error as error:
+            if "already open" not in str(error) or time.monotonic() >= deadline:
+                raise
+        time.sleep(0.002)
+
+
 def _open(path: Path, map_size: int, options: dict[str, Any]) -> Any:
     """Settle for a smaller map where the address space is limited."""
     while True:
         try:
-            return lmdb.open(str(path), map_size, **options)
+            return open_native(path, map_size, **options)
         except lmdb.MemoryError:
             if map_size <= 1 << 20:
                 raise

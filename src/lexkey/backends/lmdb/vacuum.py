@@ -24,7 +24,7 @@ from lexkey.backends.contract import walk
 from lexkey.backends.embedded.file_lock import FileLock
 from lexkey.backends.embedded.files import give_permissions, sync_directory, sync_file
 from lexkey.backends.lmdb import files
-from lexkey.backends.lmdb.environment import Environment, holding_directory
+from lexkey.backends.lmdb.environment import Environment, holding_directory, open_native
 from lexkey.backends.lmdb.views import LmdbView, in_write_transaction, put_in_order
 from lexkey.errors import StoreError, brief
 
@@ -145,8 +145,8 @@ def _copy_rows(transaction: Any, path: Path, environment: Environment) -> None:
     source = LmdbView(environment.begin(), lambda *_: None)
     with (
         contextlib.closing(source),
-        lmdb.open(
-            str(path / _NEW_DATA),
+        open_native(
+            path / _NEW_DATA,
             size + size // 4 + (16 << 20),
             subdir=False,
             lock=False,
