@@ -108,6 +108,8 @@ def _open(path: Path, map_size: int, options: dict[str, Any]) -> Any:
     while True:
         try:
             return open_native(path, map_size, **options)
+        except lmdb.MapResizedError:  # Another process outgrew the map in the middle of the call.
+            map_size = 2 * max(map_size, (path / files.DATA).stat().st_size)
         except lmdb.MemoryError:
             if map_size <= 1 << 20:
                 raise
