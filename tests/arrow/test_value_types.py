@@ -236,10 +236,7 @@ def assert_round_trips(db, holder, name):
     before, table = exactly(holder), holder.scan().to_arrow()
     table.validate(full=True)
     assert db[name].scan().to_arrow().schema == table.schema
-    read_back = through_parquet(table)
-    if "duration" in str(table.schema) and "duration" not in str(read_back.schema):
-        read_back = table  # Before pyarrow 24, Parquet turns a duration in a map into an integer.
-    for data in (table, read_back, pa.concat_tables([table[:1], table[1:]])):
+    for data in (table, through_parquet(table), pa.concat_tables([table[:1], table[1:]])):
         for writer in (holder, db[name]):
             holder.delete_range(())
             writer.put_arrow(data)
