@@ -11,6 +11,7 @@ import json
 import os
 import random
 import shutil
+import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -234,7 +235,7 @@ def cut(tmp_path, watched_disk, monkeypatch):
 
     def cut(engine, count, kinds=None, sync=True, removed_sync=None):
         monkeypatch.setattr(child, "PATIENCE", child.PATIENCE + count)
-        arguments = tmp_path, engine, count, kinds, sync, removed_sync
+        arguments = tempfile.mkdtemp(dir=tmp_path), engine, count, kinds, sync, removed_sync
         return json.loads(run(cut_the_power, *arguments, environment=watched_disk))
 
     return cut
@@ -258,5 +259,6 @@ def test_every_disk_that_a_cut_could_leave_is_whole(cut, disk_engine):
 )
 def test_the_simulation_notices_a_missing_sync(cut, engine, kind, removed_sync):
     """With no function named, it is the commits' own: the story runs with `sync=False`."""
-    _, failures = cut(engine, 150, [kind], removed_sync is not None, removed_sync)
-    assert failures
+    # An engine's own thread may happen to sync in time, which leaves that recording with no gap.
+    sync = removed_sync is not None
+    assert any(cut(engine, 150 + n, [kind], sync, removed_sync)[1] for n in range(12))
