@@ -2,11 +2,12 @@
 
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given, settings
 from hypothesis.stateful import run_state_machine_as_test
-from support.migrating import RACE_STEPS, check_race, every_key
+from support.migrating import RACE_STEPS, backlog_steps, check_race, every_key
 from support.tenants import check_move
 
 from lexkey import SchemaError
@@ -21,6 +22,10 @@ def test_no_write_between_the_steps_of_a_migration_is_lost(new_store, steps):
         check_race(store.open(), steps, packed=False)
 
 
+def test_a_migration_works_off_a_backlog_of_changed_rows(store):
+    check_race(store.open(), backlog_steps(0), packed=False)
+
+
 def test_a_migration_finishes_beside_clients_that_never_pause(store, other, small_commits):
     def old_in(db):
         return db.keyspace("k", key={"writer": int, "n": int}, value=int)
@@ -31,18 +36,21 @@ def test_a_migration_finishes_beside_clients_that_never_pause(store, other, smal
     def write(old, writer):
         model, chance = models[writer], random.Random(writer)
         with pytest.raises(SchemaError, match="migrated"):
-            while True:
+            while not has_failed.is_set():
                 old.put(key := (writer, chance.randrange(400)), value := chance.randrange(99))
                 model[key] = value
                 old.delete(key := (writer, chance.randrange(400)))
                 model.pop(key, None)
 
-    threads = [threading.Thread(target=write, args=(old_in(other()), n)) for n in range(2)]
-    for thread in threads:
-        thread.start()
-    new = db.keyspace("k", key={"n": int, "writer": int}, value=int, migrations=[dict])
-    for thread in threads:
-        thread.join()
+    has_failed = threading.Event()
+    with ThreadPoolExecutor(2) as pool:
+        writers = [pool.submit(write, old_in(other()), n) for n in range(2)]
+        try:
+            new = db.keyspace("k", key={"n": int, "writer": int}, value=int, migrations=[dict])
+        except BaseException:
+            has_failed.set()
+            raise
+    assert [writer.exception() for writer in writers] == [None, None]
     assert {key[::-1]: value for key, value in new.scan()} == models[0] | models[1]
     assert (len(every_key(db)), db.check()) == (2 + new.scan().count(), [])
 

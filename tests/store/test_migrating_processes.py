@@ -98,7 +98,7 @@ def test_it_finishes_beside_a_writer_that_never_pauses_and_loses_none_of_its_wri
     old.put_many(model)
     migrator = go(started(store))
     with pytest.raises(lexkey.SchemaError, match="migrated"):
-        while True:
+        while not migrator.poll():  # None while it runs, and 0 once it has succeeded.
             rows = {chance.randrange(2 * ROWS): chance.randrange(99) for _ in range(burst)}
             old.put_many(rows)
             model |= rows

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import Struct, defstruct
 from support.concurrency import race
-from support.migrating import RACE_STEPS, check_race, every_key
+from support.migrating import RACE_STEPS, backlog_steps, check_race, every_key
 from support.packing import use_tiny_blocks
 
 import lexkey
@@ -249,6 +249,16 @@ def test_no_write_of_old_code_between_the_steps_is_lost_or_undone(
     use_tiny_blocks(monkeypatch)
     with new_store() as store:
         check_race(store.open(), steps, packed)
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_row_that_changes_again_while_it_waits_in_a_backlog_is_copied_once(
+    new_store, monkeypatch, packed
+):
+    use_tiny_blocks(monkeypatch)
+    for seed in range(settings().max_examples // 10):
+        with new_store() as store:
+            check_race(store.open(), backlog_steps(seed), packed)
 
 
 def test_a_class_that_lacks_an_added_field_still_writes_after_a_migration(memory_db):

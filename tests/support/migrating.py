@@ -1,5 +1,6 @@
 """A model of a migration that old code writes around, with each step's turn chosen by the test."""
 
+import random
 from unittest.mock import patch
 
 from hypothesis import strategies as st
@@ -47,6 +48,23 @@ WRITES = st.one_of(
 RACE_STEPS = st.lists(st.lists(WRITES, max_size=8), max_size=16)
 
 
+def backlog_steps(seed):
+    """Bursts that leave the migration behind, and a trickle of writes while it catches up."""
+    chance = random.Random(seed)
+
+    def row():
+        return chance.choice("abc"), chance.randrange(6)
+
+    def trickle():
+        put = "put", *row(), chance.randrange(30)
+        return [chance.choice([put, put, ("swap", *row(), *row()), ("delete", *row())])]
+
+    steps = [[]] * chance.randint(2, 6)
+    for _ in range(3):
+        steps += [[("burst", "abc")], *(trickle() for _ in range(chance.randint(6, 12)))]
+    return steps
+
+
 def _write(db, old, model, verb, tenant, *rest):
     if verb == "put":
         if rest[1] not in model.values():
@@ -57,6 +75,8 @@ def _write(db, old, model, verb, tenant, *rest):
         if first in model and second in model:
             model[first], model[second] = model[second], model[first]
             old.put_many(Before(*key, model[key]) for key in (first, second))
+    elif verb == "burst":  # More rows than a step takes, in each tenant named.
+        old.put_many(Before(*key, code) for key, code in model.items() if key[0] in tenant)
     elif verb == "delete":
         old.delete((tenant, *rest))
         model.pop((tenant, *rest), None)
@@ -98,7 +118,7 @@ def check_race(db, steps, packed):
     indexes = None if packed else {"place": Index("tenant", "number", unique=True)}
     with (
         patch.object(migrate, "run_steps", interleaved),
-        patch.multiple(migrate._Pace, __init__=slow_start, took=slow_pace),
+        patch.multiple(migrate._Pace, __init__=slow_start, took=slow_pace, fell_behind=slow_pace),
     ):
         new = db.table("t", After, key="code", indexes=indexes, migrations=[convert])
     expected = [After(f"c{code}", *key) for key, code in model.items()]

@@ -136,6 +136,8 @@ class _Attempt:
         # so none is added until all of those are gone.
         if not is_behind:
             waiting, is_behind = self._take_notes(transaction, postponed)
+            # A row that changed again while it waited may have been copied ahead of its turn.
+            self._copy.remove(transaction, waiting)
             due = sorted({*due, *waiting})
             values = _first_values(rows_of(transaction, source), due)
             rows = {key: row for key, row in zip(due, values, strict=False) if row is not None}
