@@ -170,14 +170,16 @@ def drop_an_inherited_scan(path, engine):
     db.compact()
     rows = iter(orders.scan("still"))
     next(rows)
+    old_files = set(os.listdir(path))
     orders.delete_range("still")
     db.compact()  # Only the scan needs the old files now.
-    files = set(os.listdir(path))
+    # RocksDB may still be deleting newer files, which the compaction has made and used up.
+    kept = old_files.intersection(os.listdir(path))
     if os.fork() == 0:
         del rows
         os._exit(0)
     assert os.wait()[1] == 0
-    assert (set(os.listdir(path)), len(list(rows))) == (files, ROWS - 1)
+    assert (kept.difference(os.listdir(path)), len(list(rows))) == (set(), ROWS - 1)
 
 
 @posix_only
