@@ -8,7 +8,9 @@ import threading
 import lmdb
 import pytest
 from robustness.child import run
+from support.files import size_of
 from support.stores import require
+from support.waiting import wait_for
 
 import lexkey
 from lexkey import EncodeError, LexKey
@@ -18,10 +20,6 @@ def numbers_in(db, *keys):
     numbers = db.keyspace("numbers", key={"n": int}, value=int)
     numbers.put_many((n, n) for n in keys)
     return numbers
-
-
-def size_of(store):
-    return sum(file.stat().st_size for file in store.location.iterdir())
 
 
 @pytest.mark.parametrize("name", [None, "numbers"])
@@ -140,13 +138,14 @@ def test_compacting_after_deletes_shrinks_the_directory(store_on, name, delete, 
     blobs.put_many((n, random.Random(n).randbytes(5000)) for n in range(2000))
     if flushed:
         store.db.compact()
-    assert size_of(store) > 10_000_000
+    assert size_of(store.location) > 10_000_000
     if delete == "range":
         blobs.delete_range((), lower=100)
     else:
         store.db.transact(lambda: [blobs.delete(n) for n in range(100, 2000)])
     store.db.compact()
-    assert (size_of(store) < 1_000_000, blobs.scan().count()) == (True, 100)
+    assert wait_for(lambda: size_of(store.location) < 1_000_000, "the old tables to go")
+    assert blobs.scan().count() == 100
 
 
 @pytest.mark.parametrize("name", ["rocksdb", "leveldb"])
@@ -160,7 +159,7 @@ def test_compacting_reaches_deleted_keys_of_ff_bytes_and_logs_little(store_on, n
     db = store.reopen()  # No memory of which keys were deleted.
     for _ in range(3):
         db.compact()
-    assert size_of(store) < 200_000
+    assert wait_for(lambda: size_of(store.location) < 200_000, "the old tables to go")
 
 
 def test_compacting_changes_no_row(disk_store):
@@ -179,7 +178,7 @@ def test_a_copy_of_an_lmdb_store_leaves_its_free_pages_behind(store_on):
     blobs.delete_range((), lower=10)
     store.db.compact()
     store.db.copy_to(copy.open())
-    assert size_of(copy) < 1_000_000 < 10_000_000 < size_of(store)
+    assert size_of(copy.location) < 1_000_000 < 10_000_000 < size_of(store.location)
 
 
 def test_a_rocksdb_store_with_a_prefix_filter_and_other_families(store_on):

@@ -3,19 +3,14 @@
 import hashlib
 
 import pytest
+from support.files import contents_under
 from support.orders import Order, orders_in
+from support.waiting import wait_for
 
 
 def secret(n):
     """Text that does not compress, so that a search of the files finds it."""
     return hashlib.sha256(b"%d" % n).hexdigest()
-
-
-def contents(file):
-    try:
-        return file.read_bytes()
-    except FileNotFoundError:  # An engine removes files in the background.
-        return b""
 
 
 def traces(store, count):
@@ -25,8 +20,8 @@ def traces(store, count):
     parts += [max(map(secret, range(count)))[20:44].encode()]
     return {
         file.suffix or file.name.split("-")[0]
-        for file in store.location.iterdir()
-        if any(map(contents(file).__contains__, parts))
+        for file, content in contents_under(store.location).items()
+        if any(map(content.__contains__, parts))
     }
 
 
@@ -45,7 +40,7 @@ def test_compacting_erases_deleted_rows_but_for_keys_in_the_engines_records(stor
     store = store_on(name)
     fill_and_purge(store, count)
     store.db.compact()
-    assert traces(store, count) <= {"MANIFEST", "LOG"}
+    assert wait_for(lambda: traces(store, count) <= {"MANIFEST", "LOG"}, "the old tables to go")
 
 
 @pytest.mark.parametrize("name", ["rocksdb", "leveldb"])
@@ -61,7 +56,7 @@ def test_compacting_erases_every_deleted_value_that_no_open_scan_can_see(store_o
     assert traces(store, 3000)
     rows.close()
     store.db.compact()
-    assert traces(store, 3000) == set()
+    assert wait_for(lambda: traces(store, 3000) == set(), "the old tables to go")
 
 
 def test_a_copy_is_free_of_deleted_rows(disk_store, store_on):

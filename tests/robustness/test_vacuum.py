@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 from robustness import disk
 from robustness.child import EFFORT, finish, linux_only, posix_only, run, running, start
+from support.files import contents_under, size_of
 from support.orders import Order, orders_in
 from support.stores import require
 
@@ -54,11 +55,7 @@ def files_under(path):
 
 
 def files_with_secret(path):
-    return [file.name for file in files_under(path) if SECRET.encode() in file.read_bytes()]
-
-
-def size_of(path):
-    return sum(file.stat().st_size for file in files_under(path))
+    return [file.name for file, data in contents_under(path).items() if SECRET.encode() in data]
 
 
 def strays_in(path):
@@ -75,6 +72,7 @@ def test_no_file_holds_a_deleted_byte_and_the_size_is_that_of_a_copy(disk_store,
     copy = store_on(disk_store.engine)
     disk_store.db.copy_to(copy.open(options=options))
     copy.db.compact()
+    copy.close()
     assert size_of(path) < 1.1 * size_of(copy.location)
     orders.put(Order("crux", 1))
     assert disk_store.reopen(options=options)["orders"].scan().count() == 10_001

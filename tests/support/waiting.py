@@ -1,4 +1,4 @@
-"""Waits for what another process will do."""
+"""Waits for what another process, or a thread of an engine, will do."""
 
 import time
 from contextlib import suppress
