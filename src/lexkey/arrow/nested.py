@@ -60,6 +60,13 @@ def _offsets(values: list[Any], width: DataType) -> Array:
     return pa.array(list(accumulate((len(value or ()) for value in values), initial=0)), width)
 
 
+def _blank(given: DataType) -> Array:
+    """One value that is zero or empty, at every depth."""
+    zeros = pa.nulls(1, given).buffers()[1 : given.num_buffers]
+    children = [_blank(given.field(place).type) for place in range(given.num_fields)]
+    return pa.Array.from_buffers(given, 1, [None, *zeros], children=children or None)
+
+
 def _split(array: Array, items: Iterable[Any]) -> list[Any]:
     """`items` in runs as long as the array's lists."""
     rest = iter(items)
@@ -180,10 +187,12 @@ class Struct(ColumnType):
         structs = pa.StructArray.from_arrays(children, fields=list(self.arrow))
         if len(present) == len(values):
             return structs
-        places = iter(range(len(present)))
-        return structs.take(
-            pa.array([None if value is None else next(places) for value in values], pa.int64())
-        )
+        # Before pyarrow 27, Parquet refuses a null in a required field even of a null struct.
+        blanks = _blank(self.arrow).flatten()
+        null = pa.StructArray.from_arrays(blanks, fields=list(self.arrow), mask=_null_mask([None]))
+        places = iter(range(1, len(present) + 1))
+        order = pa.array([0 if value is None else next(places) for value in values], pa.int64())
+        return pa.concat_arrays([null, structs]).take(order)
 
     def _read(self, array: Array) -> list[Any] | None:
         if not pa.types.is_struct(array.type):
