@@ -162,6 +162,24 @@ def test_a_row_that_holds_the_keys_name_is_no_header_though_a_column_has_no_name
     assert [(each["word"], each["n"]) for each in stored()] == [*zip(words, range(3), strict=True)]
 
 
+@pytest.mark.parametrize("text", ["word,n,\napple,0,\nword,1,odd\n", "word,\nword,1\nzebra,2\n"])
+def test_two_lines_that_could_each_be_the_header_are_refused(tmp_path, text):
+    error = create(text, key="word").error
+    assert "lines 1 and " in error and "--type" in error
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_one_more_known_name_settles_which_line_is_the_header():
+    create("word,n,\napple,0,\nword,1,odd\n", "--type", "n=int", key="word")
+    assert [list(row.values()) for row in stored()] == [["apple", 0, None], ["word", 1, "odd"]]
+
+
+@pytest.mark.parametrize("title", ["id", "id,,,,,,", "id,north,,,,,"])
+def test_a_title_that_holds_the_keys_name_is_no_header(load_sales, title):
+    load_sales(f"{title}\n{CLEAN}")
+    assert stored() == SALES
+
+
 def test_a_header_in_another_case_and_order():
     declare()
     rows = [row[::-1] for row in csv.reader(io.StringIO(CLEAN.replace(HEADER, HEADER.upper())))]

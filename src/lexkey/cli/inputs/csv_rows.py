@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 
 from lexkey.cli.display.terminal import counted
 from lexkey.cli.failure import Failure
@@ -64,7 +64,15 @@ def find_header(lines: Sequence[str], names: Names, key: Collection[str]) -> Hea
         return len(known), width if known else 0
 
     best = max(_candidates(lines), key=merit, default=None)
-    if best is not None and merit(best)[0]:
+    if best is not None and (most_known := merit(best)[0]):
+        for other in takewhile(lambda other: other.line < best.line, _candidates(lines)):
+            # Either a title that is padded with separators, or a header whose last name is missing.
+            is_wide = len(other.cells) == len(best.cells) <= 2 * other.last_named
+            if is_wide and merit(other)[0] == most_known:
+                raise Failure(
+                    f"lines {other.line} and {best.line} could each be the header; "
+                    "name each column in the file, or one more of them with --type FIELD=TYPE"
+                )
         return best
     first = next(filter(None, map(str.strip, lines)), None)
     if first is None:
