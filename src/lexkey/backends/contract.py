@@ -21,6 +21,8 @@ _T = TypeVar("_T")
 
 CHUNK_BYTES = 2 << 20
 """A read should return early once it holds this much."""
+GROWTH = 8
+"""How many times as much each read asks for as the one before it."""
 _KEYS_AT_ONCE = 2048
 
 Chunk: TypeAlias = tuple[list[bytes], list[bytes], bool]
@@ -213,7 +215,7 @@ def walk(
         if keys:
             left -= len(keys)
             start, stop = (start, keys[-1]) if reverse else (keys[-1] + b"\0", stop)
-            size = min(size * 8, largest)
+            size = min(size * GROWTH, largest)
             yield keys, values
 
 

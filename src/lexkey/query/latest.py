@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from operator import ne
 
-from lexkey.backends.contract import CHUNK_BYTES, Chunk
+from lexkey.backends.contract import CHUNK_BYTES, GROWTH, Chunk
 from lexkey.keys.key_layout import KeyLayout
 from lexkey.query.kernel import Ends
-from lexkey.query.seeking import GROWTH, Ranges, Seeker
+from lexkey.query.seeking import Ranges, Seeker
 from lexkey.query.series import heads_of
 from lexkey.query.sifting import Rows, Sifter, kept
 from lexkey.structures.byte_range import ByteRange, is_empty

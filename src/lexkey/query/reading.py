@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import takewhile
 from typing import Any
 
-from lexkey.backends.contract import Backend, View
+from lexkey.backends.contract import GROWTH, Backend, View
 from lexkey.catalog.evaluator import is_in_key
 from lexkey.catalog.layouts import TableLayout
 from lexkey.catalog.predicates import StoredCondition, test_of
@@ -15,7 +15,7 @@ from lexkey.query.kernel import Ends, pair_up
 from lexkey.query.latest import ends_of_ranges, one_of_each_series, passing_ends
 from lexkey.query.plan import Plan, stored_fields
 from lexkey.query.rows import rows_of
-from lexkey.query.seeking import CHUNK_ROWS, GROWTH, Ranges, Seeker, clipped
+from lexkey.query.seeking import CHUNK_ROWS, Ranges, Seeker, clipped
 from lexkey.query.series import SeriesFinder
 from lexkey.query.sifting import Filter, FirstEntries, Rows, Sifter, fetched, filter_of, kept
 from lexkey.query.steps import Keep, Latest, Query, Step

@@ -6,7 +6,7 @@ from functools import partial
 from operator import itemgetter
 from typing import cast
 
-from lexkey.backends.contract import Backend, View, walk
+from lexkey.backends.contract import GROWTH, Backend, View, walk
 from lexkey.keys.key_layout import KeyLayout
 from lexkey.query.kernel import Ends, read_ends
 from lexkey.query.plan import Skip, whole_series
@@ -23,8 +23,6 @@ Found = Walked | Ranges | Ends
 CHUNK_ROWS = 2048
 _FEW_RANGES = 64
 _FIRST_SEEKS, _MOST_SEEKS = 32, 1024
-GROWTH = 8
-"""How many times as much each read asks for as the one before it."""
 
 _start = itemgetter(0)
 
