@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis.stateful import run_state_machine_as_test
 from support.migrating import RACE_STEPS, backlog_steps, check_race, every_key
+from support.overlapping_jobs import Overlap
 from support.tenants import check_move
 
 from lexkey import SchemaError
@@ -53,6 +54,10 @@ def test_a_migration_finishes_beside_clients_that_never_pause(store, other, smal
     assert [writer.exception() for writer in writers] == [None, None]
     assert {key[::-1]: value for key, value in new.scan()} == models[0] | models[1]
     assert (len(every_key(db)), db.check()) == (2 + new.scan().count(), [])
+
+
+def test_jobs_that_overlap_or_stop_midway_keep_the_models_rows(store, monkeypatch):
+    assert Overlap(store.open(), monkeypatch, seed=1).run(jobs=3)
 
 
 @pytest.mark.parametrize("direction", ["to", "from"])

@@ -11,6 +11,7 @@ import pytest
 from msgspec import Struct, defstruct
 from support.migrating import every_key
 from support.orders import Order, orders_in
+from support.stepping import pausing
 from support.tenants import answers, check_move, populate
 
 from lexkey import (
@@ -128,17 +129,7 @@ def test_through_an_index_no_other_row_is_read(disk_store, bare):
 
 def between_steps(monkeypatch, action):
     """Call `action(number)` before each step of a purge."""
-    run_steps = purge.run_steps
-
-    def interleaved(router, step, state):
-        number = 0
-        while state is not None:
-            action(number)
-            results, number = [], number + 1
-            run_steps(router, lambda *given, into=results: into.append(step(*given)), state)
-            state = results[-1]
-
-    monkeypatch.setattr(purge, "run_steps", interleaved)
+    monkeypatch.setattr(purge, "run_steps", pausing(action))
 
 
 def test_each_step_is_consistent_and_takes_at_most_the_batch_size(db, monkeypatch):

@@ -1,14 +1,15 @@
 """A model of a migration that old code writes around, with each step's turn chosen by the test."""
 
 import random
-from unittest.mock import patch
 
+import pytest
 from hypothesis import strategies as st
 from msgspec import Struct
 
 from lexkey import Index
 from lexkey.backends.contract import walk
 from lexkey.jobs import migrate
+from support.stepping import pausing
 
 
 def every_key(db):
@@ -18,6 +19,16 @@ def every_key(db):
         return {k: v for chunk in walk(view, b"", None) for k, v in zip(*chunk, strict=True)}
 
     return db._router.read(read)
+
+
+def use_small_migration_steps(monkeypatch):
+    """Three rows a step, however fast they go and however far behind the migration is."""
+
+    def slow_pace(pace, *_):
+        pace.rows = pace.notes = 3
+
+    for method in ("__init__", "took", "fell_behind"):
+        monkeypatch.setattr(migrate._Pace, method, slow_pace)
 
 
 class Before(Struct):
@@ -98,28 +109,16 @@ def check_race(db, steps, packed):
     old = db.table("t", Before, key=("tenant", "id"), packed=packed)
     model = {(tenant, n): 6 * row + n for row, tenant in enumerate("abc") for n in range(6)}
     old.put_many(Before(*key, code) for key, code in model.items())
-    waiting, run_steps = list(steps), migrate.run_steps
+    waiting = list(steps)
 
-    def interleaved(router, step, state):
-        while state is not None:
-            for write in waiting.pop(0) if waiting else ():
-                _write(db, old, model, *write)
-            results = []
-            run_steps(router, lambda *given, into=results: into.append(step(*given)), state)
-            state = results[-1]
-
-    def slow_pace(pace, *_):
-        pace.rows = 3
-
-    def slow_start(pace, start=migrate._Pace.__init__):
-        start(pace)
-        pace.rows = pace.notes = 3
+    def write(_):
+        for call in waiting.pop(0) if waiting else ():
+            _write(db, old, model, *call)
 
     indexes = None if packed else {"place": Index("tenant", "number", unique=True)}
-    with (
-        patch.object(migrate, "run_steps", interleaved),
-        patch.multiple(migrate._Pace, __init__=slow_start, took=slow_pace, fell_behind=slow_pace),
-    ):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        use_small_migration_steps(monkeypatch)
+        monkeypatch.setattr(migrate, "run_steps", pausing(write))
         new = db.table("t", After, key="code", indexes=indexes, migrations=[convert])
     expected = [After(f"c{code}", *key) for key, code in model.items()]
     assert list(new.scan()) == sorted(expected, key=lambda row: row.code)
