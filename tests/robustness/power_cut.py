@@ -145,6 +145,12 @@ class Disk:
         """Write it out with nothing lost."""
         self._root.save(path, lambda _: max)
 
+    def save_lopsided(self, path, keeps_names):
+        """Write it out with all unsynced changes to names and none to contents, or the reverse."""
+        self._root.save(
+            path, lambda node: max if isinstance(node, _Directory) == keeps_names else min
+        )
+
     def save_after_cut(self, path, chance):
         """Write out one of the states that a cut now could leave."""
 

@@ -8,6 +8,7 @@ import random
 import pytest
 from robustness.child import linux_only, run
 from support.orders import Order, orders_in
+from support.waiting import wait_for
 
 import lexkey
 from lexkey import CorruptionError
@@ -126,6 +127,22 @@ def test_a_damaged_or_missing_file_is_refused(checksummed, pattern, damage):
     for file in checksummed.location.glob(pattern):
         damage(file)
     assert_refused(checksummed)
+
+
+def test_a_lost_leveldb_table_is_not_taken_for_a_power_cut_once_its_log_is_gone(store_on):
+    store = store_on("leveldb")
+    rows = store.open(options={"write_buffer_size": 1 << 16}).keyspace("rows", key={"n": int})
+    rows.put_many((n, value_of(n)) for n in range(ROWS))
+    [log] = store.location.glob("*.log")
+    rows[-1] = b""  # It finds the write buffer full, which is then made a table.
+    wait_for(lambda: not log.exists(), "the flush")
+    store.close()
+    [table], [manifest] = store.location.glob("*.ldb"), store.location.glob("MANIFEST-*")
+    edits = manifest.read_bytes()
+    table.unlink()
+    with pytest.raises(CorruptionError, match="missing files"):
+        store.open()
+    assert manifest.read_bytes() == edits
 
 
 def write_and_vanish(path, engine):

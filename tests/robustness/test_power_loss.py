@@ -200,33 +200,66 @@ class Recording:
             assert is_whole, "the copy is not whole"
 
 
-def cut_the_power(directory, engine, count, kinds, sync, removed_sync):
-    """Prints how many disks were built in each kind of step, and what was wrong with any."""
-    directory, chance = Path(directory), random.Random(count)
+class Replay:
+    """A recording's disk as of some event, and what had returned by then."""
+
+    def __init__(self, recording):
+        self.recording, self.disk = recording, power_cut.Disk(recording.root)
+        self.applied, self.steps_done, self.returned_ids = 0, 0, set()
+
+    def go_through(self, position):
+        for event in self.recording.events[self.applied : position + 1]:
+            self.disk.apply(event)
+            if event.kind == power_cut.MARK and event.number < 0:
+                self.returned_ids.add(-1 - event.number)
+            elif event.kind == power_cut.MARK:
+                self.steps_done += 1
+        self.applied = position + 1
+
+    def faults_of(self, image):
+        try:
+            self.recording.check(image, self.steps_done, self.returned_ids)
+        except (AssertionError, lexkey.LexKeyError) as error:
+            return [f"event {self.applied - 1}, after {self.steps_done} steps: {error!r}"]
+        return []
+
+
+def record(directory, engine, sync=True, removed_sync=None):
     disk.variable("skips_syncs").value = 1
     use_tiny_blocks(pytest.MonkeyPatch(), rows=16)
     with mock.patch(removed_sync) if removed_sync else contextlib.nullcontext():
-        recording = Recording(directory, engine, sync)
-    replayed, events = power_cut.Disk(recording.root), iter(recording.events)
-    applied, steps_done, returned_ids, built, failures = 0, 0, set(), Counter(), []
-    for position, kind in recording.cuts(count, kinds, chance):
-        for event in itertools.islice(events, position + 1 - applied):
-            replayed.apply(event)
-            if event.kind == power_cut.MARK and event.number < 0:
-                returned_ids.add(-1 - event.number)
-            elif event.kind == power_cut.MARK:
-                steps_done += 1
-        applied = position + 1
-        replayed.save_after_cut(directory / "image", chance)
+        return Replay(Recording(Path(directory), engine, sync))
+
+
+def cut_the_power(directory, engine, count, kinds, sync, removed_sync):
+    """Prints how many disks were built in each kind of step, and what was wrong with any."""
+    replay, image = record(directory, engine, sync, removed_sync), Path(directory, "image")
+    chance, built, failures = random.Random(count), Counter(), []
+    for position, kind in replay.recording.cuts(count, kinds, chance):
+        replay.go_through(position)
+        replay.disk.save_after_cut(image, chance)
         built[kind] += 1
-        try:
-            recording.check(directory / "image", steps_done, returned_ids)
-        except (AssertionError, lexkey.LexKeyError) as error:
-            failures.append(f"{kind}, event {position}: {error!r}")
-            if removed_sync or not sync:
-                break
-        shutil.rmtree(directory / "image")
+        failures += replay.faults_of(image)
+        if failures and (removed_sync or not sync):
+            break
+        shutil.rmtree(image)
     print(json.dumps([built, failures]))
+
+
+def cut_at_every_event(directory, engine):
+    """Prints how many different disks that gave, and what was wrong with any."""
+    replay, image = record(directory, engine), Path(directory, "image")
+    seen, failures = set(), []
+    for position, keeps_names in itertools.product(range(len(replay.recording.events)), (0, 1)):
+        replay.go_through(position)
+        if not replay.disk.is_mid_rename:
+            replay.disk.save_lopsided(image, keeps_names)
+            files = frozenset(files_under(image).items())
+            if (case := (hash(files), replay.steps_done, len(replay.returned_ids))) not in seen:
+                seen.add(case)
+                failures += replay.faults_of(image)
+            shutil.rmtree(image)
+    print(json.dumps([len(seen), failures]))
 
 
 @pytest.fixture
@@ -246,6 +279,18 @@ def test_every_disk_that_a_cut_could_leave_is_whole(cut, disk_engine):
     print(f"\n{disk_engine}: {len(failures)} of {sum(built.values())} disks failed; {built}")
     print(*failures, sep="\n")
     assert (failures, sum(built.values())) == ([], IMAGES)
+
+
+def test_a_cut_after_any_event_may_keep_only_names_or_only_contents(
+    tmp_path, watched_disk, disk_engine, monkeypatch
+):
+    """Random cuts rarely fall in a gap that is one event wide."""
+    require("pcodec")
+    monkeypatch.setattr(child, "PATIENCE", 280)
+    output = run(cut_at_every_event, tmp_path, disk_engine, environment=watched_disk)
+    built, failures = json.loads(output)
+    print(f"\n{disk_engine}: {len(failures)} of {built} disks failed")
+    assert failures == [] and built > 300
 
 
 @pytest.mark.parametrize(

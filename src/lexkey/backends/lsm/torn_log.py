@@ -88,6 +88,18 @@ def start_of_torn_record(log: bytes) -> int | None:
     return None
 
 
+def records(log: bytes) -> list[tuple[int, bytes]]:
+    """The start and content of each record, up to the first bad fragment."""
+    found: list[tuple[int, bytes]] = []
+    for position, kind in _fragments(log, 0):
+        if kind is None:
+            break
+        start, content = (position, b"") if kind in _STARTS_RECORD or not found else found.pop()
+        first = position + _HEADER.size
+        found.append((start, content + log[first : first + _HEADER.unpack_from(log, position)[1]]))
+    return found
+
+
 def torn_files(path: Path) -> dict[Path, int]:
     """The store's files that end in a torn record, with the position at which it starts."""
     logs = [log for log in path.glob("[0-9]*.log") if log.stat().st_size]
