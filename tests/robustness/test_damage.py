@@ -129,20 +129,47 @@ def test_a_damaged_or_missing_file_is_refused(checksummed, pattern, damage):
     assert_refused(checksummed)
 
 
-def test_a_lost_leveldb_table_is_not_taken_for_a_power_cut_once_its_log_is_gone(store_on):
-    store = store_on("leveldb")
+def flush_and_lose_the_table(store):
+    """Gives the path and content of the log that the table replaced."""
     rows = store.open(options={"write_buffer_size": 1 << 16}).keyspace("rows", key={"n": int})
-    rows.put_many((n, value_of(n)) for n in range(ROWS))
+    rows.put_many((n, value_of(n)) for n in range(100))
+    rows.put_many((n, value_of(n)) for n in range(100, ROWS))
     [log] = store.location.glob("*.log")
+    content = log.read_bytes()
     rows[-1] = b""  # It finds the write buffer full, which is then made a table.
     wait_for(lambda: not log.exists(), "the flush")
     store.close()
-    [table], [manifest] = store.location.glob("*.ldb"), store.location.glob("MANIFEST-*")
-    edits = manifest.read_bytes()
+    [table] = store.location.glob("*.ldb")
     table.unlink()
+    return log, content
+
+
+def assert_table_is_missed_and_manifest_untouched(store):
+    [manifest] = store.location.glob("MANIFEST-*")
+    os.utime(manifest, (0, 0))
     with pytest.raises(CorruptionError, match="missing files"):
         store.open()
-    assert manifest.read_bytes() == edits
+    assert manifest.stat().st_mtime == 0
+
+
+def test_leveldb_does_without_its_newest_table_if_the_log_of_it_is_whole(store_on):
+    log, content = flush_and_lose_the_table(store := store_on("leveldb"))
+    log.write_bytes(content)
+    assert store.open()["rows"].scan().count() == ROWS + 1
+
+
+@pytest.mark.parametrize("size", [None, 0, 20_000, 1 << 16, -1])
+def test_leveldb_misses_its_newest_table_if_the_log_of_it_is_gone_or_short(store_on, size):
+    log, content = flush_and_lose_the_table(store := store_on("leveldb"))
+    if size is not None:
+        log.write_bytes(content[:size])
+    assert_table_is_missed_and_manifest_untouched(store)
+
+
+def test_leveldb_misses_a_compacted_table_whose_sources_are_gone(store_on):
+    fill(store := store_on("leveldb"), compact=True)
+    max(store.location.glob("*.ldb")).unlink()
+    assert_table_is_missed_and_manifest_untouched(store)
 
 
 def write_and_vanish(path, engine):

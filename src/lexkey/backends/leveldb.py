@@ -14,8 +14,8 @@ from lexkey.backends.contract import Backend, Batch, Chunk
 from lexkey.backends.embedded.files import sync_directory
 from lexkey.backends.kernel import pump_cursor
 from lexkey.backends.lsm.backend import REOPEN, LsmBackend
+from lexkey.backends.lsm.early_edit import early_edit
 from lexkey.backends.lsm.native import NativeStore, put_each
-from lexkey.backends.lsm.torn_log import records
 from lexkey.errors import ClosedError, CorruptionError, LexKeyError, StoreError
 
 if sys.version_info >= (3, 13):
@@ -25,8 +25,7 @@ else:
 
 # What a read past the end of a mapped table reports.
 _TABLE_CUT_SHORT = re.compile(r"IO error: .*\.(ldb|sst): Invalid argument")
-# A manifest's edit starts with the tag 2 and, seven bits to a byte, its oldest needed log's number.
-_LOG_NUMBER = re.compile(rb"\x02([\x80-\xff]*[\x00-\x7f])")
+_TABLE_MISSING = re.compile(r"Corruption: \d+ missing files")
 
 
 class _LevelReader:
@@ -188,7 +187,7 @@ class LeveldbBackend(LsmBackend):
         return _LevelStore(path, options, sync=sync)
 
     def _torn_files(self, error: Exception) -> dict[Path, int]:
-        early = _edit_ahead_of_its_tables(self.path) if "missing files" in _message(error) else {}
+        early = early_edit(self.path) if _TABLE_MISSING.match(_message(error)) else {}
         return early | super()._torn_files(error)
 
     def translate(self, error: Exception) -> LexKeyError:
@@ -215,21 +214,6 @@ def _forget_unfinished_creation(path: Path) -> None:
         file.suffix in (".log", ".ldb", ".sst") and file.stat().st_size for file in path.iterdir()
     ):
         current.unlink()
-
-
-def _edit_ahead_of_its_tables(path: Path) -> dict[Path, int]:
-    """The manifest and the start of its last edit, if the store is whole without that edit.
-
-    LevelDB writes an edit just before it syncs the names of the edit's new tables, so a power cut
-    can keep the one and lose the others. The tables and log that the edit replaces are deleted only
-    afterwards. The next open looks for those tables, but would not miss the log.
-    """
-    manifest = path / (path / "CURRENT").read_text().strip()
-    edits = records(manifest.read_bytes())
-    if len(edits) < 2 or not (digits := _LOG_NUMBER.match(edits[-2][1])):
-        return {}
-    number = sum((byte & 0x7F) << 7 * place for place, byte in enumerate(digits[1]))
-    return {manifest: edits[-1][0]} if (path / f"{number:06}.log").exists() else {}
 
 
 def _message(error: Exception) -> str:

@@ -89,14 +89,17 @@ def start_of_torn_record(log: bytes) -> int | None:
 
 
 def records(log: bytes) -> list[tuple[int, bytes]]:
-    """The start and content of each record, up to the first bad fragment."""
-    found: list[tuple[int, bytes]] = []
+    """The start and content of each whole record, up to the first bad fragment."""
+    found, start, parts = [], 0, list[bytes]()
     for position, kind in _fragments(log, 0):
         if kind is None:
             break
-        start, content = (position, b"") if kind in _STARTS_RECORD or not found else found.pop()
+        if kind in _STARTS_RECORD:
+            start, parts = position, []
         first = position + _HEADER.size
-        found.append((start, content + log[first : first + _HEADER.unpack_from(log, position)[1]]))
+        parts.append(log[first : first + _HEADER.unpack_from(log, position)[1]])
+        if kind not in _LEAVES_RECORD_OPEN:
+            found.append((start, b"".join(parts)))
     return found
 
 
