@@ -162,7 +162,14 @@ def test_a_row_that_holds_the_keys_name_is_no_header_though_a_column_has_no_name
     assert [(each["word"], each["n"]) for each in stored()] == [*zip(words, range(3), strict=True)]
 
 
-@pytest.mark.parametrize("text", ["word,n,\napple,0,\nword,1,odd\n", "word,\nword,1\nzebra,2\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "word,n,\napple,0,\nword,1,odd\n",
+        "word,\nword,1\nzebra,2\n",
+        "word,,\napple,0,1\nword,1,odd\n",
+    ],
+)
 def test_two_lines_that_could_each_be_the_header_are_refused(tmp_path, text):
     error = create(text, key="word").error
     assert "lines 1 and " in error and "--type" in error

@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, takewhile
+from itertools import islice
 
 from lexkey.cli.display.terminal import counted
 from lexkey.cli.failure import Failure
@@ -65,14 +65,17 @@ def find_header(lines: Sequence[str], names: Names, key: Collection[str]) -> Hea
 
     best = max(_candidates(lines), key=merit, default=None)
     if best is not None and (most_known := merit(best)[0]):
-        for other in takewhile(lambda other: other.line < best.line, _candidates(lines)):
-            # Either a title that is padded with separators, or a header whose last name is missing.
-            is_wide = len(other.cells) == len(best.cells) <= 2 * other.last_named
-            if is_wide and merit(other)[0] == most_known:
-                raise Failure(
-                    f"lines {other.line} and {best.line} could each be the header; "
-                    "name each column in the file, or one more of them with --type FIELD=TYPE"
-                )
+        # A narrower line above with those names is a title, if it is mostly padding and no row
+        # follows it. Otherwise it may be the header, with its last columns unnamed.
+        width, looks_like_table = len(best.cells), False
+        for other in reversed([*_candidates(lines[: best.line - 1])]):
+            if (other.separator, len(other.cells)) == (best.separator, width):
+                looks_like_table |= 2 * other.last_named >= width
+                if looks_like_table and merit(other)[0] == most_known:
+                    raise Failure(
+                        f"lines {other.line} and {best.line} could each be the header; name "
+                        "another column with --type FIELD=TYPE, or delete what is above the header"
+                    )
         return best
     first = next(filter(None, map(str.strip, lines)), None)
     if first is None:
