@@ -3,6 +3,7 @@
 import itertools
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from threading import Event
 
 import pytest
@@ -166,8 +167,8 @@ def test_a_server_that_goes_away_gives_errors_within_the_timeout(servers):
 
 
 def test_an_expired_snapshot_or_transaction_names_its_limit(servers):
-    limits = ("minSnapshotHistoryWindowInSeconds=0", "transactionLifetimeLimitSeconds=1")
-    replicas = servers.replica_set(*(f"--setParameter={limit}" for limit in limits))
+    replicas = servers.replica_set()
+    set_limits = partial(replicas.primary().client.admin.command, "setParameter")
     with lexkey.open(replicas.url("shop")) as db, lexkey.open(replicas.url("shop")) as other:
         numbers = db.keyspace("numbers", key={"n": int})
         unread = itertools.count(10)  # A block remembers what it has read, and would not ask again.
@@ -176,8 +177,11 @@ def test_an_expired_snapshot_or_transaction_names_its_limit(servers):
             other["numbers"][1] = b""
             numbers.get(next(unread))
 
+        set_limits(minSnapshotHistoryWindowInSeconds=0)
         with pytest.raises(StoreError, match="snapshot has expired"), db.snapshot():
             wait_for(read_while_time_passes, "the snapshot to expire")
+        set_limits(minSnapshotHistoryWindowInSeconds=300)
+        set_limits(transactionLifetimeLimitSeconds=1)
         with pytest.raises(ConflictError, match="outlasted the server's limit"), db.transaction():
             numbers[2] = b""
             wait_for(read_while_time_passes, "the transaction to expire")

@@ -134,20 +134,25 @@ def test_write_skew_commits_unless_both_write_what_they_read(store, other):
         theirs[2] = theirs[1] + 1
 
 
+def keep_counting(db, number):
+    while is_wanted():
+        count_up(db, number)
+
+
 def test_a_snapshot_never_sees_half_of_a_commit_that_spans_shards(store):
     counters = counters_in(store.open())
     counters.put_many({1: 0, 2: 0})
-    with clients(store, 1, count_up) as results:
+    with clients(store, 1, keep_counting) as results:
         seen = set()
 
-        def has_finished():
+        def has_seen_enough():
             seen.add(tuple(counters.get_many([1, 2])))
             seen.add(tuple(counters.scan().iter_values()))
-            return (ROUNDS, ROUNDS) in seen
+            return len(seen) > ROUNDS
 
-        wait_for(has_finished, "the writer", pause=0)
+        wait_for(has_seen_enough, "the writer", pause=0)
         results()
-    assert all(one == two for one, two in seen) and len(seen) > 2, seen
+    assert all(one == two for one, two in seen), seen
 
 
 def test_a_row_that_changes_under_a_step_of_a_build_gets_no_stale_entry(

@@ -170,11 +170,12 @@ def drop_an_inherited_scan(path, engine):
     db.compact()
     rows = iter(orders.scan("still"))
     next(rows)
-    old_files = set(os.listdir(path))
+    old_files = {name for name in os.listdir(path) if name.endswith((".sst", ".ldb", ".mdb"))}
     orders.delete_range("still")
     db.compact()  # Only the scan needs the old files now.
     # RocksDB may still be deleting newer files, which the compaction has made and used up.
     kept = old_files.intersection(os.listdir(path))
+    assert kept
     if os.fork() == 0:
         del rows
         os._exit(0)

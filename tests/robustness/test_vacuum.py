@@ -128,7 +128,7 @@ def move_money(db, name, is_done):
     """Returns how many moves it made, which it also counts in the store."""
     accounts, moves = accounts_in(db), db.keyspace("moves", key={"name": str}, value=int)
     chance, count = random.Random(name), 0
-    while not is_done():
+    while not (is_done() and count):
         with db.transaction():
             payer, payee = chance.sample(range(200), 2)
             accounts.put_many({payer: accounts[payer] - 1, payee: accounts[payee] + 1})

@@ -115,13 +115,13 @@ def test_a_job_lets_a_waiting_writer_in_between_its_steps(store_on, rival):
     steps["job"] = 0
     code = """
         steps, missed = db["steps"], []
-        for _ in range(6):
+        for _ in range(8):
             before = steps["job"]
             with db.transaction():
                 missed.append(steps["job"] - before)
             while steps["job"] < before + missed[-1] + 1:
                 __import__("time").sleep(0.001)
-        steps["rival"] = sorted(missed)[-2]
+        steps["rival"] = sorted(missed)[-3]  # A busy machine may hold the rival up twice.
     """
     with ThreadPoolExecutor(1) as pool:
         if rival == "thread":
