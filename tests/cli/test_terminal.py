@@ -3,6 +3,8 @@
 import re
 import signal
 import subprocess
+import sys
+import time
 from uuid import UUID
 
 import pytest
@@ -106,6 +108,27 @@ def test_a_signal_at_the_question_deletes_nothing(shop):
         terminal.process.send_signal(signal.SIGTERM)
         assert terminal.finish() == 143
         assert terminal.screen.endswith("[y/N]\nlexkey: terminated")
+    assert run("scan", shop, "orders", "--count").rows == [4]
+
+
+# A signal that comes just before a read begins is noted, but does not end the read. That is hard
+# to time, and one that another thread takes has the same effect.
+SIGNALS_TO_ANOTHER_THREAD = """
+import runpy, signal, threading
+threading.Thread(target=threading.Event().wait, daemon=True).start()
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+runpy.run_module("lexkey", run_name="__main__")
+"""
+
+
+@pytest.mark.parametrize("asker", [("purge", "tenant=acme"), ("delete", "orders", "acme")])
+def test_a_signal_that_does_not_end_the_read_still_ends_the_question(shop, asker):
+    command = [sys.executable, "-c", SIGNALS_TO_ANOTHER_THREAD]
+    with Terminal(asker[0], shop, *asker[1:], command=command) as terminal:
+        terminal.wait_for(r"\[y/N\]")
+        time.sleep(0.2)
+        terminal.process.send_signal(signal.SIGTERM)
+        assert terminal.finish() == 143
     assert run("scan", shop, "orders", "--count").rows == [4]
 
 

@@ -1,9 +1,11 @@
 """Ctrl-C and SIGTERM: both unwind the command, so that it cleans up and says what it did."""
 
+import select
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 _SIGNALS = signal.SIGINT, signal.SIGTERM
 
@@ -45,3 +47,14 @@ def postponed() -> Iterator[None]:
         yield
     if arrived:
         _interrupt(arrived[0])
+
+
+def wait_for_input(stream: IO[str]) -> None:
+    """Return once `stream`, which has nothing buffered, can be read, or raise `Interrupted`.
+
+    A signal that comes just before a read begins does not end it, and Python runs no handler
+    until the read returns. Short waits give the handler its turn.
+    """
+    if sys.platform != "win32":  # There `select` takes only sockets.
+        while not select.select([stream], [], [], 0.1)[0]:
+            pass

@@ -57,6 +57,7 @@ def confirm(question: str) -> bool:
     """Only "y" or "yes" agrees."""
     try:
         print(f"{printable(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+        interrupts.wait_for_input(sys.stdin)
         answer = sys.stdin.readline()
     except KeyboardInterrupt:
         print(file=sys.stderr)
