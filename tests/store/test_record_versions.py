@@ -86,6 +86,15 @@ def test_what_looks_like_a_rename_gives_a_warning_once(db, version):
     assert db["users"][1] == {"id": 1, "name": "ann", "title": "", "age": 0}
 
 
+@pytest.mark.parametrize("column", ["Temp (C)", "from"])
+def test_the_warning_spells_a_rename_of_any_column_as_python(db, column):
+    db.table_from("t", [{"id": 1, column: "a"}], key="id", types={"id": int, column: str})
+    Renamed = msgspec.defstruct("Renamed", [("id", int), ("title", str | None, None)])
+    with pytest.warns(UserWarning, match="rename_fields") as caught:
+        db.table("t", Renamed, key="id")
+    assert f"rename_fields(**{{'{column}': 'title'}})" in str(caught[0].message)
+
+
 def test_a_catalog_handle_need_not_give_the_fields_added_since_it_was_opened(db, version):
     version(*BASE)
     dicts = db["users"]

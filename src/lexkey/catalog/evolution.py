@@ -1,6 +1,7 @@
 """What a stored definition's types become when a program declares its own."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from keyword import iskeyword
 from typing import Any
 
 import msgspec
@@ -98,9 +99,11 @@ def rename_warning(before: Layout, declared: Mapping[str, Description]) -> str |
     for old, new in _renames(before.flat.types, declared):
         cure = "move them with a function in migrations=, as rename_fields does for a record"
         if old in before.flat.types:
+            is_argument = old.isidentifier() and not iskeyword(old)
+            pair = f"{old}={new!r}" if is_argument else f"**{ {old: new} }"
             cure = (
                 f"call db[{before.name!r}].drop_field({new!r}), which deletes the new field's "
-                f"values, and then add rename_fields({old}={new!r}) to migrations="
+                f"values, and then add rename_fields({pair}) to migrations="
             )
         return (
             f"the class adds the field {new!r} to {before.owner} and lacks {old!r}, whose values "
