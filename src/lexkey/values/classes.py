@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -35,6 +35,12 @@ def _variables(hint: Any) -> tuple[Any, ...]:
     return () if isinstance(hint, type) else getattr(hint, "__parameters__", ())
 
 
+def with_arguments(hint: Any, bound: Mapping[Any, Any]) -> Any:
+    """The annotation with a type in place of each variable that is `bound` to one."""
+    filled = tuple(bound.get(variable, variable) for variable in _variables(hint))
+    return filled[0] if isinstance(hint, typing.TypeVar) else hint[filled] if filled else hint
+
+
 def field_types(cls: type) -> dict[str, Any]:
     """The class's annotations, with the type variables of its generic bases filled in."""
     cls = struct_like(cls) if is_model(cls) else cls
@@ -45,9 +51,7 @@ def field_types(cls: type) -> dict[str, Any]:
         bound = dict(zip(getattr(base, "__parameters__", ()), typing.get_args(alias), strict=False))
         for name, hint in field_types(base).items() if isinstance(base, type) else ():
             if name in inherited and _variables(hints[name]):
-                filled = tuple(bound.get(variable, variable) for variable in _variables(hint))
-                is_bare = isinstance(hint, typing.TypeVar)
-                hints[name] = filled[0] if is_bare else hint[filled] if filled else hint
+                hints[name] = with_arguments(hint, bound)
     return hints
 
 

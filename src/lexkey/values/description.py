@@ -21,6 +21,7 @@ from lexkey.values.classes import constant_default, field_types
 from lexkey.values.equality import is_same
 from lexkey.values.map_class import prepare_keys
 from lexkey.values.models import CODEC_ERRORS, decoder_of, is_model, pack_message, struct_like
+from lexkey.values.tuple_unions import LIMITS, check_unions
 
 MAX_NESTING = 100
 MAX_TYPE_PARTS = 20_000
@@ -45,7 +46,7 @@ SCALARS: dict[str, tuple[type[inspect.Type], Any]] = {
     "ext": (inspect.ExtType, msgspec.msgpack.Ext),
     "raw": (inspect.RawType, msgspec.Raw),
 }
-CONSTRAINTS = ("gt", "ge", "lt", "le", "multiple_of", "min_length", "max_length", "pattern", "tz")
+CONSTRAINTS = (*LIMITS, "pattern", "tz")
 
 _NAMES = {info: name for name, (info, _) in SCALARS.items()} | {
     inspect.ListType: "list",
@@ -166,6 +167,7 @@ def describe(annotation: Any, *, with_defaults: bool = False) -> Description:
     fields that were added later.
     """
     try:
+        check_unions(annotation)
         decoder_of(annotation)
         return _describe(inspect.type_info(annotation), _Place(count(1), with_defaults))
     except RecursionError:
@@ -218,7 +220,7 @@ def _describe_object(info: _Object | inspect.NamedTupleType, place: _Place) -> D
     omits_defaults, tag = False, None
     if isinstance(info, inspect.StructType):
         shape = "array" if info.array_like else shape
-        omits_defaults = info.cls.__struct_config__.omit_defaults
+        omits_defaults = (get_origin(info.cls) or info.cls).__struct_config__.omit_defaults
         if info.tag_field is not None and info.tag is not None:
             tag = (info.tag_field, info.tag)
     fields = list(info.fields)

@@ -4,11 +4,13 @@ import typing
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from lexkey.keys.annotations import KIND
 from lexkey.values.classes import Restored
 from lexkey.values.description import SCALARS, Description
 from lexkey.values.map_class import prepare_keys
+from lexkey.values.tuple_unions import LIMITS
 
 # Looked up through Any, since these annotations are computed and mypy wants them written out.
 _forms: Any = typing
@@ -34,6 +36,11 @@ def _restore(description: Description, enclosing: list[Any], *, hashable: bool) 
         return _forms.Literal[description.values]
     if description.fields is not None:
         return _restore_object(description, enclosing, hashable=hashable)
+    if name == "union" and any(each.type == "tuple" for each in description.alternatives):
+        # Versions of a type can add up to a union that `check_unions` refuses.
+        unlimited: Any = dict.fromkeys((*LIMITS, "kind"))
+        members = tuple(replace(each, **unlimited) for each in description.alternatives)
+        description = replace(description, of=members)
     hashed = name in ("set", "frozenset", "dict")
     parts = tuple(
         _restore(part, enclosing, hashable=hashable or (hashed and position == 0))
