@@ -20,7 +20,7 @@ def damaged(data, random):
 def test_target(name):
     if name in ("keys", "columns"):
         require("lexkey.keys.kernel.fast_unpack")
-    if name == "blocks":
+    if name in ("blocks", "catalog"):
         require("pcodec")
     target = importlib.import_module(f"fuzz.{name}")
     seeds, random = list(target.seeds()), Random(0)

@@ -1,6 +1,7 @@
 """What the catalog stores about each name, as JSON. docs/format.md describes every member."""
 
 from collections.abc import Iterator
+from typing import Annotated
 
 import msgspec
 
@@ -26,7 +27,7 @@ class _Stored(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
 
 class StoredExpiry(_Stored, frozen=True):
     field: str
-    after: int
+    after: Annotated[int, msgspec.Meta(ge=0)]
     """In microseconds."""
 
 

@@ -25,7 +25,8 @@ class Expiry:
 
     def __init__(self, stored: StoredExpiry, row: FlatRow) -> None:
         self.field = check_field(row, stored.field)
-        self._after = stored.after
+        self.after = stored.after * MICROSECOND
+        self._microseconds = stored.after
         self._row = row
         try:
             operand = operand_of(row, self.field, False)
@@ -44,9 +45,9 @@ class Expiry:
     def _cutoff(self, now: int) -> datetime | int | None:
         """The latest time of an expired row. None if no time is that early."""
         if self._type == "int":
-            cutoff = now - 1000 * self._after
+            cutoff = now - 1000 * self._microseconds
             return cutoff if cutoff >= -(2**63) else None
-        cutoff = now // 1000 - self._after
+        cutoff = now // 1000 - self._microseconds
         return EPOCH + cutoff * MICROSECOND if cutoff >= _EARLIEST else None
 
     def condition(self, now: int) -> StoredCondition:

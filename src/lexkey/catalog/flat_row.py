@@ -10,9 +10,10 @@ import msgspec
 from lexkey.keys.field import Field
 from lexkey.keys.key_layout import KeyLayout
 from lexkey.values.codec import Reader, value_codec
-from lexkey.values.description import Description, describe, record_description, type_text
+from lexkey.values.description import Description, describe, record_description
 from lexkey.values.map_class import Member, map_class
 from lexkey.values.restoration import restore
+from lexkey.values.soundness import check_description
 from lexkey.values.versions import Version
 
 Columns = Callable[[list[bytes], list[bytes]], list[list[Any]]]
@@ -58,6 +59,8 @@ class FlatRow:
         types: Mapping[str, Description],
         defaults: Mapping[str, bytes],
     ) -> None:
+        for description in types.values():
+            check_description(description)
         self.owner = owner
         self.keys = keys
         self.types = types
@@ -73,8 +76,6 @@ class FlatRow:
         }
         """The MessagePack of a field's value in the rows that lack it."""
         self.annotations = {name: restore(description) for name, description in types.items()}
-        for description in types.values():
-            type_text(description)  # So that a damaged one fails now, and not in a later message.
 
     def columns(self, names: Sequence[str]) -> Columns:
         """Reads these fields, and decodes no more than it needs."""

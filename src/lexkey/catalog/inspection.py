@@ -121,7 +121,7 @@ def _index_info(index: IndexLayout) -> IndexInfo:
 
 def definition_of(layout: Layout) -> Definition:
     stored, value_name = layout.definition, layout.flat.value_name
-    key, expiry = _key_fields(stored.key), stored.expiry
+    key, expiry = _key_fields(stored.key), layout.expiry
     if value_name is None:
         fields = tuple(_flat_field(layout, name) for name in layout.flat.types)
     else:
@@ -134,7 +134,7 @@ def definition_of(layout: Layout) -> Definition:
         indexes=tuple(_index_info(layout.indexes[name]) for name in sorted(layout.indexes)),
         prefix=layout.keys.prefix,
         packed=stored.packed,
-        expiry=(expiry.field, timedelta(microseconds=expiry.after)) if expiry else None,
+        expiry=(expiry.field, expiry.after) if expiry else None,
         migrations=stored.migrations,
     )
 

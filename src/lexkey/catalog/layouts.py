@@ -17,7 +17,8 @@ from lexkey.catalog.expiry import Expiry
 from lexkey.catalog.flat_row import FlatPair, FlatRecord, FlatRow, values_getter
 from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.names import starting_with, storage_name
-from lexkey.keys.field import check_key
+from lexkey.errors import SchemaError
+from lexkey.keys.field import check_key, parse_field
 from lexkey.keys.key_layout import KeyLayout
 from lexkey.structures.byte_range import ByteRange
 
@@ -33,6 +34,8 @@ class Layout:
         self.name = name
         self.stored = stored
         self.definition = definition
+        if definition.migrations in self.unused_versions:
+            raise SchemaError("the version that holds the rows is listed as unused")
         self.storage_name = storage_name(name, definition.migrations)
         self.keys = KeyLayout(self.storage_name or None, definition.key)
         self.block_prefix = self.storage_name.encode() + b"\1"
@@ -78,6 +81,7 @@ class TableLayout(Layout):
         super().__init__(name, stored, definition)
         self.key_values = values_getter(definition.key)
         self.fields = {field.name: field for field in definition.fields}
+        self._check_fields()
         self.indexes = {
             index: IndexLayout(self.flat, self.storage_name, index, stored_index)
             for index, stored_index in definition.indexes.items()
@@ -85,6 +89,15 @@ class TableLayout(Layout):
         indexed = [*definition.key, *(f for i in definition.indexes.values() for f in i.fields)]
         self.indexed = self.flat.reader_of({field.name for field in indexed})
         """Decodes just enough of a row to find its index entries."""
+
+    def _check_fields(self) -> None:
+        stored = self.definition
+        if len(self.fields.keys() - stored.dropping) < len(stored.fields):
+            raise SchemaError("a field appears twice, or is both kept and being dropped")
+        for field in stored.key:
+            in_record = parse_field(field.name, self.flat.annotations[field.name])
+            if (field.kind, field.length) != (in_record.kind, in_record.length):
+                raise SchemaError(f"field {field.name!r} is of another type in the key")
 
     def _flat_row(self) -> FlatRecord:
         fields = self.definition.fields

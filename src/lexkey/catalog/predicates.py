@@ -161,11 +161,24 @@ def test_of(condition: StoredCondition, row: FlatRow, outcome: bool = True) -> T
     return ValueSet(name, type_, edges, lowest == outcome, nan=not outcome, narrow=narrow)
 
 
+def _is_well_formed(condition: StoredCondition) -> bool:
+    op, parts = condition.op, condition.of
+    if op == "not" or op in SYMBOLS:
+        return (
+            len(parts) > 0
+            and (len(parts) == 1) == (op == "not")
+            and all(map(_is_well_formed, parts))
+        )
+    return not parts and (op == "is_in" or len(condition.values) == 1)
+
+
 class Predicate:
     """Raises if the condition, which may be damaged, does not fit the row."""
 
     def __init__(self, condition: StoredCondition, row: FlatRow) -> None:
-        self._condition = condition
+        if not _is_well_formed(condition):
+            raise SchemaError("a condition has the wrong number of values or parts")
+        self._condition = unbound(condition)
         self.test = test_of(condition, row)
         self._sieve = row_sieve(self.test, row)
 
@@ -174,4 +187,4 @@ class Predicate:
         return list(map(bool, self._sieve(b"\1" * len(keys), keys, values)))
 
     def __str__(self) -> str:
-        return repr(unbound(self._condition))
+        return repr(self._condition)

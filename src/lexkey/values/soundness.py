@@ -1,0 +1,54 @@
+"""Whether a stored type description is one that a declared type could have given."""
+
+import msgspec
+
+from lexkey.errors import SchemaError, brief
+from lexkey.keys.kinds import KINDS
+from lexkey.values.description import SCALARS, Description, describe
+
+_CLASSES = ("object", "array", "namedtuple")
+_PART_COUNTS = {
+    **dict.fromkeys((*SCALARS, "literal", "recursion"), 0),
+    **dict.fromkeys(("list", "set", "frozenset", "vartuple"), 1),
+    "dict": 2,
+}
+_KIND_OWNERS = {
+    described.kind: described.type
+    for described in (describe(kind.annotation) for kind in KINDS.values())
+    if described.kind
+}
+"""The `type` that each `kind` refines."""
+
+
+def _has_its_parts(part: Description) -> bool:
+    if part.type in _PART_COUNTS:
+        return len(part.parts) == _PART_COUNTS[part.type] and part.of != ()
+    if part.type in _CLASSES:
+        return part.of is not None and len(part.of) == len(set(part.fields or ()))
+    return part.of is not None if part.type == "tuple" else part.type == "union" and bool(part.of)
+
+
+def _has_its_kind(part: Description) -> bool:
+    if part.kind == "fixed":  # `Fixed` is a limit on length, so text and containers take it too.
+        return part.max_length is not None
+    return part.kind is None or _KIND_OWNERS.get(part.kind) == part.type
+
+
+def check_description(part: Description, enclosing_classes: int = 0) -> None:
+    """Raise if its members contradict each other. The rest of lexkey relies on them."""
+    is_class = part.type in _CLASSES
+    if not (
+        _has_its_parts(part)
+        and _has_its_kind(part)
+        and (part.fields is not None) == is_class
+        and (part.tag is None or part.type in ("object", "array"))
+        and bool(part.values) == (part.type == "literal")
+        and (part.depth is not None) == (part.type == "recursion")
+        and (part.depth is None or part.depth < enclosing_classes)
+        and {*part.optional, *dict(part.defaults)} <= set(part.fields or ())
+    ):
+        raise SchemaError(f"a type {brief(part.type)} has an impossible description")
+    for _, default in part.defaults:
+        msgspec.msgpack.decode(default, type=msgspec.Raw)
+    for inner in part.parts:
+        check_description(inner, enclosing_classes + is_class)
