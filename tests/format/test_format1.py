@@ -66,6 +66,14 @@ def test_jobs_that_were_cut_short_can_be_finished(disk_store, bare):
     assert b"draft" not in left
 
 
+def test_a_field_whose_drop_was_cut_short_comes_back_empty(disk_store, bare):
+    bare.put(disk_store, format1.stored_rows())
+    db = disk_store.open()
+    Drafted = msgspec.defstruct("Drafted", [("draft", str, "")], bases=(Note,))
+    assert list(db.table("notes", Drafted, key="id").scan()) == [Drafted(1, "b"), Drafted(2, "a")]
+    assert db.check() == []
+
+
 def test_declaring_what_is_there_changes_no_byte(disk_store, bare):
     bare.put(disk_store, format1.stored_rows())
     db = disk_store.open()

@@ -1,9 +1,23 @@
 """msgspec crashes on a union of a fixed-size tuple and a type with a bound or a length limit."""
 
 import gc
+import sys
+import types
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Generic, Literal, NamedTuple, NewType, TypedDict, TypeVar
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Generic,
+    Literal,
+    NamedTuple,
+    NewType,
+    TypedDict,
+    TypeVar,
+    get_args,
+)
 
+import attrs
 import msgspec
 import pydantic
 import pytest
@@ -51,8 +65,25 @@ class Point(NamedTuple):
     y: int
 
 
+@attrs.define
+class InAttrs:
+    value = attrs.field(type=U8 | Pair)
+
+
+class Labelled(TypedDict, Generic[T]):
+    value: T | Pair
+
+
+class Narrowed(Labelled[U8]):
+    pass
+
+
+class Mixin:
+    cache: U8 | Pair
+
+
 @dataclass
-class Unstored:
+class Unstored(Mixin):
     ignored: ClassVar[U8 | Pair] = 1
     value: int
 
@@ -61,7 +92,16 @@ def declare_crashing_types():
     unions = [U8 | Pair, Pair | U8 | None, U8 | tuple[()], Annotated[bytes, Fixed(2)] | Pair]
     unions += [NewType("Age", U8) | Pair, Annotated[U8 | None, Meta(title="age")] | Pair]
     unions += [TypeVar("Small", bound=U8) | Pair]
-    classes = [InStruct, InDataclass, InModel, InTypedDict, InNamedTuple, Box[U8]]
+    classes = [
+        InStruct,
+        InDataclass,
+        InModel,
+        InTypedDict,
+        InNamedTuple,
+        InAttrs,
+        Box[U8],
+        Narrowed,
+    ]
     with lexkey.open(":memory:") as db:
         for value in (*unions, *classes, list[InModel], tuple[Box[int], Box[U8]]):
             with pytest.raises(SchemaError, match="use a NamedTuple"):
@@ -87,6 +127,7 @@ def test_declaring_one_is_refused():
         (Literal[1, "a"] | Pair, [1, "a", (1, 2)]),
         (dict[U8, int] | Pair, [{1: 2}, (1, 2)]),
         (Box[int], [Box(1), Box((1, 2))]),
+        (Any | U8 | Pair, [300]),
         (Unstored, [Unstored(1)]),
     ],
 )
@@ -95,6 +136,48 @@ def test_types_that_are_much_like_one_are_stored(annotation, values):
         keyspace = db.keyspace("k", key={"n": int}, value=annotation)
         keyspace.put_many(enumerate(values))
         assert list(keyspace.scan().iter_values()) == values
+
+
+def test_only_limits_are_left_out_of_a_restored_union():
+    with lexkey.open(":memory:") as db:
+        db.keyspace("k", key={"n": int}, value=F32 | Pair)
+        assert F32 in get_args(db.describe("k").fields[-1].type)
+
+
+NEWER_SYNTAX = """
+from __future__ import annotations
+from dataclasses import dataclass
+from typing import TypedDict
+
+type Swapped[X, Y] = dict[Y, X | tuple[int, int]]
+type Items[*Ts] = tuple[*Ts]
+class Base[X](TypedDict):
+    value: X
+class Counted(Base[int]):
+    pass
+@dataclass
+class Box[X]:
+    value: X
+    count: int = 0
+"""
+
+
+def declare_with_type_parameters():
+    made = sys.modules["made"] = types.ModuleType("made")
+    exec(NEWER_SYNTAX, vars(made))
+    with lexkey.open(":memory:") as db:
+        # msgspec fills an alias's variables in the order of their use.
+        for value in (made.Swapped[str, U8], made.Items[int, U8 | Pair]):
+            with pytest.raises(SchemaError, match="use a NamedTuple"):
+                db.keyspace("k", key={"n": int}, value=value)
+        for name, value in (("a", made.Counted), ("b", made.Box[int])):
+            db.keyspace(name, key={"n": int}, value=value)
+        assert db.names() == ["a", "b"]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="needs the syntax for type parameters")
+def test_type_parameters():
+    run(declare_with_type_parameters)
 
 
 def widen_into_one():

@@ -92,8 +92,11 @@ class TableLayout(Layout):
 
     def _check_fields(self) -> None:
         stored = self.definition
-        if len(self.fields.keys() - stored.dropping) < len(stored.fields):
-            raise SchemaError("a field appears twice, or is both kept and being dropped")
+        if len(self.fields) < len(stored.fields):
+            raise SchemaError("two fields have one name")
+        # A declaration may plan to add a field again, and then first finishes dropping it.
+        if self.stored is not None and (both := self.fields.keys() & stored.dropping):
+            raise SchemaError(f"field {min(both)!r} is both kept and being dropped")
         for field in stored.key:
             in_record = parse_field(field.name, self.flat.annotations[field.name])
             if (field.kind, field.length) != (in_record.kind, in_record.length):

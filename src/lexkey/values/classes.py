@@ -45,7 +45,8 @@ def field_types(cls: type) -> dict[str, Any]:
     """The class's annotations, with the type variables of its generic bases filled in."""
     cls = struct_like(cls) if is_model(cls) else cls
     hints = typing.get_type_hints(cls, include_extras=True)
-    inherited = hints.keys() - inspect.get_annotations(cls).keys()
+    # A TypedDict lists the fields of its bases as its own.
+    inherited = hints.keys() - (() if issubclass(cls, dict) else inspect.get_annotations(cls))
     for alias in reversed(vars(cls).get("__orig_bases__", cls.__bases__)):
         base = typing.get_origin(alias) or alias
         bound = dict(zip(getattr(base, "__parameters__", ()), typing.get_args(alias), strict=False))
@@ -53,6 +54,17 @@ def field_types(cls: type) -> dict[str, Any]:
             if name in inherited and _variables(hints[name]):
                 hints[name] = with_arguments(hint, bound)
     return hints
+
+
+def known_field_types(cls: type) -> dict[str, Any]:
+    """`field_types`, or none if `typing` cannot resolve them.
+
+    msgspec may yet: unlike `typing`, it always finds a type parameter that is named in a string.
+    """
+    try:
+        return field_types(cls)
+    except NameError:
+        return {}
 
 
 def constant_default(field: msgspec.inspect.Field) -> Any:

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from lexkey.errors import SchemaError, brief
 from lexkey.keys.annotations import KIND
 from lexkey.keys.kinds import KINDS
-from lexkey.values.classes import constant_default, field_types
+from lexkey.values.classes import constant_default, known_field_types
 from lexkey.values.equality import is_same
 from lexkey.values.map_class import prepare_keys
 from lexkey.values.models import CODEC_ERRORS, decoder_of, is_model, pack_message, struct_like
@@ -245,7 +245,7 @@ def _describe_object(info: _Object | inspect.NamedTupleType, place: _Place) -> D
 
 def _defaults(cls: Any, fields: list[inspect.Field]) -> Iterator[tuple[str, bytes]]:
     """The defaults that are constant, and of their field's own type."""
-    hints = field_types(get_origin(cls) or cls)
+    hints = known_field_types(get_origin(cls) or cls)
     for field in fields:
         if (default := constant_default(field)) is not msgspec.NODEFAULT:
             with suppress(*CODEC_ERRORS):

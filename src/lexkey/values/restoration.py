@@ -28,6 +28,12 @@ def restore(description: Description) -> Any:
     return _restore(description, [], hashable=False)
 
 
+def _unlimited(description: Description) -> Description:
+    if description.constraints.keys().isdisjoint(LIMITS):
+        return description
+    return replace(description, kind=None, **dict.fromkeys(LIMITS))
+
+
 def _restore(description: Description, enclosing: list[Any], *, hashable: bool) -> Any:
     name = description.type
     if name == "recursion" and description.depth is not None:
@@ -37,10 +43,9 @@ def _restore(description: Description, enclosing: list[Any], *, hashable: bool) 
     if description.fields is not None:
         return _restore_object(description, enclosing, hashable=hashable)
     if name == "union" and any(each.type == "tuple" for each in description.alternatives):
-        # Versions of a type can add up to a union that `check_unions` refuses.
-        unlimited: Any = dict.fromkeys((*LIMITS, "kind"))
-        members = tuple(replace(each, **unlimited) for each in description.alternatives)
-        description = replace(description, of=members)
+        # Versions of a type can add up to a union that `check_unions` refuses. Without its limits
+        # it is safe to decode.
+        description = replace(description, of=tuple(map(_unlimited, description.alternatives)))
     hashed = name in ("set", "frozenset", "dict")
     parts = tuple(
         _restore(part, enclosing, hashable=hashable or (hashed and position == 0))

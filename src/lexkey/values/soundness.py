@@ -36,18 +36,19 @@ def _has_its_kind(part: Description) -> bool:
 
 def check_description(part: Description, enclosing_classes: int = 0) -> None:
     """Raise if its members contradict each other. The rest of lexkey relies on them."""
-    is_class = part.type in _CLASSES
-    if not (
-        _has_its_parts(part)
-        and _has_its_kind(part)
-        and (part.fields is not None) == is_class
-        and (part.tag is None or part.type in ("object", "array"))
-        and bool(part.values) == (part.type == "literal")
-        and (part.depth is not None) == (part.type == "recursion")
-        and (part.depth is None or part.depth < enclosing_classes)
-        and {*part.optional, *dict(part.defaults)} <= set(part.fields or ())
-    ):
-        raise SchemaError(f"a type {brief(part.type)} has an impossible description")
+    is_class, names = part.type in _CLASSES, set(part.fields or ())
+    for member, fits in {
+        "of": _has_its_parts(part),
+        "kind": _has_its_kind(part),
+        "fields": (part.fields is not None) == is_class,
+        "tag": part.tag is None or part.type in ("object", "array"),
+        "values": bool(part.values) == (part.type == "literal"),
+        "depth": part.depth in (range(enclosing_classes) if part.type == "recursion" else [None]),
+        "optional": names.issuperset(part.optional),
+        "defaults": names.issuperset(dict(part.defaults)),
+    }.items():
+        if not fits:
+            raise SchemaError(f"{member!r} does not fit in the description of {brief(part.type)}")
     for _, default in part.defaults:
         msgspec.msgpack.decode(default, type=msgspec.Raw)
     for inner in part.parts:

@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origi
 
 import msgspec
 
-from lexkey.values.classes import field_names, field_types, with_arguments
+from lexkey.values.classes import field_names, known_field_types, with_arguments
 
 LIMITS = ("gt", "ge", "lt", "le", "multiple_of", "min_length", "max_length")
 
@@ -28,9 +28,14 @@ def _is_limit(mark: Any) -> bool:
     return isinstance(mark, msgspec.Meta) and any(getattr(mark, n) is not None for n in LIMITS)
 
 
-def _has_fields(cls: type) -> bool:
-    is_typed_dict_or_named_tuple = issubclass(cls, dict | tuple) and cls not in (dict, tuple)
-    return is_typed_dict_or_named_tuple or bool(field_names(cls))
+def _stored_types(cls: type) -> list[Any]:
+    """The annotations of the fields that msgspec decodes, if the class has any."""
+    names = field_names(cls)
+    if names is None:
+        is_typed_dict_or_named_tuple = issubclass(cls, dict | tuple)
+        return list(known_field_types(cls).values()) if is_typed_dict_or_named_tuple else []
+    of_attrs = {field.name: field.type for field in getattr(cls, "__attrs_attrs__", ())}
+    return list(map((of_attrs | known_field_types(cls)).get, names))
 
 
 def _hazards(annotation: Any, walked: _Walked) -> set[str]:
@@ -42,23 +47,22 @@ def _hazards(annotation: Any, walked: _Walked) -> set[str]:
         return _hazards(arguments[0], walked) | {"limit" for m in arguments[1:] if _is_limit(m)}
     if origin in (Union, UnionType):
         found = {hazard for member in arguments for hazard in _hazards(member, walked)}
-        if len(found) > 1:
+        if len(found) > 1 and Any not in arguments:
             raise TypeError(
                 "msgspec cannot decode a union of a fixed-size tuple and a type with a bound or a "
                 "length limit, such as U8; use a NamedTuple in place of the tuple"
             )
         return found
-    cls = origin or annotation
-    bound = dict(zip(getattr(cls, "__parameters__", ()), arguments, strict=False))
-    inner = list(arguments)
+    cls, inner = origin or annotation, list(arguments)
     if not isinstance(cls, type):
         # What a NewType, a `type` statement and a TypeVar stand for.
-        for alias_target in ("__supertype__", "__value__", "__bound__"):
-            if hasattr(cls, alias_target):
-                return _hazards(with_arguments(getattr(cls, alias_target), bound), walked)
-    elif _has_fields(cls) and arguments not in walked[cls]:
+        for name in ("__supertype__", "__value__", "__bound__"):
+            if (target := getattr(cls, name, None)) is not None:
+                return _hazards(target[arguments] if arguments else target, walked)
+    elif cls not in (dict, tuple) and arguments not in walked[cls]:
         walked[cls].append(arguments)
-        inner += [with_arguments(hint, bound) for hint in field_types(cls).values()]
+        bound = dict(zip(getattr(cls, "__parameters__", ()), arguments, strict=False))
+        inner += [with_arguments(hint, bound) for hint in _stored_types(cls)]
     for each in inner:
         _hazards(each, walked)
     is_fixed = origin is tuple and ... not in arguments and annotation is not typing.Tuple  # noqa: UP006
