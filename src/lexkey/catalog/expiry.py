@@ -25,7 +25,7 @@ class Expiry:
 
     def __init__(self, stored: StoredExpiry, row: FlatRow) -> None:
         self.field = check_field(row, stored.field)
-        self.after = stored.after * MICROSECOND
+        self.after = stored.after * MICROSECOND  # A damaged one overflows now, and not later.
         self._microseconds = stored.after
         self._row = row
         try:

@@ -178,7 +178,7 @@ class Predicate:
     def __init__(self, condition: StoredCondition, row: FlatRow) -> None:
         if not _is_well_formed(condition):
             raise SchemaError("a condition has the wrong number of values or parts")
-        self._condition = unbound(condition)
+        self._condition = unbound(condition)  # A damaged value fails now, and not in a message.
         self.test = test_of(condition, row)
         self._sieve = row_sieve(self.test, row)
 

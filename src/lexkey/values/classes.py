@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -35,8 +35,10 @@ def _variables(hint: Any) -> tuple[Any, ...]:
     return () if isinstance(hint, type) else getattr(hint, "__parameters__", ())
 
 
-def with_arguments(hint: Any, bound: Mapping[Any, Any]) -> Any:
-    """The annotation with a type in place of each variable that is `bound` to one."""
+def with_arguments(hint: Any, alias: Any) -> Any:
+    """The annotation of a generic class's field, as it is in an `alias` such as `Box[int]`."""
+    variables = getattr(typing.get_origin(alias), "__parameters__", ())
+    bound = dict(zip(variables, typing.get_args(alias), strict=False))
     filled = tuple(bound.get(variable, variable) for variable in _variables(hint))
     return filled[0] if isinstance(hint, typing.TypeVar) else hint[filled] if filled else hint
 
@@ -49,10 +51,9 @@ def field_types(cls: type) -> dict[str, Any]:
     inherited = hints.keys() - (() if issubclass(cls, dict) else inspect.get_annotations(cls))
     for alias in reversed(vars(cls).get("__orig_bases__", cls.__bases__)):
         base = typing.get_origin(alias) or alias
-        bound = dict(zip(getattr(base, "__parameters__", ()), typing.get_args(alias), strict=False))
         for name, hint in field_types(base).items() if isinstance(base, type) else ():
             if name in inherited and _variables(hints[name]):
-                hints[name] = with_arguments(hint, bound)
+                hints[name] = with_arguments(hint, alias)
     return hints
 
 

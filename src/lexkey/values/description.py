@@ -20,8 +20,15 @@ from lexkey.keys.kinds import KINDS
 from lexkey.values.classes import constant_default, known_field_types
 from lexkey.values.equality import is_same
 from lexkey.values.map_class import prepare_keys
-from lexkey.values.models import CODEC_ERRORS, decoder_of, is_model, pack_message, struct_like
-from lexkey.values.tuple_unions import LIMITS, check_unions
+from lexkey.values.models import (
+    CODEC_ERRORS,
+    LIMITS,
+    decoder_of,
+    is_model,
+    pack_message,
+    struct_like,
+)
+from lexkey.values.tuple_unions import check_unions
 
 MAX_NESTING = 100
 MAX_TYPE_PARTS = 20_000

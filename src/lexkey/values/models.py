@@ -23,6 +23,8 @@ CODEC_ERRORS = (msgspec.MsgspecError, TypeError, ValueError, OverflowError, Recu
 _TEXT_CLASSES = (PurePath, IPv4Address, IPv6Address, IPv4Network, IPv6Network)
 _BOUNDS = ("gt", "ge", "lt", "le", "multiple_of")
 _LENGTHS = ("min_length", "max_length")
+LIMITS = (*_BOUNDS, *_LENGTHS)
+"""The constraints of `msgspec.Meta` that are numbers."""
 _CONSTRAINTS_OF: dict[Any, tuple[str, ...]] = {
     int: _BOUNDS,
     float: _BOUNDS[:-1],  # pydantic allows for rounding in a multiple, and msgspec does not.

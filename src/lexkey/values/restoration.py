@@ -10,7 +10,7 @@ from lexkey.keys.annotations import KIND
 from lexkey.values.classes import Restored
 from lexkey.values.description import SCALARS, Description
 from lexkey.values.map_class import prepare_keys
-from lexkey.values.tuple_unions import LIMITS
+from lexkey.values.models import LIMITS
 
 # Looked up through Any, since these annotations are computed and mypy wants them written out.
 _forms: Any = typing

@@ -12,8 +12,7 @@ from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origi
 import msgspec
 
 from lexkey.values.classes import field_names, known_field_types, with_arguments
-
-LIMITS = ("gt", "ge", "lt", "le", "multiple_of", "min_length", "max_length")
+from lexkey.values.models import LIMITS
 
 _Walked = defaultdict[type, list[tuple[Any, ...]]]
 """The classes met so far, each with the type arguments that it had."""
@@ -61,8 +60,7 @@ def _hazards(annotation: Any, walked: _Walked) -> set[str]:
                 return _hazards(target[arguments] if arguments else target, walked)
     elif cls not in (dict, tuple) and arguments not in walked[cls]:
         walked[cls].append(arguments)
-        bound = dict(zip(getattr(cls, "__parameters__", ()), arguments, strict=False))
-        inner += [with_arguments(hint, bound) for hint in _stored_types(cls)]
+        inner += [with_arguments(hint, annotation) for hint in _stored_types(cls)]
     for each in inner:
         _hazards(each, walked)
     is_fixed = origin is tuple and ... not in arguments and annotation is not typing.Tuple  # noqa: UP006
