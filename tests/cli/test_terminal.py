@@ -153,6 +153,42 @@ def test_bars_fit_reach_the_end_and_are_erased(prepared, tmp_path):
     assert re.search(r"Loading .* 100% ([\d.]+)/\1 kB", drawn("load", store, name, file))
 
 
+# Runs the command again and again, with a signal one step later each time, from its first bar on.
+SIGNALS_AT_EACH_STEP = """
+import itertools, os, signal, sys
+from lexkey.cli import main
+
+FILES = "terminal.py", "interrupts.py", "contextlib.py", "live.py"
+
+def count_down(frame, event, _):
+    global left, has_begun
+    has_begun |= frame.f_code.co_name == "working"
+    is_step = event in ("call", "c_return") and frame.f_code.co_filename.endswith(FILES)
+    if has_begun and is_step and signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+        left -= 1
+        if left == 0:
+            signal.raise_signal(signal.SIGTERM)
+
+for left in itertools.count(1):
+    if os.fork() == 0:
+        has_begun = False
+        sys.setprofile(count_down)
+        os._exit(main())
+    if os.waitstatus_to_exitcode(os.wait()[1]) != 143:
+        break
+"""
+
+
+def test_a_signal_at_any_step_of_a_bar_erases_it_and_shows_the_cursor(shop):
+    with Terminal("check", shop, command=[sys.executable, "-c", SIGNALS_AT_EACH_STEP]) as terminal:
+        assert terminal.finish() == 0
+    lines = terminal.screen.split("\n")
+    assert set(lines) == {"lexkey: terminated", "No problems found."}
+    assert (lines.count("lexkey: terminated") > 50, lines[-1]) == (True, "No problems found.")
+    for before_message in terminal.raw.split(b"lexkey: terminated"):
+        assert before_message.rfind(b"\x1b[?25h") >= before_message.rfind(b"\x1b[?25l")
+
+
 def test_no_bar_is_drawn_over_rows(shop):
     with Terminal("dump", shop, "readings") as terminal:
         assert terminal.finish() == 0

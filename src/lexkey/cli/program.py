@@ -12,7 +12,7 @@ import click
 from lexkey import LexKeyError
 from lexkey.cli import interrupts
 from lexkey.cli.commands import COMMANDS
-from lexkey.cli.display.terminal import tell
+from lexkey.cli.display.terminal import erase_progress, tell
 from lexkey.cli.failure import ERROR, Failure
 
 _CLOSED_PIPE = 141  # What a shell reports for a program that SIGPIPE ended.
@@ -93,6 +93,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (Exception, interrupts.Interrupted) as error:
         cause = _without_passwords(_cause(error), arguments)
         with contextlib.suppress(OSError):
+            erase_progress()
             tell("; ".join([f"lexkey: {cause.rstrip()}", *getattr(error, "__notes__", ())]))
         return error.status if isinstance(error, Failure | interrupts.Interrupted) else ERROR
     finally:

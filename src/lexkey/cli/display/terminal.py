@@ -15,6 +15,7 @@ from lexkey.cli.failure import Failure
 
 _T = TypeVar("_T")
 _REPORT_EVERY = 1000
+_on_screen: list[progress.Progress] = []
 
 Advance = Callable[[int], None]
 """Reports that so many more rows, or bytes, are done."""
@@ -114,7 +115,21 @@ def working(
     try:
         # Stopped halfway through a drawing, rich could no longer erase it.
         with interrupts.postponed():
+            _on_screen.append(display)
             display.start()
         yield lambda amount: display.advance(task, amount)
     finally:
-        display.stop()
+        _erase(display)
+
+
+def _erase(display: progress.Progress) -> None:
+    if display in _on_screen:
+        with interrupts.postponed():
+            _on_screen.remove(display)
+            display.stop()
+
+
+def erase_progress() -> None:
+    """Erase any bar that is left. A signal just as a `working` block starts or ends leaves one."""
+    while _on_screen:
+        _erase(_on_screen[-1])
