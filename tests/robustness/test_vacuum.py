@@ -378,6 +378,11 @@ def test_on_lmdb_a_process_carries_on_after_a_kill_at_any_step(store_on, watched
     run(outlive_killed_vacuums, store_on("lmdb").location, environment=watched_disk)
 
 
+def read_and_write(db):
+    assert list(orders_in(db).scan()) == kept_orders(300)
+    orders_in(db).put(kept_orders(1)[0])
+
+
 def vacuum_on_a_full_disk(path, engine):
     disk.variable("skips_syncs").value = 1
     db = lexkey.open(path, engine, sync=False)
@@ -394,8 +399,12 @@ def vacuum_on_a_full_disk(path, engine):
             if "reopen" in str(error):
                 db.close()
                 db = lexkey.open(path, engine, sync=False)
-            assert list(orders_in(db).scan()) == kept_orders(300)
-            orders_in(db).put(kept_orders(1)[0])
+        try:
+            read_and_write(db)
+        except StoreError as refusal:  # A compaction in the background met the full disk too.
+            assert engine != "lmdb" and "reopen" in str(refusal), refusal
+            db.close()
+            read_and_write(db := lexkey.open(path, engine, sync=False))
     assert (attempt > 10, list(orders_in(db).scan())) == (True, kept_orders(300))
 
 
