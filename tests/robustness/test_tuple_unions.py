@@ -26,7 +26,7 @@ from robustness.child import run
 from support import format1
 
 import lexkey
-from lexkey import F32, U8, Fixed, SchemaError
+from lexkey import F32, U8, U64, EncodeError, Fixed, SchemaError
 
 T = TypeVar("T")
 Pair = tuple[int, int]
@@ -91,7 +91,10 @@ class Unstored(Mixin):
 def declare_crashing_types():
     unions = [U8 | Pair, Pair | U8 | None, U8 | tuple[()], Annotated[bytes, Fixed(2)] | Pair]
     unions += [NewType("Age", U8) | Pair, Annotated[U8 | None, Meta(title="age")] | Pair]
-    unions += [TypeVar("Small", bound=U8) | Pair]
+    unions += [TypeVar("Small", bound=U8) | Pair, U64 | tuple[int]]
+    for cls, limit in ((int, Meta(gt=0)), (float, Meta(gt=-1)), (float, Meta(ge=-0.0))):
+        unions.append(Annotated[cls, limit] | tuple[()])
+    unions.append(U64 | Annotated[str, Meta(max_length=1)] | tuple[()])
     classes = [
         InStruct,
         InDataclass,
@@ -136,6 +139,29 @@ def test_types_that_are_much_like_one_are_stored(annotation, values):
         keyspace = db.keyspace("k", key={"n": int}, value=annotation)
         keyspace.put_many(enumerate(values))
         assert list(keyspace.scan().iter_values()) == values
+
+
+def store_beside_the_empty_tuple():
+    cases = [
+        (U64, 2**64 - 1, -1),
+        (Annotated[int, Meta(gt=-1, lt=1)], 0, 1),
+        (Annotated[float, Meta(le=0)] | None, -0.5, 0.5),
+        (Annotated[str, Meta(max_length=0)] | U64, "", "a"),
+    ]
+    for limited, good, bad in cases:
+        with lexkey.open(":memory:") as db:
+            declared = db.keyspace("k", key={"n": int}, value=limited | tuple[()])
+            for keyspace in (declared, db["k"]):
+                keyspace.put_many(enumerate([good, ()]))
+                for value in (bad, (1,)):
+                    with pytest.raises(EncodeError):
+                        keyspace.put(2, value)
+                gc.collect()
+                assert list(keyspace.scan().iter_values()) == [good, ()]
+
+
+def test_limits_of_zero_hold_beside_the_empty_tuple():
+    run(store_beside_the_empty_tuple)
 
 
 def test_only_limits_are_left_out_of_a_restored_union():

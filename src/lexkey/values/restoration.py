@@ -11,6 +11,7 @@ from lexkey.values.classes import Restored
 from lexkey.values.description import SCALARS, Description
 from lexkey.values.map_class import prepare_keys
 from lexkey.values.models import LIMITS
+from lexkey.values.tuple_unions import is_zero
 
 # Looked up through Any, since these annotations are computed and mypy wants them written out.
 _forms: Any = typing
@@ -28,10 +29,12 @@ def restore(description: Description) -> Any:
     return _restore(description, [], hashable=False)
 
 
-def _unlimited(description: Description) -> Description:
-    if description.constraints.keys().isdisjoint(LIMITS):
-        return description
-    return replace(description, kind=None, **dict.fromkeys(LIMITS))
+def _safe_beside(size: int, member: Description) -> Description:
+    """A member of a union, less any limits that msgspec would take for the size of its tuple."""
+    limits = [(name, limit) for name, limit in member.constraints.items() if name in LIMITS]
+    if all(size == 0 and is_zero(*each, of_int=member.type == "int") for each in limits):
+        return member
+    return replace(member, kind=None, **dict.fromkeys(LIMITS))
 
 
 def _restore(description: Description, enclosing: list[Any], *, hashable: bool) -> Any:
@@ -42,10 +45,11 @@ def _restore(description: Description, enclosing: list[Any], *, hashable: bool) 
         return _forms.Literal[description.values]
     if description.fields is not None:
         return _restore_object(description, enclosing, hashable=hashable)
-    if name == "union" and any(each.type == "tuple" for each in description.alternatives):
+    members = description.alternatives if name == "union" else []
+    if sizes := [len(each.parts) for each in members if each.type == "tuple"]:
         # Versions of a type can add up to a union that `check_unions` refuses. Without its limits
         # it is safe to decode.
-        description = replace(description, of=tuple(map(_unlimited, description.alternatives)))
+        description = replace(description, of=tuple(_safe_beside(max(sizes), m) for m in members))
     hashed = name in ("set", "frozenset", "dict")
     parts = tuple(
         _restore(part, enclosing, hashable=hashable or (hashed and position == 0))

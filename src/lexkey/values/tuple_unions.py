@@ -1,9 +1,11 @@
 """Keeps from msgspec a union of a fixed-size tuple and a type with a bound or a length limit.
 
 Its decoder for such a union mistakes the limit for the tuple's size, and crashes the interpreter.
+The mistake does no harm where both are zero, as in `U64 | tuple[()]`.
 `msgspec.inspect` makes a decoder too, so the annotation has to be walked here, beforehand.
 """
 
+import math
 import typing
 from collections import defaultdict
 from types import UnionType
@@ -23,8 +25,12 @@ def check_unions(annotation: Any) -> None:
     _hazards(annotation, defaultdict(list))
 
 
-def _is_limit(mark: Any) -> bool:
-    return isinstance(mark, msgspec.Meta) and any(getattr(mark, n) is not None for n in LIMITS)
+def is_zero(name: str, limit: float, *, of_int: bool) -> bool:
+    """Whether every bit of a limit is zero as msgspec holds it, so not for -0.0."""
+    if name in ("gt", "lt"):
+        # It holds an integer's bound as the nearest allowed value.
+        return of_int and limit == (-1 if name == "gt" else 1)
+    return limit == 0 and math.copysign(1, limit) == 1
 
 
 def _stored_types(cls: type) -> list[Any]:
@@ -38,15 +44,22 @@ def _stored_types(cls: type) -> list[Any]:
 
 
 def _hazards(annotation: Any, walked: _Walked) -> set[str]:
-    """Which of "tuple" and "limit" this would bring to a union that it is a member of."""
+    """The tuples and limits that this would bring to a union that it is a member of."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin in (Literal, ClassVar):
         return set()
     if origin is Annotated:
-        return _hazards(arguments[0], walked) | {"limit" for m in arguments[1:] if _is_limit(m)}
+        base, *marks = arguments
+        return _hazards(base, walked) | {
+            "zero limit" if is_zero(name, limit, of_int=base is int) else "limit"
+            for mark in marks
+            for name in LIMITS
+            if isinstance(mark, msgspec.Meta) and (limit := getattr(mark, name)) is not None
+        }
     if origin in (Union, UnionType):
         found = {hazard for member in arguments for hazard in _hazards(member, walked)}
-        if len(found) > 1 and Any not in arguments:
+        is_mixed = found & {"tuple", "empty tuple"} and found & {"limit", "zero limit"}
+        if is_mixed and found != {"empty tuple", "zero limit"} and Any not in arguments:
             raise TypeError(
                 "msgspec cannot decode a union of a fixed-size tuple and a type with a bound or a "
                 "length limit, such as U8; use a NamedTuple in place of the tuple"
@@ -64,4 +77,4 @@ def _hazards(annotation: Any, walked: _Walked) -> set[str]:
     for each in inner:
         _hazards(each, walked)
     is_fixed = origin is tuple and ... not in arguments and annotation is not typing.Tuple  # noqa: UP006
-    return {"tuple"} if is_fixed else set()
+    return {"tuple" if arguments else "empty tuple"} if is_fixed else set()
