@@ -6,11 +6,11 @@ from lexkey.api.scan import Page, Scan
 from lexkey.api.table import Table
 from lexkey.api.table_index import TableIndex
 from lexkey.api.transaction import Transaction
-from lexkey.catalog.conditions import Condition, col
-from lexkey.catalog.index_declaration import Index, casefold, desc, each
 from lexkey.catalog.inspection import Definition, FieldInfo, IndexInfo, KeyInfo
-from lexkey.catalog.migrations import rename_fields
 from lexkey.compiled import COMPILED
+from lexkey.conditions.expressions import Condition, col
+from lexkey.declare.indexes import Index, casefold, desc, each
+from lexkey.declare.migrations import rename_fields
 from lexkey.encoding import (
     END_MARKER,
     SEPARATOR,

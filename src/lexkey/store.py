@@ -2,7 +2,7 @@
 
 import sys
 
-from lexkey.catalog.index_declaration import Index, IndexedField
+from lexkey.declare.indexes import Index, IndexedField
 
 __all__ = ["Descending", "Index"]
 

@@ -15,12 +15,12 @@ from hypothesis import strategies as st
 from support.effort import examples
 from support.stores import require
 
-from lexkey.catalog.measures import Bucket, Measure
+from lexkey.conditions.measures import Bucket, Measure
 
 pa = require("pyarrow")
 pc = require("pyarrow.compute")
 
-from lexkey.arrow.aggregate import Aggregation, aggregation  # noqa: E402
+from lexkey.aggregate import Aggregation, aggregation  # noqa: E402
 from lexkey.arrow.kernel import pure_runs  # noqa: E402
 from lexkey.arrow.mapping import column_type  # noqa: E402
 from lexkey.values.description import describe  # noqa: E402

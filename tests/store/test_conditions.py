@@ -17,13 +17,13 @@ from support.condition_model import random_condition, random_leaf
 from support.fields import FIELDS, KINDS, Field
 
 from lexkey import F32, U8, DecodeError, EncodeError, NaiveDatetime, SchemaError, UnixNanos, col
-from lexkey.catalog import evaluator, kernel
-from lexkey.catalog.flat_row import FlatPair, FlatRecord
-from lexkey.catalog.kernel import pure_sieves
-from lexkey.catalog.predicates import Predicate, StoredCondition, bind, fields_of, renamed
+from lexkey.conditions import evaluator, kernel
+from lexkey.conditions.kernel import pure_sieves
+from lexkey.conditions.predicates import Predicate, StoredCondition, bind, fields_of, renamed
 from lexkey.keys.field import parse_key
 from lexkey.keys.key_layout import KeyLayout
 from lexkey.values.description import describe
+from lexkey.values.flat_row import FlatPair, FlatRecord
 
 BEYOND_KEYS = {
     "float": [math.nan],

@@ -16,11 +16,11 @@ from lexkey.query.kernel import Lookup
 from lexkey.query.points import stored_values
 from lexkey.query.rows import packed_storage, rows_of
 from lexkey.query.sources import RowSource
+from lexkey.rows.delete import Deletion, delete_rows, whole_partition
+from lexkey.rows.encoded_rows import EncodedRows, OnConflict, check_on_conflict
+from lexkey.rows.put import put_rows
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
-from lexkey.writes.delete import Deletion, delete_rows, whole_partition
-from lexkey.writes.encoded_rows import EncodedRows, OnConflict, check_on_conflict
-from lexkey.writes.put import put_rows
 
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")

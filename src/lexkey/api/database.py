@@ -14,14 +14,14 @@ from lexkey.api.transaction import Transaction
 from lexkey.backends.contract import Backend
 from lexkey.backends.opening import open_backend
 from lexkey.backends.settings import Settings, check_timeout
-from lexkey.catalog.declarations import KeyspaceDeclaration, Migration, TableDeclaration
-from lexkey.catalog.index_declaration import Index
 from lexkey.catalog.inspection import Definition, KeyInfo, definition_of, explain
 from lexkey.catalog.layouts import Layout, TableLayout, new_layout
 from lexkey.catalog.names import MARKER_KEY, check_name
 from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolver
 from lexkey.catalog.storing import check_format, find_layout, unknown_name, usable_names
+from lexkey.declare.declarations import KeyspaceDeclaration, Migration, TableDeclaration
+from lexkey.declare.indexes import Index
 from lexkey.errors import (
     SchemaError,
     StoreError,
@@ -38,11 +38,11 @@ from lexkey.jobs.packing import fold_all
 from lexkey.jobs.purge import purge
 from lexkey.jobs.usage import Usage, usage
 from lexkey.jobs.vacuum import vacuum
+from lexkey.rows.encoded_rows import OnConflict
 from lexkey.transactions.blocks import Block
 from lexkey.transactions.engine import Engine
 from lexkey.transactions.optimistic import OptimisticRouter
 from lexkey.transactions.router import Router
-from lexkey.writes.encoded_rows import OnConflict
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm

@@ -9,11 +9,11 @@ from typing import Any, Generic, NamedTuple, NoReturn, Protocol, Self, TypeVar
 from msgspec.structs import replace
 
 from lexkey.arguments import row_count
-from lexkey.catalog.conditions import Condition, col, combined
-from lexkey.catalog.literals import check_field
-from lexkey.catalog.measures import Bucket, Measure
-from lexkey.catalog.predicates import bind
 from lexkey.catalog.resolver import Resolved
+from lexkey.conditions.expressions import Condition, col, combined
+from lexkey.conditions.literals import check_field
+from lexkey.conditions.measures import Bucket, Measure
+from lexkey.conditions.predicates import bind
 from lexkey.errors import EncodeError, SchemaError, brief, described
 from lexkey.query.explanation import explanation
 from lexkey.query.fields import needs_values, patcher_of
@@ -24,13 +24,13 @@ from lexkey.query.rows import rows_of
 from lexkey.query.series import beyond_series
 from lexkey.query.sifting import Rows
 from lexkey.query.steps import Keep, Latest, Query, Step
+from lexkey.rows.delete import Deletion, delete_rows
+from lexkey.rows.encoded_rows import EncodedRows
+from lexkey.rows.put import put_rows
 from lexkey.structures.byte_range import ByteRange
 from lexkey.transactions.router import Router
 from lexkey.transactions.scopes import Scope
 from lexkey.transactions.transaction import Transaction, WritableView
-from lexkey.writes.delete import Deletion, delete_rows
-from lexkey.writes.encoded_rows import EncodedRows
-from lexkey.writes.put import put_rows
 
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")
@@ -254,7 +254,7 @@ class Scan(Generic[_Item, _Value]):
         `by` has field names and `col(f).bucket(...)`; without any, all the rows are one group. A
         measure is such as `col(f).mean()`. Memory grows with the groups, and not the rows.
         """
-        from lexkey.arrow.aggregate import Aggregation
+        from lexkey.aggregate import Aggregation
         from lexkey.query.columns import batches_of, export_of
 
         aggregation = Aggregation(by, measures)

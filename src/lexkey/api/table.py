@@ -10,7 +10,7 @@ from lexkey.catalog.resolver import Resolved
 from lexkey.errors import SchemaError, described
 from lexkey.jobs.fields import drop_field
 from lexkey.jobs.indexes import drop_index, unknown_index
-from lexkey.writes.encoded_rows import OnConflict, encode_records
+from lexkey.rows.encoded_rows import OnConflict, encode_records
 
 _Record = TypeVar("_Record")
 

@@ -7,23 +7,23 @@ from itertools import islice
 from typing import Any
 
 from lexkey.api.table import Table
-from lexkey.catalog.declarations import check_packed, key_names, with_indexes
 from lexkey.catalog.definitions import RecordField, StoredTable
-from lexkey.catalog.index_declaration import check_indexes
 from lexkey.catalog.layouts import Layout
 from lexkey.catalog.names import check_name
 from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolver
+from lexkey.declare.declarations import check_packed, key_names, with_indexes
+from lexkey.declare.indexes import check_indexes
 from lexkey.errors import EncodeError, SchemaError, UniqueViolationError, brief, described
 from lexkey.jobs.declare import create_loaded
 from lexkey.jobs.packing import fold_name, put_columns
 from lexkey.jobs.steps import step_rows
 from lexkey.keys.annotations import Escaped
 from lexkey.keys.field import check_key, parse_field
+from lexkey.rows.encoded_rows import OnConflict, check_on_conflict
 from lexkey.transactions.router import Router
 from lexkey.values.description import describe
 from lexkey.values.record_class import MAX_RECORD_FIELDS
-from lexkey.writes.encoded_rows import OnConflict, check_on_conflict
 
 _escaped: Any = Escaped
 _BATCH_BYTES = 16 << 20

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lexkey.arrow.column_type import Array, plain
-from lexkey.catalog.value_sets import AFTER, BEFORE, Test, ValueSet
+from lexkey.conditions.value_sets import AFTER, BEFORE, Test, ValueSet
 
 _Mask = Callable[[Any], Array]
 """Says which rows of a batch pass. It has no nulls."""

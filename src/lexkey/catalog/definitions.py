@@ -5,7 +5,7 @@ from typing import Annotated
 
 import msgspec
 
-from lexkey.catalog.predicates import StoredCondition
+from lexkey.conditions.predicates import StoredCondition
 from lexkey.errors import CorruptionError, StoreError, brief
 from lexkey.keys.field import FEATURES as KEY_FEATURES
 from lexkey.keys.field import Field

@@ -4,14 +4,14 @@ from datetime import UTC, datetime
 from typing import Any
 
 from lexkey.catalog.definitions import StoredExpiry
-from lexkey.catalog.evaluator import Sieve, row_sieve, without
-from lexkey.catalog.flat_row import FlatRow
-from lexkey.catalog.literals import SPELLINGS, check_field, operand_of
-from lexkey.catalog.predicates import StoredCondition
-from lexkey.catalog.value_sets import AFTER, ValueSet
+from lexkey.conditions.evaluator import Sieve, row_sieve, without
+from lexkey.conditions.literals import SPELLINGS, check_field, operand_of
+from lexkey.conditions.predicates import StoredCondition
+from lexkey.conditions.value_sets import AFTER, ValueSet
 from lexkey.errors import EncodeError, SchemaError
 from lexkey.keys.times import EPOCH, MICROSECOND
 from lexkey.values.description import type_text
+from lexkey.values.flat_row import FlatRow
 
 _SECOND = 10**9
 _EARLIEST = (datetime.min.replace(tzinfo=UTC) - EPOCH) // MICROSECOND

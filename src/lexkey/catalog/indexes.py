@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from lexkey.backends.contract import View
 from lexkey.catalog.case_folding import fold
 from lexkey.catalog.definitions import StoredIndex
-from lexkey.catalog.flat_row import FlatRow, attribute_of, values_getter
 from lexkey.catalog.names import check_name
-from lexkey.catalog.predicates import Predicate, fields_of
+from lexkey.conditions.predicates import Predicate, fields_of
 from lexkey.errors import CorruptionError, EncodeError
 from lexkey.keys.enumeration import value_of
 from lexkey.keys.field import check_key, fields_text
 from lexkey.keys.kernel import Packer
 from lexkey.keys.key_layout import KeyLayout
+from lexkey.values.flat_row import FlatRow, attribute_of, values_getter
 
 Entries = tuple[list[bytes], list[bytes]]
 """The keys of some entries, and their values."""

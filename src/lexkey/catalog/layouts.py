@@ -14,13 +14,13 @@ from lexkey.catalog.definitions import (
     encode_definition,
 )
 from lexkey.catalog.expiry import Expiry
-from lexkey.catalog.flat_row import FlatPair, FlatRecord, FlatRow, values_getter
 from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.names import starting_with, storage_name
 from lexkey.errors import SchemaError
 from lexkey.keys.field import check_key, parse_field
 from lexkey.keys.key_layout import KeyLayout
 from lexkey.structures.byte_range import ByteRange
+from lexkey.values.flat_row import FlatPair, FlatRecord, FlatRow, values_getter
 
 
 class Layout:

@@ -7,14 +7,6 @@ from typing import Any
 
 import msgspec
 
-from lexkey.catalog.flat_row import (
-    Columns,
-    FlatRecord,
-    FlatRow,
-    attribute_of,
-    record_columns,
-    values_getter,
-)
 from lexkey.catalog.layouts import KeyspaceLayout, Layout, TableLayout
 from lexkey.errors import EncodeError, SchemaError, brief, described
 from lexkey.values.classes import has_hook
@@ -32,6 +24,14 @@ from lexkey.values.codec import (
 )
 from lexkey.values.description import Description, describe, record_description
 from lexkey.values.equality import is_same
+from lexkey.values.flat_row import (
+    Columns,
+    FlatRecord,
+    FlatRow,
+    attribute_of,
+    record_columns,
+    values_getter,
+)
 from lexkey.values.map_class import Member, map_class, members_getter
 from lexkey.values.models import decoder_of, is_model, with_text
 from lexkey.values.record_class import RecordClass

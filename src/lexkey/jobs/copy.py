@@ -19,13 +19,13 @@ from lexkey.jobs.matching import Matching, matching_names
 from lexkey.jobs.steps import clear_part, run_steps, step_rows
 from lexkey.keys.field import fields_text
 from lexkey.query.rows import rows_of
+from lexkey.rows.encoded_rows import EncodedRows, encode_pairs, encode_records
+from lexkey.rows.put import put_rows
 from lexkey.structures.byte_range import EVERYTHING
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 from lexkey.values.description import type_text
 from lexkey.values.widening import widened
-from lexkey.writes.encoded_rows import EncodedRows, encode_pairs, encode_records
-from lexkey.writes.put import put_rows
 
 _Part = Callable[[Transaction], None]
 

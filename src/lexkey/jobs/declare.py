@@ -9,13 +9,13 @@ from functools import partial
 from msgspec.structs import replace
 
 from lexkey.backends.contract import View, walk
-from lexkey.catalog.declarations import Declaration, TableDeclaration
 from lexkey.catalog.definitions import StoredDefinition
-from lexkey.catalog.evolution import hook_warning, rename_warning
 from lexkey.catalog.layouts import Layout, TableLayout
 from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolver
 from lexkey.catalog.storing import find_layout, lower_format, save_definition
+from lexkey.declare.declarations import Declaration, TableDeclaration
+from lexkey.declare.evolution import hook_warning, rename_warning
 from lexkey.errors import LexKeyError, ReadOnlyError, SchemaError
 from lexkey.jobs.drop import drop
 from lexkey.jobs.fields import finish_dropping_fields

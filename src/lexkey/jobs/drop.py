@@ -7,10 +7,10 @@ from lexkey.catalog.names import MARKER_KEY, definition_key, owned_ranges
 from lexkey.catalog.storing import unknown_name
 from lexkey.errors import CorruptionError, DecodeError
 from lexkey.jobs.steps import clear_part, run_steps
+from lexkey.rows.delete import delete_rows
 from lexkey.structures.byte_range import EVERYTHING, ByteRange
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
-from lexkey.writes.delete import delete_rows
 
 
 def _delete_indexed_rows(

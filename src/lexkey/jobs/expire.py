@@ -16,10 +16,10 @@ from lexkey.jobs.steps import run_steps
 from lexkey.keys.field import MAX_KEY_FIELDS
 from lexkey.query.matching import matching_rows
 from lexkey.query.rows import rows_of
+from lexkey.rows.delete import Deletion, delete_rows
 from lexkey.structures.byte_range import ByteRange
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
-from lexkey.writes.delete import Deletion, delete_rows
 
 _STRETCHES_A_STEP = 32
 """Ends a step that finds little to delete, so that other writers get their turn."""

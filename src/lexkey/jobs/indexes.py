@@ -16,10 +16,10 @@ from lexkey.errors import (
 )
 from lexkey.jobs.progress import next_rows, progress_key
 from lexkey.jobs.steps import clear_part, run_steps
+from lexkey.rows.put import index_rows
 from lexkey.structures.byte_range import EVERYTHING, ByteRange
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
-from lexkey.writes.put import index_rows
 
 
 def unknown_index(table: Layout, name: object) -> UnknownNameError:

@@ -12,9 +12,9 @@ from lexkey.errors import EncodeError, SchemaError, brief, described
 from lexkey.keys.field import Field, parse_field
 from lexkey.keys.kernel import Packer
 from lexkey.query.rows import rows_of
+from lexkey.rows.delete import delete_rows, whole_partition
 from lexkey.transactions.transaction import Transaction
 from lexkey.values.matching import as_stored, is_equal
-from lexkey.writes.delete import delete_rows, whole_partition
 
 _CHUNK_ROWS = 2048
 

@@ -14,21 +14,21 @@ from functools import partial
 from msgspec.structs import replace
 
 from lexkey.backends.contract import CHUNK_BYTES, View, fetch
-from lexkey.catalog.declarations import Declaration
 from lexkey.catalog.layouts import Layout, new_layout
-from lexkey.catalog.migrations import target_of
 from lexkey.catalog.names import progress_prefix, starting_with
 from lexkey.catalog.storing import find_layout, save_definition
+from lexkey.declare.declarations import Declaration
+from lexkey.declare.migrations import target_of
 from lexkey.errors import LexKeyError
 from lexkey.jobs.next_version import NextVersion
 from lexkey.jobs.progress import heartbeat_key
 from lexkey.jobs.steps import run_steps
 from lexkey.jobs.versions import abandon_copy, clear_leftovers
 from lexkey.query.rows import rows_of
+from lexkey.rows.stored import changes_prefix
 from lexkey.structures.byte_range import NOTHING, ByteRange
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
-from lexkey.writes.stored import changes_prefix
 
 PATIENCE = 2.0
 """Seconds without a step, after which another process's migration is taken to have been killed."""

@@ -1,16 +1,16 @@
 """`NextVersion`: a migrated copy of each row, beside the version that is in use."""
 
-from lexkey.catalog.conversion import Conversion
-from lexkey.catalog.declarations import Declaration
 from lexkey.catalog.layouts import Layout
+from lexkey.declare.conversion import Conversion
+from lexkey.declare.declarations import Declaration
 from lexkey.errors import EncodeError, SchemaError, StoreError, UniqueViolationError
 from lexkey.jobs.check import row_text
 from lexkey.query.rows import rows_of
+from lexkey.rows.delete import delete_rows
+from lexkey.rows.encoded_rows import EncodedRows
+from lexkey.rows.put import put_rows
+from lexkey.rows.stored import existing
 from lexkey.transactions.transaction import Transaction
-from lexkey.writes.delete import delete_rows
-from lexkey.writes.encoded_rows import EncodedRows
-from lexkey.writes.put import put_rows
-from lexkey.writes.stored import existing
 
 
 def _no_clock() -> int:

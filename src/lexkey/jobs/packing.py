@@ -13,11 +13,11 @@ from lexkey.catalog.storing import find_layout, save_definition, stored_definiti
 from lexkey.errors import SchemaError, StoreError, described
 from lexkey.jobs.steps import run_steps
 from lexkey.query.rows import packed_storage, rows_of
+from lexkey.rows.encoded_rows import EncodedRows, OnConflict
+from lexkey.rows.put import put_rows
 from lexkey.structures.sorted_rows import as_rows
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
-from lexkey.writes.encoded_rows import EncodedRows, OnConflict
-from lexkey.writes.put import put_rows
 
 if TYPE_CHECKING:
     from lexkey.packed import Compaction

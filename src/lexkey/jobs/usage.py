@@ -9,8 +9,8 @@ from lexkey.catalog.names import owned_ranges, starting_with
 from lexkey.catalog.storing import all_layouts
 from lexkey.jobs.matching import Matching, matching_names
 from lexkey.query.rows import rows_of
+from lexkey.rows.stored import owned_entries
 from lexkey.structures.byte_range import ByteRange
-from lexkey.writes.stored import owned_entries
 
 
 class Usage(NamedTuple):

@@ -7,9 +7,9 @@ from typing import Any
 
 from lexkey.arrow import Export
 from lexkey.arrow.masks import Unsupported, batch_filter
-from lexkey.catalog.literals import check_field
 from lexkey.catalog.resolver import Resolved
-from lexkey.catalog.value_sets import ALWAYS, joined, sets_in
+from lexkey.conditions.literals import check_field
+from lexkey.conditions.value_sets import ALWAYS, joined, sets_in
 from lexkey.errors import EncodeError
 from lexkey.query.fields import needs_values
 from lexkey.query.plan import Plan

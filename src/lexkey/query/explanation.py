@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from lexkey.catalog.predicates import StoredCondition, unbound
-from lexkey.catalog.value_sets import Junction, Test, ValueSet, required, sets_in
+from lexkey.conditions.predicates import StoredCondition, unbound
+from lexkey.conditions.value_sets import Junction, Test, ValueSet, required, sets_in
 from lexkey.errors import brief
 from lexkey.query.plan import Plan
 from lexkey.query.reading import Reading

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from lexkey.catalog.flat_row import pair_columns
-from lexkey.catalog.literals import check_field
 from lexkey.catalog.records import Records, Values
 from lexkey.catalog.resolver import Resolved
+from lexkey.conditions.literals import check_field
 from lexkey.errors import SchemaError
+from lexkey.values.flat_row import pair_columns
 
 
 def needs_values(resolved: Resolved, names: Sequence[str] | None) -> bool:

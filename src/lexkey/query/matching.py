@@ -6,8 +6,8 @@ from typing import NamedTuple
 from lexkey.backends.contract import Backend, View
 from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.layouts import Layout
-from lexkey.catalog.predicates import StoredCondition, test_of
-from lexkey.catalog.value_sets import ValueSet
+from lexkey.conditions.predicates import StoredCondition, test_of
+from lexkey.conditions.value_sets import ValueSet
 from lexkey.query.plan import Plan
 from lexkey.query.seeking import CHUNK_ROWS, Ranges, Seeker, clipped
 from lexkey.query.sifting import Sifter

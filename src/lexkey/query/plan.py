@@ -8,10 +8,10 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from lexkey.catalog.case_folding import fold
-from lexkey.catalog.evaluator import is_in_key, position_in
 from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.layouts import Layout
-from lexkey.catalog.value_sets import (
+from lexkey.conditions.evaluator import is_in_key, position_in
+from lexkey.conditions.value_sets import (
     AFTER,
     ALWAYS,
     BEFORE,

@@ -6,10 +6,10 @@ from itertools import takewhile
 from typing import Any
 
 from lexkey.backends.contract import GROWTH, Backend, View
-from lexkey.catalog.evaluator import is_in_key
 from lexkey.catalog.layouts import TableLayout
-from lexkey.catalog.predicates import StoredCondition, test_of
-from lexkey.catalog.value_sets import ALWAYS, Test, joined
+from lexkey.conditions.evaluator import is_in_key
+from lexkey.conditions.predicates import StoredCondition, test_of
+from lexkey.conditions.value_sets import ALWAYS, Test, joined
 from lexkey.query.fields import tuples_of
 from lexkey.query.kernel import Ends, pair_up
 from lexkey.query.latest import ends_of_ranges, one_of_each_series, passing_ends

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 
 from lexkey.backends.contract import View, fetch
-from lexkey.catalog.evaluator import is_in_key, key_sieve, position_in, row_sieve, sieve_of
 from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.layouts import Layout, TableLayout
-from lexkey.catalog.value_sets import ALWAYS, Test, ValueSet
+from lexkey.conditions.evaluator import is_in_key, key_sieve, position_in, row_sieve, sieve_of
+from lexkey.conditions.value_sets import ALWAYS, Test, ValueSet
 from lexkey.query.kernel import chosen
 from lexkey.query.plan import Plan
 from lexkey.structures.byte_range import ByteRange

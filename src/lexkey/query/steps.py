@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from lexkey.catalog.predicates import StoredCondition
+from lexkey.conditions.predicates import StoredCondition
 from lexkey.query.sources import RowSource
 from lexkey.structures.byte_range import ByteRange
 

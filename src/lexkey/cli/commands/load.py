@@ -13,13 +13,13 @@ from lexkey.cli.cells.column import Conventions
 from lexkey.cli.definitions import show_definitions
 from lexkey.cli.display.terminal import counted, tell
 from lexkey.cli.formats import FORMATS, STANDARD, format_of
-from lexkey.cli.inputs.creating import TYPES, NewTable
-from lexkey.cli.inputs.csv_input import CsvInput
-from lexkey.cli.inputs.json_input import JsonInput
-from lexkey.cli.inputs.loading import Load
-from lexkey.cli.inputs.options import Options
-from lexkey.cli.inputs.sources import Input
-from lexkey.cli.inputs.text import TextFile
+from lexkey.cli.load.creating import TYPES, NewTable
+from lexkey.cli.load.csv_input import CsvInput
+from lexkey.cli.load.json_input import JsonInput
+from lexkey.cli.load.loading import Load
+from lexkey.cli.load.options import Options
+from lexkey.cli.load.sources import Input
+from lexkey.cli.load.text import TextFile
 from lexkey.cli.option_types import field_list, pairs, zone_option
 from lexkey.cli.stores import open_existing
 
@@ -59,7 +59,7 @@ def _refuse_given(options: dict[str, Any], reason: str) -> None:
 
 def _input(file: str, form: str, options: Options, cleanup: ExitStack) -> Input:
     if form == "parquet":
-        from lexkey.cli.inputs.parquet_input import ParquetInput
+        from lexkey.cli.load.parquet_input import ParquetInput
 
         return ParquetInput(file, options)
     text = TextFile(file, options.encoding, cleanup)

@@ -1,0 +1,190 @@
+"""Conditions as data, and their evaluation on stored rows."""
+
+from typing import Any
+
+import msgspec
+
+from lexkey.conditions.evaluator import row_sieve
+from lexkey.conditions.expressions import SYMBOLS, Condition, check_condition
+from lexkey.conditions.literals import SPELLINGS, as_f32, check_field, operand_of
+from lexkey.conditions.value_sets import AFTER, ALWAYS, BEFORE, NEVER, Edge, Test, ValueSet, joined
+from lexkey.encoding import prefix_successor
+from lexkey.errors import EncodeError, SchemaError, brief
+from lexkey.values.flat_row import FlatRow
+
+_BOUNDS = {"<": (BEFORE, True), "<=": (AFTER, True), ">": (AFTER, False), ">=": (BEFORE, False)}
+"""The side of the value that the edge is on, and whether what lies below it passes."""
+
+
+class StoredCondition(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A condition whose fields and values have been checked against a flat row."""
+
+    op: str
+    field: str = ""
+    type: str = ""
+    """That of the values. It is empty if they are all None."""
+    values: tuple[str | None, ...] = ()
+    narrow: bool = False
+    """Whether the field was an F32, so that floats are rounded to 32 bits and then compared."""
+    of: "tuple[StoredCondition, ...]" = ()
+
+    def _identity(self) -> tuple[Any, ...]:
+        # Without `narrow`, so that an index stays the one declared when its F32 becomes a float.
+        return self.op, self.field, self.type, self.values, self.of
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, StoredCondition) and self._identity() == other._identity()
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+
+def _combined(op: str, parts: list[StoredCondition]) -> StoredCondition:
+    """The order of the parts, and repeats among them, make no difference to the result."""
+    if op == "not":
+        return parts[0].of[0] if parts[0].op == "not" else StoredCondition(op, of=tuple(parts))
+    distinct = {inner for part in parts for inner in (part.of if part.op == op else [part])}
+    if len(distinct) == 1:
+        return distinct.pop()
+    return StoredCondition(op, of=tuple(sorted(distinct, key=_order)))
+
+
+def _order(condition: StoredCondition) -> tuple[Any, ...]:
+    values = [(value is None, value or "") for value in condition.values]
+    return condition.field, condition.op, condition.type, values, list(map(_order, condition.of))
+
+
+def _bind(condition: Condition, row: FlatRow) -> StoredCondition:
+    op, name = condition._op, condition._field
+    if condition._parts:
+        return _combined(op, [_bind(part, row) for part in condition._parts])
+    given = [value for value in condition._values if value is not None]
+    nulls = (None,) * (len(given) < len(condition._values))
+    if not given and op in ("==", "!="):
+        return StoredCondition(op, check_field(row, name), values=nulls)
+    operand = operand_of(row, name, op == "contains")
+    if op == "starts_with":
+        typed = [operand.prefix(condition._values[0])]
+    else:
+        typed = [operand.value(value, is_bound=op in _BOUNDS) for value in given]
+    if not typed:
+        return StoredCondition(op, name, values=nulls)
+    type_ = typed[0][0]
+    if any(other != type_ for other, _ in typed):
+        raise EncodeError(f"field {name!r}: is_in got both naive and aware times", field=name)
+    write = SPELLINGS[type_].write
+    values = sorted({write(value) for _, value in typed})
+    return StoredCondition(op, name, type_, (*values, *nulls), operand.field.kind == "f32")
+
+
+def bind(condition: Any, row: FlatRow) -> StoredCondition:
+    """Check a user's condition. Equal conditions give equal results, in any process.
+
+    Raises `SchemaError` for a field that cannot be tested so, and `EncodeError` for a misfit.
+    """
+    return _bind(check_condition(condition), row)
+
+
+def fields_of(condition: StoredCondition) -> set[str]:
+    return set().union(*map(fields_of, condition.of)) if condition.of else {condition.field}
+
+
+def renamed(condition: StoredCondition, names: dict[str, str]) -> StoredCondition:
+    """The same condition, on fields that have been given these new names."""
+    if condition.of:
+        return _combined(condition.op, [renamed(part, names) for part in condition.of])
+    return msgspec.structs.replace(condition, field=names.get(condition.field, condition.field))
+
+
+def _values(condition: StoredCondition) -> list[Any]:
+    """Those that are not None."""
+    texts = [text for text in condition.values if text is not None]
+    return list(map(SPELLINGS[condition.type].read, texts)) if texts else []
+
+
+def unbound(condition: StoredCondition) -> Condition:
+    """A condition that binds to this one."""
+    values = (*_values(condition), *[None] * (None in condition.values))
+    return Condition(condition.op, condition.field, values, tuple(map(unbound, condition.of)))
+
+
+def _after_prefix(prefix: str | bytes) -> str | bytes | None:
+    """The lowest value above all that start with `prefix`, if there is one."""
+    if isinstance(prefix, bytes):
+        return prefix_successor(prefix)
+    if not (stem := prefix.rstrip("\U0010ffff")):
+        return None
+    return stem[:-1] + ("\ue000" if stem[-1] == "\ud7ff" else chr(ord(stem[-1]) + 1))
+
+
+def _edges(op: str, values: list[Any]) -> list[Edge]:
+    if op in _BOUNDS:
+        return [(value, _BOUNDS[op][0]) for value in values]
+    if op == "starts_with":
+        ends = (values[0], _after_prefix(values[0]))
+        return [(end, BEFORE) for end in ends if end is not None]
+    if op not in ("==", "!=", "is_in", "contains"):
+        raise SchemaError(f"a condition has the unknown operator {brief(op)}")
+    return [(value, side) for value in sorted(set(values)) for side in (BEFORE, AFTER)]
+
+
+def test_of(condition: StoredCondition, row: FlatRow, outcome: bool = True) -> Test:
+    """What passes where the condition is true; or, for an `outcome` of False, where it is false.
+
+    Where it meets None it is neither. Raises `SchemaError` if it does not fit the row.
+    """
+    op, name, type_ = condition.op, condition.field, condition.type
+    if op == "not":
+        return test_of(condition.of[0], row, not outcome)
+    if op in SYMBOLS:
+        return joined((op == "and") == outcome, [test_of(c, row, outcome) for c in condition.of])
+    check_field(row, name)
+    if None in condition.values:
+        if op in ("==", "!="):
+            wants_null = (op == "==") == outcome
+            return ValueSet(name, lowest=not wants_null, null=wants_null, nan=not wants_null)
+        if not (type_ and outcome):
+            return NEVER
+    if not condition.values:
+        return NEVER if outcome else ALWAYS
+    if type_ not in operand_of(row, name, op == "contains").types:
+        raise SchemaError(f"field {name!r} of {row.owner} cannot be compared with a {type_}")
+    values = [value for value in _values(condition) if value == value]
+    narrow = condition.narrow
+    edges = tuple(_edges(op, list(map(as_f32, values)) if narrow else values))
+    if op == "contains":
+        return ValueSet(name, type_, edges, narrow=narrow, items=outcome)
+    lowest = bool(values) and (op == "!=" or (op in _BOUNDS and _BOUNDS[op][1]))
+    return ValueSet(name, type_, edges, lowest == outcome, nan=not outcome, narrow=narrow)
+
+
+def _is_well_formed(condition: StoredCondition) -> bool:
+    op, parts = condition.op, condition.of
+    if op == "not" or op in SYMBOLS:
+        return (
+            len(parts) > 0
+            and (len(parts) == 1) == (op == "not")
+            and all(map(_is_well_formed, parts))
+        )
+    return not parts and (op == "is_in" or len(condition.values) == 1)
+
+
+class Predicate:
+    """Raises if the condition, which may be damaged, does not fit the row."""
+
+    def __init__(self, condition: StoredCondition, row: FlatRow) -> None:
+        if not _is_well_formed(condition):
+            raise SchemaError("a condition has the wrong number of values or parts")
+        self._condition = unbound(condition)  # A damaged value fails now, and not in a message.
+        self.test = test_of(condition, row)
+        self._sieve = row_sieve(self.test, row)
+
+    def __call__(self, keys: list[bytes], values: list[bytes]) -> list[bool]:
+        """Whether each of these stored rows matches."""
+        return list(map(bool, self._sieve(b"\1" * len(keys), keys, values)))
+
+    def __str__(self) -> str:
+        return repr(self._condition)

@@ -1,0 +1,1 @@
+"""From the classes and arguments that a program declares to a stored definition."""
