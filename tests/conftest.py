@@ -13,6 +13,7 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("support")
 
 from support import bare as bare_bindings  # noqa: E402
+from support.orders import orders_in  # noqa: E402
 from support.stores import DISK_ENGINES, ENGINES, Store, available  # noqa: E402
 
 EFFORT = int(os.environ.get("LEXKEY_TEST_EFFORT", "1"))
@@ -90,3 +91,17 @@ def memory_db(store_on):
 def bare():
     """`walk(store)`, `put(store, rows)` and `delete(store, *keys)` through the bare binding."""
     return bare_bindings
+
+
+@pytest.fixture
+def numbers(db):
+    """A keyspace on each engine, in which the keys 0 to 9 hold their squares."""
+    keyspace = db.keyspace("numbers", key={"n": int}, value=int)
+    keyspace.put_many((n, n * n) for n in range(10))
+    return keyspace
+
+
+@pytest.fixture
+def orders(db):
+    """An empty table of orders on each engine, with a compound and a unique index."""
+    return orders_in(db)
