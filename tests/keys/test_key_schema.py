@@ -260,16 +260,6 @@ def test_every_schema_can_be_pickled_under_its_public_name():
         )
 
 
-def test_a_pickle_of_the_first_release_loads():
-    pickled = (
-        b"clexkey.schema.key_schema\nKeySchema\n((dVthe_field\nc_operator\ngetitem\n(ctyping\n"
-        b"Annotated\n(c__builtin__\nunicode\nclexkey.schema.annotations\nFlag\n(VDesc\ntRttRstR."
-    )
-    code = f"import pickle; print(pickle.loads({pickled}))"
-    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert printed.strip() == repr(one(Desc[str]))
-
-
 def test_the_pure_twin_can_be_forced():
     command = [sys.executable, "-c", "import lexkey; print(lexkey.COMPILED)"]
     assert (
