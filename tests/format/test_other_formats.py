@@ -17,12 +17,12 @@ def table_files(store):
 
 @pytest.mark.parametrize("read_only", [False, True])
 def test_a_newer_format_is_refused_untouched(disk_store, bare, read_only):
-    rows = format1.stored_rows() | {MARKER: b'{"format":3,"new":[]}', b"\0lexkey\0new": b"\xc1"}
+    rows = format1.stored_rows() | {MARKER: b'{"format":4,"new":[]}', b"\0lexkey\0new": b"\xc1"}
     bare.put(disk_store, rows)
     assert bare.walk(disk_store) == rows  # Also moves the rows out of the engine's log.
     files = table_files(disk_store)
     for _ in range(2):  # A lock that was left held would make the second a LockedError.
-        with pytest.raises(StoreError, match=r"has format 3.*up to 2.*upgrade") as refusal:
+        with pytest.raises(StoreError, match=r"has format 4.*up to 3.*upgrade") as refusal:
             disk_store.open(read_only=read_only)
         assert type(refusal.value) is StoreError
     assert table_files(disk_store) == files != {}

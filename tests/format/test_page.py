@@ -30,5 +30,5 @@ def test_it_names_every_member_kind_and_type_of_the_catalog():
     )
     members = {field.encode_name for part in parts for field in msgspec.structs.fields(part)}
     words = {*members, *KINDS, *description.SCALARS, *description.CONSTRAINTS}
-    words |= definitions.FEATURES
+    words |= definitions.FEATURES.keys()
     assert words - set(re.findall(r"`([\w-]+)`", PAGE.read_text(encoding="utf-8"))) == set()

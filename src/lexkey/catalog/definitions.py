@@ -13,12 +13,18 @@ from lexkey.values.codec import CODEC_ERRORS
 from lexkey.values.description import FEATURES as VALUE_FEATURES
 from lexkey.values.description import Description, features_of
 
-FEATURES = frozenset(
-    {"any-names", "casefold", "each", "expiry", "loading", "migrations", "packed", "where"}
-    | KEY_FEATURES
-    | VALUE_FEATURES
-)
-"""What a definition may require of this release."""
+FEATURES = {
+    **dict.fromkeys(KEY_FEATURES | VALUE_FEATURES, 2),
+    "any-names": 2,
+    "casefold": 2,
+    "each": 2,
+    "expiry": 2,
+    "loading": 2,
+    "migrations": 2,
+    "packed": 2,
+    "where": 2,
+}
+"""What a definition may require of this release, each with the format that introduced it."""
 
 
 class _Stored(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -132,7 +138,7 @@ def stored_requirements(stored: bytes) -> tuple[str, ...]:
 
 def decode_definition(name: str, stored: bytes) -> StoredDefinition:
     """Raises `StoreError` if it needs a newer release, and `CorruptionError` if it is malformed."""
-    if unknown := set(stored_requirements(stored)) - FEATURES:
+    if unknown := set(stored_requirements(stored)) - FEATURES.keys():
         raise StoreError(
             f"{brief(name)} needs the feature {brief(min(unknown))}, which this release does not "
             "have; upgrade to a newer lexkey"

@@ -6,6 +6,7 @@ import msgspec
 
 from lexkey.backends.contract import View, walk
 from lexkey.catalog.definitions import (
+    FEATURES,
     StoredDefinition,
     StoredTable,
     damaged_definition,
@@ -26,7 +27,7 @@ from lexkey.transactions.transaction import Transaction
 from lexkey.values.codec import CODEC_ERRORS
 from lexkey.values.record_class import MAX_RECORD_FIELDS
 
-FORMAT = 2
+FORMAT = 3
 """The highest that this release reads."""
 
 
@@ -54,7 +55,8 @@ def check_format(marker: bytes | None) -> int:
 
 def marker_for(definitions: Iterable[StoredDefinition]) -> bytes:
     """The marker of the lowest format that can express them."""
-    return msgspec.json.encode(_Marker(2 if any(map(required_features, definitions)) else 1))
+    formats = (FEATURES[feature] for each in definitions for feature in required_features(each))
+    return msgspec.json.encode(_Marker(max(formats, default=1)))
 
 
 def stored_definitions(view: View) -> dict[str, bytes]:
