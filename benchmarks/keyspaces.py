@@ -4,7 +4,7 @@ import random
 from contextlib import ExitStack, closing, nullcontext
 from functools import partial
 
-from peers import ENGINES, connect
+from peers import DRIVERS, ENGINES, connect
 from readings import SCHEMA, Bare, FdbTuples, Lexkey, Sqlite, holding, readings
 from timing import Contender, Result, race, scratch
 
@@ -12,7 +12,7 @@ import lexkey
 
 KINDS = {
     **{engine: (Lexkey, engine) for engine in ENGINES},
-    "sqlite3": (Sqlite, None),
+    **{driver: (Sqlite, driver) for driver in DRIVERS},
     **{f"{engine} fdb.tuple": (FdbTuples, engine) for engine in ENGINES},
     **{f"{engine} bare": (Bare, engine) for engine in ENGINES},
 }
@@ -22,6 +22,10 @@ def reads(pairs):
     tenants = sorted({key[0] for key, _ in pairs})
     sensors = sorted({key[:2] for key, _ in pairs}) * 10
     keys = [key for key, _ in random.Random(1).sample(pairs, len(pairs) // 5)]
+    tenths = [key for key, _ in pairs if key[2] >= 9]
+    moments = random.Random(3).sample(tenths, len(sensors))
+    # About half of the values, which are random bytes, lie above each of these.
+    middles = [(*sensor, b"\x80" + n.to_bytes(2)) for n, sensor in enumerate(sensors)]
 
     def contender(store, method, arguments, gives_rows):
         call = getattr(store, method)
@@ -43,6 +47,8 @@ def reads(pairs):
             ("scan", "row", len(pairs), "scan", tenants, True),
             ("reverse scan", "row", len(pairs), "scan_reverse", tenants, True),
             ("last 10 rows", "call", len(sensors), "last_ten", sensors, True),
+            ("10 rows, where on the key", "call", len(moments), "ten_before", moments, True),
+            ("10 rows, where on the value", "call", len(middles), "ten_above", middles, True),
             ("count", "row", len(pairs), "count", tenants, False),
             ("get", "call", len(keys), "get", keys, False),
         ]:

@@ -1,9 +1,10 @@
-"""What a user would do without lexkey: sqlite3, or an engine's binding, each tuned for speed."""
+"""What a user would do without lexkey: SQLite, or an engine's binding, each tuned for speed."""
 
 import sqlite3
 import sys
 from contextlib import closing, contextmanager
 
+import apsw
 import lmdb
 import rocksdict
 from timing import scratch
@@ -16,6 +17,8 @@ else:
     import plyvel
 
 ENGINES = ("lmdb", "rocksdb", "leveldb")
+DRIVERS = ("sqlite3", "apsw")
+"""Of SQLite. APSW is the faster."""
 
 
 @contextmanager
@@ -24,18 +27,23 @@ def new_lexkey(engine):
         yield db
 
 
-def connect(path, schema):
-    connection = sqlite3.connect(path / "sqlite.db", isolation_level=None)
-    connection.executescript(
+def connect(path, schema, driver="sqlite3"):
+    script = (
         "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF; PRAGMA cache_size=-262144;"
         f"PRAGMA mmap_size={1 << 30}; PRAGMA temp_store=MEMORY; {schema}"
     )
+    if driver == "apsw":
+        connection = apsw.Connection(str(path / "sqlite.db"))
+        connection.execute(script).fetchall()
+    else:
+        connection = sqlite3.connect(path / "sqlite.db", isolation_level=None)
+        connection.executescript(script)
     return connection
 
 
 @contextmanager
-def new_sqlite(schema):
-    with scratch() as path, closing(connect(path, schema)) as connection:
+def new_sqlite(schema, driver="sqlite3"):
+    with scratch() as path, closing(connect(path, schema, driver)) as connection:
         yield connection
 
 

@@ -7,6 +7,7 @@ import fdb.tuple
 from peers import insert_many, new_bare, new_lexkey, new_sqlite
 
 import lexkey
+from lexkey import col
 
 KEY = {"tenant": str, "sensor": str, "n": int}
 SCHEMA = """CREATE TABLE readings (
@@ -46,6 +47,12 @@ class Lexkey:
     def last_ten(self, sensor):
         return list(self.rows.scan(sensor, reverse=True, limit=10))
 
+    def ten_before(self, key):
+        return list(self.rows.scan(key[:2], reverse=True, limit=10).where(col("n") <= key[2]))
+
+    def ten_above(self, asked):
+        return list(self.rows.scan(asked[:2], limit=10).where(col("value") > asked[2]))
+
     def count(self, tenant):
         return self.rows.scan(tenant).count()
 
@@ -54,7 +61,7 @@ class Lexkey:
 
 
 class Sqlite:
-    opened = staticmethod(lambda _: new_sqlite(SCHEMA))
+    opened = staticmethod(lambda driver: new_sqlite(SCHEMA, driver))
     keys = staticmethod(list)
     items = staticmethod(lambda pairs: [(*key, value) for key, value in pairs])
     pairs = staticmethod(lambda rows: [(row[:3], row[3]) for row in rows])
@@ -81,6 +88,14 @@ class Sqlite:
 
     def last_ten(self, sensor):
         return self.execute(f"{_SELECT} AND sensor = ? ORDER BY n DESC LIMIT 10", sensor).fetchall()
+
+    def ten_before(self, key):
+        query = f"{_SELECT} AND sensor = ? AND n <= ? ORDER BY n DESC LIMIT 10"
+        return self.execute(query, key).fetchall()
+
+    def ten_above(self, asked):
+        query = f"{_SELECT} AND sensor = ? AND value > ? ORDER BY n LIMIT 10"
+        return self.execute(query, asked).fetchall()
 
     def count(self, tenant):
         query = "SELECT count(*) FROM readings WHERE tenant = ?"

@@ -37,6 +37,7 @@ def main():
     modules = (keyspaces, series, queries, aggregates, tables, writers)
     stores = [result for module in modules for result in module.results(args.rows)]
     show("Against sqlite3", report.against_one(stores, "sqlite3"))
+    show("Against SQLite through APSW", report.against_one(stores, "apsw"))
     show("Against the binding with fdb.tuple", report.against_each(stores, "fdb.tuple"))
     show("Against the bare binding", report.against_each(stores, "bare"))
     show("Filters and select", report.against_each(list(queries.savings(args.rows)), "without"))

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import msgspec
-from peers import ENGINES, insert_many, new_lexkey, new_sqlite
+from peers import DRIVERS, ENGINES, insert_many, new_lexkey, new_sqlite
 from timing import Contender, race
 
 from lexkey import Index
@@ -50,20 +50,33 @@ def results(count):
     ]
     orders = [Order(*row) for row in rows]
 
-    loads = {
-        engine: Contender(
-            lambda table: table.put_many(orders),
-            partial(new_table, engine),
-            lambda table, _: as_rows(table.index("by_receipt").scan()),
-        )
-        for engine in ENGINES
-    }
-    loads["sqlite3"] = Contender(
-        lambda connection: insert_many(connection, "orders", rows),
-        partial(new_sqlite, SCHEMA),
-        lambda connection, _: list(connection.execute("SELECT * FROM orders ORDER BY receipt")),
-    )
-    yield race("table load", "row", count, loads)
+    def writes(job, units, write, write_sql):
+        def table_rows(table, _):
+            return as_rows(table.index("by_receipt").scan())
+
+        def sql_rows(connection, _):
+            return list(connection.execute("SELECT * FROM orders ORDER BY receipt"))
+
+        contenders = {e: Contender(write, partial(new_table, e), table_rows) for e in ENGINES}
+        for driver in DRIVERS:
+            contenders[driver] = Contender(write_sql, partial(new_sqlite, SCHEMA, driver), sql_rows)
+        return race(job, "row", units, contenders)
+
+    few = random.Random(1).sample(orders, count // 50)
+    few_rows = as_rows(few)
+
+    def put_each(table):
+        for order in few:
+            table.put(order)
+
+    def insert_each(connection):
+        execute = connection.cursor().execute
+        for row in few_rows:
+            execute("INSERT OR REPLACE INTO orders VALUES (?, ?, ?, ?, ?)", row)
+
+    load_sql = partial(insert_many, table="orders", rows=rows)
+    yield writes("table load", count, lambda table: table.put_many(orders), load_sql)
+    yield writes("table put, two indexes", len(few), put_each, insert_each)
 
     groups = sorted({(row[0], row[2]) for row in rows})
     chance.shuffle(groups)
@@ -84,15 +97,16 @@ def results(count):
             scan, get = table.index("by_customer").scan, table.index("by_receipt").get
             queries[engine] = asking(lambda group, scan=scan: list(scan(group)), groups, as_rows)
             lookups[engine] = asking(get, some_receipts, msgspec.structs.astuple)
-        connection = stack.enter_context(new_sqlite(SCHEMA))
-        insert_many(connection, "orders", rows)
-        connection.execute("ANALYZE")
-        execute = connection.cursor().execute
         query = "SELECT * FROM orders INDEXED BY by_customer WHERE tenant = ? AND customer = ?"
-        queries["sqlite3"] = asking(lambda group: execute(query, group).fetchall(), groups)
         lookup = "SELECT * FROM orders WHERE receipt = ?"
-        lookups["sqlite3"] = asking(
-            lambda key: execute(lookup, key).fetchone(), some_receipts, tuple
-        )
+        for driver in DRIVERS:
+            connection = stack.enter_context(new_sqlite(SCHEMA, driver))
+            load_sql(connection)
+            connection.execute("ANALYZE")
+            execute = connection.cursor().execute
+            queries[driver] = asking(lambda group, x=execute: x(query, group).fetchall(), groups)
+            lookups[driver] = asking(
+                lambda key, x=execute: x(lookup, key).fetchone(), some_receipts, tuple
+            )
         yield race("index query of 200 rows", "row", count, queries)
         yield race("unique index get", "call", len(some_receipts), lookups)

@@ -1,6 +1,6 @@
 """Ties a handle to its definition in the catalog, which may change under it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 from lexkey.backends.contract import View
@@ -19,15 +19,17 @@ _KEPT_DEFINITIONS = 8
 
 
 class Resolved:
-    """What one handle makes of one definition."""
+    """What one handle has prepared for one definition, so that no call works it out again."""
 
-    __slots__ = ("_index_keys", "codec", "keys", "layout")
+    __slots__ = ("_index_keys", "codec", "keys", "layout", "plans")
 
     def __init__(self, layout: Layout, codec: Codec) -> None:
         self.layout = layout
         self.codec = codec
         self.keys = layout.keys.declared_as(codec.annotations)
         """The layout's keys, with the handle's own enums."""
+        self.plans: dict[Hashable, Any] = {}
+        """What `query` has worked out for each shape of query. Threads share it."""
         self._index_keys: dict[str, KeyLayout] = {}
 
     def index_keys(self, index: IndexLayout) -> KeyLayout:
