@@ -1,87 +1,125 @@
-"""The first release, beside this one.
+"""What the earlier releases stored and documented, used with this one.
 
-`LEXKEY_RELEASED` names a checkout of it that is installed into its own `site` directory, as
-`.ci/run` makes one from the repository's history.
+`LEXKEY_RELEASED` names a directory with a checkout of each release under its commit's name,
+installed into its own `site` directory. `.ci/run` makes that from the repository's history.
 """
 
 import os
 import subprocess
 import sys
-from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
-from support import format1
-from support.pages import run_page
+from support import format1, format2, unfinished_jobs
+from support.migrating import every_key
+from support.pages import ROOT, run_page
 from support.stores import DISK_ENGINES, available, require
 
-import lexkey
-
 RELEASED = Path(os.environ.get("LEXKEY_RELEASED", "absent"))
+FIRST, SECOND = RELEASED / "dd4427c", RELEASED / "d8413c2"
+# scaling.md needs a cluster, and format.md shows the bytes that its own release writes.
 PAGES = [
     page
-    for page in sorted([*RELEASED.glob("README.md"), *RELEASED.glob("docs/*.md")])
-    if "```python" in page.read_text(encoding="utf-8") and page.name != "scaling.md"  # A cluster's.
+    for page in sorted([*SECOND.glob("README.md"), *SECOND.glob("docs/*.md")])
+    if "```python" in page.read_text(encoding="utf-8")
+    and page.name not in ("scaling.md", "format.md")
 ]
+UPGRADES = {}
+"""By page: some words of an upgrade step in CHANGELOG.md, the text that it changes, and to what."""
+
 pytestmark = pytest.mark.skipif(
-    "LEXKEY_RELEASED" not in os.environ, reason="LEXKEY_RELEASED names no checkout of version 0.1"
+    "LEXKEY_RELEASED" not in os.environ, reason="LEXKEY_RELEASED names no earlier releases"
 )
 
-WRITE = """
+FORMAT_1 = """
+    from support import format1
     orders = format1.orders_in(db)
     orders.put_many(format1.ORDERS)
-    db.keyspace("counts", key={"tenant": str, "n": int}, value=int).put_many(
-        ((tenant, n), n) for tenant in ("acme", "gone") for n in range(500)
-    )
-    print(db["counts"].scan("acme").page(3).next)
+    counts = db.keyspace("counts", key={"tenant": str, "n": int}, value=int)
+    counts.put_many(((tenant, n), n) for tenant in ("acme", "other") for n in range(500))
+    print(counts.scan("acme").page(3).next, counts.scan("acme", reverse=True).page(3).next)
+"""
+FORMAT_2 = """
+    from support import format2
+    format2.write(db)
+    print(db["points"].scan("acme").page(3).next, db["tickets"].index("title").scan().page(1).next)
+"""
+HALF_DONE = f"""
+    import runpy
+    runpy.run_path({unfinished_jobs.__file__!r})["leave_half_done"](db)
 """
 
 
-def in_the_release(store, code):
-    """What the code prints, run by that release with the store open as `db`."""
-    store.close()
+def run_in(release, store, code):
+    """The words that the code prints, run by that release with the store open as `db`."""
     program = (
-        "import lexkey\nfrom support import format1\nassert not hasattr(lexkey, 'col')\n"
-        f"with lexkey.open({str(store.location)!r}, {store.engine!r}) as db:\n{code}"
+        f"import lexkey\nassert lexkey.__file__.startswith({str(release)!r})\n"
+        f"with lexkey.open({str(store.location)!r}, {store.engine!r}, sync=False) as db:{code}"
     )
-    paths = os.pathsep.join(map(str, (RELEASED / "site", RELEASED / "tests")))
+    paths = os.pathsep.join(map(str, (release / "site", release / "tests")))
     environment = os.environ | {"PYTHONPATH": paths}
     done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True)
-    return (done.stdout or done.stderr).decode().strip()
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout.decode().split()
 
 
-def test_its_store_opens_here_and_after_use_without_new_features_opens_there(disk_store):
-    token = in_the_release(disk_store, WRITE)
+@pytest.mark.parametrize("release", [FIRST, SECOND], ids=["0.1", "0.2"])
+def test_a_store_of_format_1_and_its_page_tokens_open_whole(disk_store, release):
+    forward, backward = run_in(release, disk_store, FORMAT_1)
     db = disk_store.open()
     orders, counts = format1.orders_in(db), db["counts"]
-    assert (list(orders.scan()), db.check()) == (format1.ORDERS, [])
-    assert counts.scan("acme").page(1, token).items == [(("acme", 3), 3)]
-
-    with db.begin() as transaction:
-        transaction[counts].scan("acme").where(lexkey.col("n") >= 2).delete()
-    counts.scan("acme").where(n=1).update(value=10)
-    db.purge({"tenant": "gone"}, batch_size=100)
-    db.keyspace("counts", key={"tenant": str, "n": int}, value=int | None).put(("new", 0), None)
-    with pytest.raises(lexkey.SchemaError):
-        db.keyspace("counts", key={"n": int}, migrations=[dict])
-    db.vacuum()
-
-    read = "    print(list(db['counts'].scan().iter_values()), db.check())\n"
-    read += "    assert list(format1.orders_in(db).scan()) == format1.ORDERS"
-    assert in_the_release(disk_store, read) == "[0, 10, None] []"
+    assert (list(orders.scan()), counts.scan().count(), db.check()) == (format1.ORDERS, 1000, [])
+    assert counts.scan("acme").page(1, forward).items == [(("acme", 3), 3)]
+    assert counts.scan("acme", reverse=True).page(1, backward).items == [(("acme", 496), 496)]
 
 
-def test_it_refuses_a_store_of_format_2_and_changes_nothing(disk_store, bare):
-    disk_store.open().keyspace("k", key={"at": datetime}).set_expiry("at", timedelta(days=1))
-    before = bare.walk(disk_store)
-    assert "StoreError: the store has format 2" in in_the_release(disk_store, WRITE)
-    assert bare.walk(disk_store) == before
+def test_a_store_of_format_2_and_its_page_tokens_open_whole(disk_store):
+    require("pcodec")
+    in_blocks, in_index = run_in(SECOND, disk_store, FORMAT_2)
+    db = disk_store.open()
+    tickets = format2.tickets_in(db)
+    assert list(tickets.scan()) == format2.TICKETS
+    assert list(db.keyspace("prices", key=format2.KINDS).scan()) == format2.PRICES
+    assert list(db["columns"].scan()) == format2.COLUMNS
+    assert db["points"].scan("acme").page(99, in_blocks).items == format2.POINTS[3:]
+    assert tickets.index("title").scan().page(9, in_index).items == format2.TICKETS[:1]
+    assert (db.check(), db.expire()) == ([], {"tickets": 1})
+
+
+def test_the_jobs_that_version_0_2_left_half_done_are_finished(disk_store, monkeypatch):
+    require("pcodec")
+    monkeypatch.setattr("lexkey.jobs.migrate.PATIENCE", 0.001)
+    run_in(SECOND, disk_store, HALF_DONE)
+    db = disk_store.open()
+
+    def unfinished():
+        stored = every_key(db)
+        names = map(str.encode, unfinished_jobs.JOBS)
+        return [name for name in names if b'"%s":' % name in stored[b"\0lexkey\0name\0" + name]]
+
+    assert (len(unfinished()), db.check()) == (len(unfinished_jobs.JOBS), [])
+    for name, job in unfinished_jobs.JOBS.items():
+        job(db, name)
+        width = 2 if name == "dropping" else 3
+        assert [list(row.values()) for row in db[name].scan()] == [
+            list(row.values())[:width] for row in unfinished_jobs.ROWS
+        ]
+    assert (unfinished(), db.check()) == ([], [])
+    stored = every_key(db)
+    assert not any(key.startswith(b"\0lexkey\0progress") for key in stored)
+    assert not any(b"note" in stored[key] for key in stored if key.startswith(b"dropping"))
+    assert db["building"].index("i").scan().count() == len(unfinished_jobs.ROWS)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_its_documented_programs_run_here(page, tmp_path, monkeypatch):
+def test_the_programs_of_version_0_2_run_after_their_upgrade_steps(page, tmp_path, monkeypatch):
     for engine in DISK_ENGINES:
         available(engine)
     require("pyarrow")
+    text = page.read_text(encoding="utf-8")
+    for step, before, after in UPGRADES.get(page.name, ()):
+        assert step in (ROOT / "CHANGELOG.md").read_text(encoding="utf-8") and before in text
+        text = text.replace(before, after)
+    (upgraded := tmp_path / page.name).write_text(text, encoding="utf-8")
     monkeypatch.chdir(tmp_path)
-    assert "lexkey" in vars(run_page(page))
+    assert "lexkey" in vars(run_page(upgraded))
