@@ -215,3 +215,13 @@ def test_a_program_exits_cleanly_with_streams_unfinished(tmp_path):
     command = [sys.executable, "-c", UNFINISHED, tmp_path / "store"]
     finished = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert (finished.returncode, finished.stdout, finished.stderr) == (0, "[(0,)] 0\n", "")
+
+
+def test_polars_types_that_arrow_lacks_are_passed_over_or_read(memory_db):
+    wide = pl.Series([2**63 + 1], dtype=pl.Int128)
+    frame = pl.DataFrame({"id": [1], "value": wide, "wider": wide * wide, "thing": [object()]})
+    rows = memory_db.keyspace("rows", key={"id": int}, value=U64)
+    rows.put_arrow(frame)
+    assert rows[1] == memory_db.table_from("t", frame[:, :3], key="id")[1]["value"] == 2**63 + 1
+    with pytest.raises(EncodeError, match="cannot read the data"):
+        rows.put_arrow(frame.with_columns(value=pl.Series([2**127 - 1], dtype=pl.Int128)))

@@ -350,3 +350,44 @@ def test_a_refused_column_raises_the_public_class(memory_db, packed):
         assert type(refusal.value) is EncodeError
         assert (refusal.value.field, refusal.value.row) == ("value", 0)
         assert "ColumnError" not in "".join(traceback.format_exception(refusal.value))
+
+
+def as_runs(values):
+    return pa.RunEndEncodedArray.from_arrays([2, 3, 5], values)
+
+
+def as_dictionary(values):
+    return pa.DictionaryArray.from_arrays([0, 0, 1, 2, 2], values)
+
+
+@pytest.mark.parametrize(
+    "encode", [as_runs, as_dictionary, lambda values: as_runs(as_dictionary(values)[1:4])]
+)
+@pytest.mark.parametrize(
+    ("kind", "arrow", "values"),
+    [
+        (str, pa.string_view(), ["a", "b" * 20]),
+        (bytes, pa.binary_view(), [b"a", b""]),
+        (UUID, pa.uuid(), [ID, UUID(int=0)]),
+        (list[str], pa.list_(pa.string_view()), [["a"], []]),
+        (list[str], pa.large_list_view(pa.string_view()), [["a"], ["b", "c"]]),
+        (dict[str, int], pa.map_(pa.string_view(), pa.int8()), [{"a": 1}, {}]),
+        (tuple[str], pa.struct({"0": pa.string_view()}), [("a",), ("b",)]),
+    ],
+    ids=str,
+)
+def test_encoded_columns_of_any_type_are_read_as_their_values(
+    memory_db, encode, kind, arrow, values
+):
+    first, last = values
+    column = encode(pa.array([first, None, last], arrow))[1:]
+    rows = memory_db.keyspace("rows", key={"id": int}, value=kind | None)
+    rows.put_arrow(pa.table({"id": range(4), "value": column}))
+    assert list(rows.scan().iter_values()) == [first, None, last, last]
+
+
+def test_a_sliced_array_of_structs_is_read_as_rows(memory_db):
+    structs = pa.array([{"id": n, "value": -n} for n in range(3)])
+    rows = memory_db.keyspace("rows", key={"id": int}, value=int)
+    rows.put_arrow(pa.chunked_array([structs[2:], structs[1:2]]))
+    assert dict(rows.scan()) == {(1,): -1, (2,): -2}

@@ -132,13 +132,28 @@ def test_times_become_nanoseconds_only_where_they_need_it(memory_db, source):
     memory_db.table_from("coarse", source(stream(0, 1000)), key="at")
     memory_db.table_from("naive", source(stream(0, 1000, zone=None)), key="at")
     fine = memory_db.table_from("fine", source(stream(0, 1000, 1001)), key="at")
-    with pytest.warns(UserWarning, match="'at' has nanoseconds but no time zone") as caught:
-        taken = memory_db.table_from("taken", source(stream(0, 1000, 1001, zone=None)), key="at")
-    assert caught[0].filename == __file__
-    found = [types_of(memory_db, name)["at"] for name in ("coarse", "naive", "fine", "taken")]
-    assert found == ["datetime", "NaiveDatetime", "UnixNanos", "UnixNanos"]
+    found = [types_of(memory_db, name)["at"] for name in ("coarse", "naive", "fine")]
+    assert found == ["datetime", "NaiveDatetime", "UnixNanos"]
     assert fine.scan().to_arrow().to_pandas().equals(stream(0, 1000, 1001).read_pandas())
-    assert list(taken.scan()) == list(fine.scan())
+
+
+def test_nanoseconds_without_a_zone_are_refused_until_they_have_one_or_are_rounded(memory_db):
+    table = stream(0, 1001, zone=None).read_all()
+    times = table["at"].combine_chunks()
+    nested = [times.dictionary_encode(), pa.ListArray.from_arrays([0, 1, 2], times)]
+    frame, polars = table.to_pandas(), pl.DataFrame(table)
+    for data in [table, frame, polars, *(pa.table({"at": each}) for each in nested)]:
+        with pytest.raises(EncodeError, match=r"'at' has nanoseconds but no time zone.*localize"):
+            memory_db.table_from("t", data, key="at")
+    assert memory_db.names() == []
+    ways = {
+        "pandas": frame.assign(at=frame["at"].dt.tz_localize("Etc/GMT-1")),
+        "polars": polars.with_columns(pl.col("at").dt.replace_time_zone("Etc/GMT-1")),
+        "rounded": frame.assign(at=frame["at"].dt.round("us")),
+    }
+    stored = [list(memory_db.table_from(*way, key="at").scan().iter_keys()) for way in ways.items()]
+    assert stored[0] == stored[1] == [(-3600 * 10**9,), (-3600 * 10**9 + 1001,)]
+    assert stored[2][1] == (datetime(1970, 1, 1, microsecond=1),)
 
 
 def test_types_take_the_place_of_those_inferred(memory_db):

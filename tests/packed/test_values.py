@@ -313,3 +313,17 @@ def test_a_table_gains_widens_and_drops_fields():
         db["k"].drop_field("note")
     assert_alike(declare(other), ["tenant", "x", "note"])
     assert {row.note for row in declare(other)[0][1].scan()} == {0.5}
+
+
+@pytest.mark.parametrize("kind", [Decimal, float, F32])
+def test_nan_is_judged_in_columns_as_in_rows(memory_db, kind):
+    number, value = Decimal if kind is Decimal else float, col("value")
+    rows = memory_db.keyspace("k", key={"n": int}, value=kind | None, packed=True)
+    rows.put_many(enumerate([*map(number, ["NaN"] * 3 + ["-1", "0", "1", "2"]), None]))
+    memory_db.compact()
+    numbers = (value > 0) | (value <= 0)
+    for condition in (numbers, ~numbers, (value > 1) & (value < 0), ~(value > 1), value != 2):
+        scan = rows.scan().where(condition)
+        keys = [key for (key,), _ in scan]
+        assert (scan.count(), scan.to_arrow()["n"].to_pylist()) == (len(keys), keys)
+    assert rows.scan().where(numbers).count() == 4

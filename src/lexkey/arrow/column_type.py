@@ -1,5 +1,6 @@
 """`ColumnType`: how the values of one declared type go into an Arrow array, and come out of one."""
 
+import re
 from abc import ABC, abstractmethod
 from typing import Any, TypeAlias
 
@@ -20,7 +21,13 @@ class WrongType(Misfit):
     """No value of an array's type would."""
 
 
-MISFITS = (Misfit, pa.ArrowInvalid, pa.ArrowCapacityError, UnicodeDecodeError)
+MISFITS = (
+    Misfit,
+    pa.ArrowInvalid,
+    pa.ArrowCapacityError,
+    pa.ArrowNotImplementedError,
+    UnicodeDecodeError,
+)
 
 
 def is_text(given: DataType) -> bool:
@@ -32,19 +39,30 @@ def is_binary(given: DataType) -> bool:
     return given in varying or pa.types.is_fixed_size_binary(given)
 
 
+def _taken(values: Array, places: Array) -> Array:
+    """`values.take(places)` for every type. Arrow cannot take from views, at any depth."""
+    if not re.search("(string|binary)_view", str(values.type)):
+        return values.take(places)
+    if is_text(values.type) or is_binary(values.type):  # A polars categorical, so it must be quick.
+        used = pc.unique(places).drop_null()
+        large = pa.large_string() if is_text(values.type) else pa.large_binary()
+        few = pa.array([values[place].as_py() for place in used.to_pylist()], large)
+        return few.take(pc.index_in(places, used))
+    null = pa.nulls(1, values.type)
+    rows = (null if place is None else values.slice(place, 1) for place in places.to_pylist())
+    return pa.concat_arrays([values[:0], *rows])
+
+
 def plain(array: Array) -> Array:
     """The same values, without an encoding or a label that only says how they are laid out."""
     given = array.type
     if pa.types.is_dictionary(given):
-        if given.value_type not in (pa.string_view(), pa.binary_view()):
-            return plain(array.dictionary_decode())
-        # Arrow cannot decode a dictionary of views, which is what a polars categorical is.
-        large = pa.large_string() if is_text(given.value_type) else pa.large_binary()
-        used = pc.unique(array.indices).drop_null()
-        values = pa.array([array.dictionary[place].as_py() for place in used.to_pylist()], large)
-        return values.take(pc.index_in(array.indices, used))
+        return plain(_taken(array.dictionary, array.indices))
     if pa.types.is_run_end_encoded(given):
-        return plain(pc.run_end_decode(array))
+        first, count = array.find_physical_offset(), array.find_physical_length()
+        places = pa.arange(first, first + count)
+        runs = pa.RunEndEncodedArray.from_arrays(array.run_ends.slice(first, count), places)
+        return plain(_taken(array.values, pc.run_end_decode(runs.slice(array.offset, len(array)))))
     extension = getattr(given, "extension_name", None)
     if extension in ("arrow.uuid", "arrow.json"):
         return array.storage

@@ -1,9 +1,7 @@
 """The field types that hold the columns of a dataframe or an Arrow stream unchanged."""
 
-import sys
 import tempfile
 import typing
-import warnings
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date, datetime, time, timedelta
@@ -16,7 +14,7 @@ import pyarrow.compute as pc
 
 from lexkey.arrow.column_type import Array, DataType, is_binary, is_text, plain
 from lexkey.arrow.numbers import DECIMAL_LABEL
-from lexkey.arrow.sources import stream_of
+from lexkey.arrow.sources import is_frame, stream_of
 from lexkey.errors import EncodeError, SchemaError
 from lexkey.keys import annotations
 from lexkey.keys.annotations import Fixed, NaiveDatetime, UnixNanos
@@ -67,18 +65,24 @@ def _counts_nanoseconds(given: DataType) -> bool:
     return any(_counts_nanoseconds(given.field(n).type) for n in range(given.num_fields))
 
 
-def _has_nanoseconds(array: Array) -> bool:
+def _has_nanoseconds(owner: str, name: str, array: Array) -> bool:
+    """Raises `EncodeError` if a time has them and no zone, since no field holds such a time."""
     if not _counts_nanoseconds(array.type):
         return False
     array = plain(array)
-    if pa.types.is_timestamp(array.type):
-        counts = array.view(pa.int64())
-        return bool(
-            pc.any(pc.not_equal(pc.multiply(pc.divide(counts, 1000), 1000), counts)).as_py()
+    if not pa.types.is_timestamp(array.type):
+        inner = array.flatten() if pa.types.is_struct(array.type) else [array.values]
+        return any(_has_nanoseconds(owner, name, each) for each in inner)
+    counts = array.view(pa.int64())
+    is_fine = pc.any(pc.not_equal(pc.multiply(pc.divide(counts, 1000), 1000), counts)).as_py()
+    if is_fine and not array.type.tz:
+        raise EncodeError(
+            f"{owner}: column {name!r} has nanoseconds but no time zone. Give it its zone, as with "
+            ".dt.tz_localize('UTC') in pandas or .dt.replace_time_zone('UTC') in polars; or, to "
+            "keep wall-clock times, round it to microseconds",
+            field=name,
         )
-    if pa.types.is_struct(array.type):
-        return any(map(_has_nanoseconds, array.flatten()))
-    return _has_nanoseconds(array.values)
+    return bool(is_fine)
 
 
 def _annotation(field: Any, is_fine: bool) -> Any:
@@ -125,23 +129,6 @@ def _types(owner: str, schema: Any, fine: Collection[str], given: Mapping[str, A
     return types
 
 
-def _in_utc(owner: str, schema: Any, fine: Collection[str], depth: int) -> Any:
-    """Only `UnixNanos` holds nanoseconds, so a column of them without a zone has to get one.
-
-    `depth` is the number of calls between `inferred` and this one.
-    """
-    for place, field in enumerate(schema):
-        if field.name in fine and field.type == pa.timestamp("ns"):
-            warnings.warn(
-                f"{owner}: column {field.name!r} has nanoseconds but no time zone, so its times "
-                "are taken for UTC; give it its zone first if that is another",
-                UserWarning,
-                stacklevel=6 + depth,
-            )
-            schema = schema.set(place, field.with_type(pa.timestamp("ns", "UTC")))
-    return schema
-
-
 def _of_pandas(owner: str, frame: Any, given: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
     """The frame stays one, so that `put_arrow` sees the objects in its columns as they are."""
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
@@ -155,14 +142,9 @@ def _of_pandas(owner: str, frame: Any, given: Mapping[str, Any]) -> tuple[dict[s
                 f"{owner}: column {name!r} has no Arrow type, so give it one in types=: {error}"
             ) from error
         fields.append(pa.field(name, array.type))
-        if any(map(_has_nanoseconds, getattr(array, "chunks", [array]))):
+        if any(_has_nanoseconds(owner, name, each) for each in getattr(array, "chunks", [array])):
             fine.add(name)
-    schema = _in_utc(owner, pa.schema(fields), fine, 1)
-    types = _types(owner, schema, fine, given)
-    for before, field in zip(fields, schema, strict=True):
-        if before != field:
-            frame[field.name] = frame[field.name].dt.tz_localize("UTC")
-    return types, frame
+    return _types(owner, fields, fine, given), frame
 
 
 @contextmanager
@@ -170,9 +152,9 @@ def inferred(owner: str, data: Any, given: Mapping[str, Any]) -> Iterator[tuple[
     """The annotation of each column, unless it is `given`, and the data to read in place of `data`.
 
     A stream can be read only once. If its types depend on its values, it is kept in a temporary
-    file until the block ends.
+    file until the `with` block ends.
     """
-    if isinstance(data, getattr(sys.modules.get("pandas"), "DataFrame", ())):
+    if is_frame(data, "pandas"):
         yield _of_pandas(owner, data, given)
         return
     stream = stream_of(owner, data)
@@ -185,11 +167,7 @@ def inferred(owner: str, data: Any, given: Mapping[str, Any]) -> Iterator[tuple[
     with tempfile.TemporaryFile() as copy:
         with pa.ipc.new_stream(copy, schema) as writer:
             for batch in stream:
-                fine.update(name for name in doubtful if _has_nanoseconds(batch[name]))
+                fine.update(name for name in doubtful if _has_nanoseconds(owner, name, batch[name]))
                 writer.write_batch(batch)
         copy.seek(0)
-        schema = _in_utc(owner, schema, fine, 0)
-        batches = (
-            pa.record_batch(each.columns, schema=schema) for each in pa.ipc.open_stream(copy)
-        )
-        yield _types(owner, schema, fine, given), pa.RecordBatchReader.from_batches(schema, batches)
+        yield _types(owner, schema, fine, given), pa.ipc.open_stream(copy)

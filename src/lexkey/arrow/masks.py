@@ -35,10 +35,11 @@ class Unsupported(Exception):
 def _comparison(passing: ValueSet, given: Any) -> Callable[[Array], Array]:
     """Whether each value lies past an odd number of the set's edges. Nulls give anything."""
     edges = passing.edges
+    # Even without edges the type matters: only in a column of floats can Arrow find NaN.
+    if passing.type and not _HOLDS.get(passing.type, lambda _: False)(given):
+        raise Unsupported
     if not edges:
         return lambda array: pa.repeat(False, len(array))
-    if not _HOLDS.get(passing.type, lambda _: False)(given):
-        raise Unsupported
     if passing.type == "float" and passing.narrow != (given == pa.float32()):
         raise Unsupported
     try:

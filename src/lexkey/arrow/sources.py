@@ -59,7 +59,23 @@ def _pandas_batches(owner: str, frame: Any, wanted: Collection[str]) -> Iterator
     return iter([arrays])
 
 
+def is_frame(data: Any, library: str) -> bool:
+    """Whether it is a `DataFrame` of that library, which this does not import."""
+    return isinstance(data, getattr(sys.modules.get(library), "DataFrame", ()))
+
+
+def _without_int128(frame: Any) -> Any:
+    """Arrow has no integers of 128 bits. DuckDB gives its own as decimals too."""
+    pl = sys.modules["polars"]
+    wide = [name for name, kind in frame.schema.items() if str(kind).endswith("Int128")]
+    try:
+        return frame.cast(dict.fromkeys(wide, pl.Decimal(38, 0))) if wide else frame
+    except pl.exceptions.PolarsError as error:
+        raise pa.ArrowInvalid(error) from error
+
+
 def stream_of(owner: str, data: Any) -> Any:
+    """The data as a `RecordBatchReader`."""
     if isinstance(data, pa.RecordBatchReader):
         return data  # Through the C interface, its errors would lose their types.
     if not hasattr(data, "__arrow_c_stream__"):
@@ -68,6 +84,10 @@ def stream_of(owner: str, data: Any) -> Any:
             f"got a {type(data).__name__}"
         )
     try:
+        if isinstance(data, pa.ChunkedArray) and pa.types.is_struct(data.type):
+            data = pa.Table.from_struct_array(data)  # The C interface refuses a sliced chunk.
+        elif is_frame(data, "polars"):
+            data = _without_int128(data)
         return pa.RecordBatchReader.from_stream(data)
     except pa.ArrowException as error:
         raise EncodeError(f"{owner}: cannot read the data as Arrow columns: {error}") from error
@@ -75,8 +95,10 @@ def stream_of(owner: str, data: Any) -> Any:
 
 def wanted_batches(owner: str, data: Any, wanted: Collection[str]) -> Iterator[Batch]:
     """Batches of just these columns. Raises `EncodeError` at once if one is not there."""
-    if isinstance(data, getattr(sys.modules.get("pandas"), "DataFrame", ())):
+    if is_frame(data, "pandas"):
         return _pandas_batches(owner, data, wanted)
+    if is_frame(data, "polars"):  # Its other columns may have types that Arrow lacks.
+        data = data[:, _places(owner, wanted, data.columns)]
     stream = stream_of(owner, data)
     places = _places(owner, wanted, stream.schema.names)
     return (dict(zip(wanted, batch.select(places).columns, strict=True)) for batch in stream)
