@@ -1,5 +1,8 @@
 """Typed keys, exact range scans and indexed tables on ordered key-value stores."""
 
+from lexkey.compiled import COMPILED  # It must choose the kernels before any is imported.
+
+# isort: split
 from lexkey.api.database import Database, open
 from lexkey.api.keyspace import Keyspace
 from lexkey.api.scan import Page, Scan
@@ -7,7 +10,6 @@ from lexkey.api.table import Table
 from lexkey.api.table_index import TableIndex
 from lexkey.api.transaction import Transaction
 from lexkey.catalog.inspection import Definition, FieldInfo, IndexInfo, KeyInfo
-from lexkey.compiled import COMPILED
 from lexkey.conditions.expressions import Condition, col
 from lexkey.declare.indexes import Index, casefold, desc, each
 from lexkey.declare.migrations import rename_fields

@@ -1,18 +1,66 @@
-"""Decides, once for the process, between the compiled kernels and their pure twins."""
+"""Decides, once for the process, whether the kernels run compiled or as plain Python.
+
+In a `kernel/` package, `x.py` is compiled as it stands, with the C types of `x.pxd`, and
+`pure_x.py` is replaced by its twin, `fast_x.pyx`.
+"""
 
 import os
-from importlib.machinery import EXTENSION_SUFFIXES
+import sys
+from importlib import import_module
+from importlib.machinery import (
+    EXTENSION_SUFFIXES,
+    SOURCE_SUFFIXES,
+    ExtensionFileLoader,
+    FileFinder,
+    SourceFileLoader,
+)
+from inspect import ismodule
 from pathlib import Path
+from typing import Any
 
 
-def _is_built(pure: Path) -> bool:
-    stem = pure.stem.replace("pure_", "fast_", 1)
-    return any(pure.with_name(stem + suffix).exists() for suffix in EXTENSION_SUFFIXES)
+def _is_built(source: Path) -> bool:
+    stem = source.stem.replace("pure_", "fast_", 1)
+    return any(source.with_name(stem + suffix).exists() for suffix in EXTENSION_SUFFIXES)
 
 
-_twins = list(Path(__file__).parent.glob("*/kernel/pure_*.py"))
+_sources = list(Path(__file__).parent.glob("*/kernel/[!_]*.py"))
 
 # Looking for the files, and not catching ImportError, keeps a broken build loud.
 COMPILED: bool = (
-    os.environ.get("LEXKEY_PURE", "") in ("", "0") and bool(_twins) and all(map(_is_built, _twins))
+    os.environ.get("LEXKEY_PURE", "") in ("", "0")
+    and bool(_sources)
+    and all(map(_is_built, _sources))
 )
+
+if not COMPILED:
+    # Python prefers a compiled module to the source beside it. These finders prefer the source.
+    for _folder in {str(source.parent) for source in _sources}:
+        sys.path_importer_cache[_folder] = FileFinder(
+            _folder, (SourceFileLoader, SOURCE_SUFFIXES), (ExtensionFileLoader, EXTENSION_SUFFIXES)
+        )
+
+
+def use_twins(package: dict[str, Any]) -> None:
+    """In the `globals()` of a kernel package, replace each pure export by its compiled twin."""
+    for name in package["__all__"] if COMPILED else ():
+        pure = package[name]
+        home = pure.__name__ if ismodule(pure) else pure.__module__
+        if ".pure_" in home:
+            twin = import_module(home.replace(".pure_", ".fast_"))
+            package[name] = twin if ismodule(pure) else getattr(twin, name)
+
+
+# A compiled kernel gets the C forms of these helpers, from `compiled.pxd`.
+
+
+def is_below(key: bytes, stop: bytes | None) -> bool:
+    return stop is None or key < stop
+
+
+def untrack(container: object) -> None:
+    """Spare the garbage collector a new list or tuple that can never be part of a cycle."""
+
+
+def may_join_a_cycle(item: object) -> bool:
+    return True

@@ -25,7 +25,8 @@ SHORT_RUNS = {"keys": 10_000, "columns": 10_000, "tokens": 1500, "catalog": 1000
 
 
 def build_kernel(source: Path, root: Path, coverage: Path) -> None:
-    cython = [sys.executable, "-m", "cython", "-3", "-X", "cdivision=True", "-I", root, source]
+    cython = [sys.executable, "-m", "cython", "-3", "-I", root, source]
+    cython += ["-X", "cdivision=True,auto_pickle=False,annotation_typing=False"]
     subprocess.run(cython, check=True)
     compiled = source.with_suffix(".o")
     gcc = ["gcc", "-c", "-fPIC", "-fwrapv", "-g1", "-I", sysconfig.get_path("include")]
@@ -40,7 +41,8 @@ def build(root: Path, pool: ThreadPoolExecutor) -> None:
     shutil.copytree(SOURCE, root / "lexkey", ignore=shutil.ignore_patterns("*.so", "*.c", "*.pyc"))
     coverage = root / "coverage.o"
     subprocess.run(["gcc", "-O2", "-fPIC", "-c", HERE / "coverage.c", "-o", coverage], check=True)
-    longest_first = sorted(root.rglob("*.pyx"), key=lambda path: -path.stat().st_size)
+    sources = [path for path in root.rglob("kernel/[!_]*.py") if "pure_" not in path.name]
+    longest_first = sorted([*root.rglob("*.pyx"), *sources], key=lambda path: -path.stat().st_size)
     list(pool.map(lambda source: build_kernel(source, root, coverage), longest_first))
 
 

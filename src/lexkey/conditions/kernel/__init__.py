@@ -1,12 +1,7 @@
-"""The hot loops of conditions. Each `fast_*` Cython module has a `pure_*` twin."""
+"""The hot loops of conditions."""
 
-from typing import TYPE_CHECKING
-
-from lexkey.compiled import COMPILED
-
-if TYPE_CHECKING or not COMPILED:
-    from lexkey.conditions.kernel.pure_sieves import KeyTest, ValueTest
-else:
-    from lexkey.conditions.kernel.fast_sieves import KeyTest, ValueTest
+from lexkey.compiled import use_twins
+from lexkey.conditions.kernel.pure_sieves import KeyTest, ValueTest
 
 __all__ = ["KeyTest", "ValueTest"]
+use_twins(globals())

@@ -1,4 +1,4 @@
-"""The iterator of a scan, in plain Python."""
+"""The iterator of a scan."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -7,8 +7,11 @@ from lexkey.backends.contract import View
 from lexkey.transactions.engine import Engine
 from lexkey.transactions.scopes import Scope
 
+_NO_ITEMS: list[Any] = []
+_END = object()
 
-class Iteration(Iterator[Any]):
+
+class Iteration:
     """The items that `decode` lists for each of the chunks, which come from `view`.
 
     It closes the view when it ends, fails, is closed or is dropped. Once the database is closed or
@@ -28,34 +31,53 @@ class Iteration(Iterator[Any]):
         self._view = view
         self._chunks: Iterator[Any] | None = chunks
         self._decode: Any = decode
-        self._items: Iterator[Any] = iter(())
+        self._items = _NO_ITEMS
+        self._position = 0
         engine.iterations.add(self)
         if scope is not None:
             scope.iterations.add(self)
 
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
     def __next__(self) -> Any:
-        while True:
-            for item in self._items:
-                return item
-            if self._chunks is None:
+        items = self._items
+        while self._position >= len(items):
+            if not self._advance():
                 raise StopIteration
-            try:
-                self._engine.check_open()
-                if self._scope is not None:
-                    self._scope.check_open()
-                self._items = iter(self._decode(next(self._chunks)))
-            except BaseException:
-                self.close()
-                raise
+            items = self._items
+        self._position += 1
+        return items[self._position - 1]
+
+    def _advance(self) -> bool:
+        if self._chunks is None:
+            return False
+        self._items = _NO_ITEMS
+        try:
+            self._engine.check_open()
+            if self._scope is not None:
+                self._scope.check_open()
+            decode = self._decode
+            chunk = next(self._chunks, _END)
+            if chunk is not _END:
+                self._items = decode(chunk)
+                self._position = 0
+                return True
+        except BaseException:
+            self.close()
+            raise
+        self.close()
+        return False
 
     def revoke(self) -> None:
         """Drop the items that were read ahead, so that the next step checks again."""
-        self._items = iter(())
+        self._items = _NO_ITEMS
 
     def close(self) -> None:
-        self.revoke()
+        self._items = _NO_ITEMS
         if self._chunks is not None:
             self._chunks = self._decode = None
             self._view.close()
 
-    __del__ = close
+    def __del__(self) -> None:
+        self.close()

@@ -1,9 +1,10 @@
-"""Looks up several keys, in plain Python."""
+"""Looks up several keys."""
 
 from collections.abc import Callable, Iterable, Sequence
 
-from lexkey.backends.contract import CHUNK_BYTES
+from lexkey.backends import contract
 
+_CHUNK_BYTES = contract.CHUNK_BYTES
 _LARGEST_KEPT = 1 << 16
 
 
@@ -14,19 +15,19 @@ def look_up(get: Callable[[bytes], bytes | None], keys: Iterable[bytes]) -> list
     for key in keys:
         values.append(value := get(key))
         size += len(value or b"")
-        if size >= CHUNK_BYTES:
+        if size >= _CHUNK_BYTES:
             break
     return values
 
 
 class FirstKey:
-    """Remembers one lookup, since each read of a name starts with the key of its definition."""
+    """Remembers one lookup, since every read starts by looking up a definition."""
 
     def __init__(self) -> None:
         self._kept: tuple[bytes | None, int, bytes | None] = (None, 0, None)
 
     def get(self, get: Callable[[bytes], bytes | None], key: bytes, moment: int) -> bytes | None:
-        """`get(key)`, unless it was the last lookup of the moment that has this number."""
+        """`get(key)`, or the remembered value if the key and the store's `moment` are the same."""
         kept_key, kept_moment, value = self._kept
         if kept_key is not key or kept_moment != moment:
             value = get(key)
@@ -37,4 +38,7 @@ class FirstKey:
     def get_many(
         self, get: Callable[[bytes], bytes | None], keys: Sequence[bytes], moment: int
     ) -> list[bytes | None]:
-        return [self.get(get, keys[0], moment), *map(get, keys[1:])] if keys else []
+        values: list[bytes | None] = []
+        for key in keys:
+            values.append(get(key) if values else self.get(get, key, moment))
+        return values

@@ -1,0 +1,14 @@
+cimport cython
+
+cdef list _NO_ITEMS
+cdef object _END
+
+
+@cython.final
+cdef class Iteration:
+    cdef object _engine, _scope, _view, _chunks, _decode, __weakref__
+    cdef list _items
+    cdef Py_ssize_t _position
+
+    cdef bint _advance(self) except -1
+    cpdef close(self)

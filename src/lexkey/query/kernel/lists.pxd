@@ -1,0 +1,4 @@
+from lexkey cimport compiled
+
+cpdef list pair_up(list keys, list values)
+cpdef list chosen(list items, bytes mask)
