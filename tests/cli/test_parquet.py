@@ -92,7 +92,7 @@ def test_a_damaged_row_stops_a_dump_and_leaves_no_file(store_on, bare, file):
 
 
 def test_without_pyarrow_the_error_names_the_extra(counts, file, monkeypatch):
-    monkeypatch.delitem(sys.modules, "lexkey.cli.formats.parquet", raising=False)
+    monkeypatch.delitem(sys.modules, "lexkey.cli.parquet", raising=False)
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     assert "install lexkey[arrow]" in run("dump", counts, "k", file).error
     assert not file.exists()

@@ -6,9 +6,9 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from lexkey.cli.display.escaping import printable
 from lexkey.cli.failure import Failure
-from lexkey.cli.formats.staging import replacing
+from lexkey.cli.staging import replacing
+from lexkey.cli.terminal import printable
 from lexkey.cli.values.form import shortened
 
 try:

@@ -7,9 +7,9 @@ from rich.console import Console
 from rich.text import Text
 
 from lexkey import Definition, FieldInfo, IndexInfo
-from lexkey.cli.display.grid import label, show_table
-from lexkey.cli.display.terminal import counted
+from lexkey.cli.grid import label, show_table
 from lexkey.cli.output import print_json, wants_json
+from lexkey.cli.terminal import counted
 
 
 def _types(fields: Sequence[FieldInfo]) -> dict[str, str]:

@@ -7,8 +7,8 @@ import click
 
 from lexkey import Database, Definition, FieldInfo
 from lexkey.cli.arguments import value_of
-from lexkey.cli.display.grid import cell
 from lexkey.cli.failure import Failure
+from lexkey.cli.grid import cell
 
 matching_option = click.option(
     "--matching",

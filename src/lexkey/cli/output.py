@@ -1,18 +1,81 @@
-"""Prints results: for a person on a terminal, and otherwise as JSON Lines, or as CSV if asked."""
+"""Writes rows: as a table for a person, or as JSON Lines, CSV or TSV."""
 
+import csv
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterable, Mapping
 from typing import IO, Any
 
 import click
+import msgspec
 from rich.console import Console
 
-from lexkey.cli.display.grid import show_rows
-from lexkey.cli.display.terminal import counted, tell
-from lexkey.cli.formats.csv_output import CsvWriter
-from lexkey.cli.formats.json_lines import write_lines
+from lexkey.cli.grid import show_rows
+from lexkey.cli.terminal import counted, printable, tell
+from lexkey.cli.values.building import form_of
+
+STANDARD = "-"
+"""Standard input or output."""
+
+FORMATS = {"jsonl": "JSON Lines", "csv": "CSV", "tsv": "TSV", "parquet": "Parquet"}
+"""What `--format` takes, with the names that messages use. Each is a suffix too."""
+
+
+def format_of(file: str) -> str:
+    """By the suffix, under that of an archive. Any other file is JSON Lines."""
+    name = file.lower().removesuffix(".gz").removesuffix(".zip")
+    return next((each for each in FORMATS if name.endswith(f".{each}")), "jsonl")
+
+
+_encode = msgspec.json.Encoder().encode
+
+
+def write_lines(plain: Iterable[Any], file: IO[bytes]) -> None:
+    """The lines are safe to show, wherever they end up."""
+    for each in plain:
+        line = _encode(each)
+        if not line.isascii() or b"\x7f" in line:  # msgspec escapes the other ASCII controls.
+            line = printable(line.decode()).encode()
+        file.write(line + b"\n")
+
+
+# Spreadsheets in East Asia also take the full-width forms of the four marks.
+_is_formula = re.compile(r"[\t\r]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]").match
+
+
+class CsvWriter:
+    """A cell is spelled as in JSON, without the quotes of text. None is an empty cell."""
+
+    def __init__(self, file: IO[bytes], separator: str, *, raw: bool) -> None:
+        self._file, self._separator, self._raw = file, separator, raw
+        self._is_shown = file.isatty()
+        self.defused = 0
+        """How many cells were given an apostrophe."""
+
+    def write(self, line: str) -> None:
+        """For `csv.writer`, which quotes a lone CR only if its own lines end in CRLF."""
+        self._file.write(line.removesuffix("\r\n").encode() + b"\n")
+
+    def _cell(self, plain: Any, is_text: bool) -> Any:
+        if type(plain) is str:
+            if is_text and not self._raw and _is_formula(plain):
+                self.defused += 1
+                plain = f"'{plain}"
+        elif type(plain) in (bool, list, dict):
+            plain = msgspec.json.encode(plain).decode()
+        else:
+            return plain
+        return printable(plain) if self._is_shown else plain
+
+    def write_rows(self, types: Mapping[str, Any], rows: Iterable[dict[str, Any]]) -> None:
+        """A header of the fields in `types`, and then plain rows that have those, in order."""
+        writer = csv.writer(self, delimiter=self._separator)
+        texts = [str in form_of(annotation).holds for annotation in types.values()]
+        writer.writerow([self._cell(name, True) for name in types])
+        writer.writerows(map(self._cell, row.values(), texts) for row in rows)
+
 
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print JSON Lines, as in a pipe, and not a table."

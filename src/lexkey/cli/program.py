@@ -12,8 +12,8 @@ import click
 from lexkey import LexKeyError
 from lexkey.cli import interrupts
 from lexkey.cli.commands import COMMANDS
-from lexkey.cli.display.terminal import erase_progress, tell
 from lexkey.cli.failure import ERROR, Failure
+from lexkey.cli.terminal import erase_progress, tell
 
 _CLOSED_PIPE = 141  # What a shell reports for a program that SIGPIPE ended.
 _URL_WITH_SECRETS = re.compile(

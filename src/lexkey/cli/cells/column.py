@@ -8,9 +8,8 @@ from typing import Any
 
 from lexkey.cli.cells import numbers, times
 from lexkey.cli.cells.spelling import Candidates, Cell, Locate, Spelling
-from lexkey.cli.values.form import Misfit, sketch
-from lexkey.cli.values.nature import TIME_KINDS, Nature, nature_of
-from lexkey.cli.values.words import read_word
+from lexkey.cli.values.building import TIME_KINDS, Nature, nature_of
+from lexkey.cli.values.form import Misfit, read_word, sketch
 
 _NO_VALUE = {"", "na", "n/a", "#n/a", "null", "none", "\\n"}
 """In small letters, what stands for None in a column that is not text."""

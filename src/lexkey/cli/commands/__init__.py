@@ -1,20 +1,14 @@
-"""One module for each command."""
+"""Every command, in modules by what it is for."""
 
 from lexkey.cli.commands.aggregate import aggregate
-from lexkey.cli.commands.check import check
-from lexkey.cli.commands.compact import compact
 from lexkey.cli.commands.copy import copy
 from lexkey.cli.commands.delete import delete
 from lexkey.cli.commands.dump import dump
-from lexkey.cli.commands.expire import expire
-from lexkey.cli.commands.explain import explain
-from lexkey.cli.commands.get import get
 from lexkey.cli.commands.load import load
-from lexkey.cli.commands.ls import ls
 from lexkey.cli.commands.purge import purge
-from lexkey.cli.commands.scan import scan
+from lexkey.cli.commands.reading import explain, get, ls, scan
+from lexkey.cli.commands.upkeep import check, compact, expire, vacuum
 from lexkey.cli.commands.usage import usage
-from lexkey.cli.commands.vacuum import vacuum
 
 COMMANDS = [
     *(ls, scan, get, aggregate, dump, load),

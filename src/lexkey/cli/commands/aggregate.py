@@ -11,14 +11,12 @@ import msgspec
 
 from lexkey import Definition, UnixNanos, col
 from lexkey.cli import output
-from lexkey.cli.arguments import TakesNegatives
-from lexkey.cli.display.terminal import tell, working
+from lexkey.cli.arguments import TakesNegatives, field_list, pairs
 from lexkey.cli.failure import Failure
-from lexkey.cli.option_types import field_list, pairs
 from lexkey.cli.selection import Selection, filter_options, range_options, types_of
 from lexkey.cli.stores import is_inside, open_existing
-from lexkey.cli.values.building import form_of
-from lexkey.cli.values.nature import nature_of
+from lexkey.cli.terminal import tell, working
+from lexkey.cli.values.building import form_of, nature_of
 
 _FUNCTIONS = {
     "sum": "The sum",

@@ -6,11 +6,11 @@ import click
 
 import lexkey
 from lexkey.cli.arguments import json_args_option
-from lexkey.cli.display.terminal import tell, working
 from lexkey.cli.failure import Failure
-from lexkey.cli.formats.staging import staged
 from lexkey.cli.matching import matching_option, pairs_text, read_values, split_pairs
+from lexkey.cli.staging import staged
 from lexkey.cli.stores import directory_of, is_inside, open_existing
+from lexkey.cli.terminal import tell, working
 
 
 def _copy(db: lexkey.Database, location: str, engine: str | None, matching: Any) -> str:

@@ -5,10 +5,10 @@ from typing import Any
 import click
 
 from lexkey.cli.arguments import TakesNegatives
-from lexkey.cli.display.terminal import confirm, counted, must_ask, tell, working
 from lexkey.cli.failure import NO, Failure
 from lexkey.cli.selection import Selection, filter_options, range_options
 from lexkey.cli.stores import open_existing
+from lexkey.cli.terminal import confirm, counted, must_ask, tell, working
 
 
 @click.command(cls=TakesNegatives)

@@ -7,13 +7,12 @@ from typing import Any
 
 import click
 
-from lexkey.cli.display.terminal import Tally, counted, tell, working
 from lexkey.cli.failure import Failure
-from lexkey.cli.formats import FORMATS, STANDARD, format_of
-from lexkey.cli.formats.staging import replacing
-from lexkey.cli.output import raw_option, tell_of_formulas, write_rows
+from lexkey.cli.output import FORMATS, STANDARD, format_of, raw_option, tell_of_formulas, write_rows
 from lexkey.cli.selection import Selection, filter_options, select_option, types_of
+from lexkey.cli.staging import replacing
 from lexkey.cli.stores import is_inside, open_existing
+from lexkey.cli.terminal import Tally, counted, tell, working
 
 _OTHER_FORMATS = ".xlsx", ".arrow", ".feather", ".gz", ".bz2", ".xz", ".zip", ".zst"
 
@@ -57,7 +56,7 @@ def dump(store: str, name: str, file: str, form: str | None, raw: bool, **select
             working(f"Dumping {name}", "rows", rows.count, shown=not is_shown) as advance,
         ):
             if form == "parquet":
-                from lexkey.cli.formats.parquet import write_parquet
+                from lexkey.cli.parquet import write_parquet
 
                 count = write_parquet(rows, output, advance)
             else:

@@ -9,10 +9,9 @@ from typing import Any
 
 import click
 
+from lexkey.cli.arguments import field_list, pairs, zone_option
 from lexkey.cli.cells.column import Conventions
 from lexkey.cli.definitions import show_definitions
-from lexkey.cli.display.terminal import counted, tell
-from lexkey.cli.formats import FORMATS, STANDARD, format_of
 from lexkey.cli.load.creating import TYPES, NewTable
 from lexkey.cli.load.csv_input import CsvInput
 from lexkey.cli.load.json_input import JsonInput
@@ -20,8 +19,9 @@ from lexkey.cli.load.loading import Load
 from lexkey.cli.load.options import Options
 from lexkey.cli.load.sources import Input
 from lexkey.cli.load.text import TextFile
-from lexkey.cli.option_types import field_list, pairs, zone_option
+from lexkey.cli.output import FORMATS, STANDARD, format_of
 from lexkey.cli.stores import open_existing
+from lexkey.cli.terminal import counted, tell
 
 
 def _types(context: click.Context, option: click.Parameter, texts: Any) -> dict[str, Any]:

@@ -8,12 +8,12 @@ from rich.console import Console
 
 from lexkey import Database
 from lexkey.cli.arguments import json_args_option
-from lexkey.cli.display.grid import label, show_table
-from lexkey.cli.display.terminal import confirm, must_ask, tell, working
 from lexkey.cli.failure import NO, Failure
+from lexkey.cli.grid import label, show_table
 from lexkey.cli.matching import pairs_text, read_values, split_pairs
 from lexkey.cli.output import print_json, wants_json
 from lexkey.cli.stores import open_existing
+from lexkey.cli.terminal import confirm, must_ask, tell, working
 
 
 def _coverage(db: Database, name: str, values: dict[str, Any]) -> dict[str, Any]:

@@ -3,10 +3,10 @@
 import click
 
 from lexkey.cli.arguments import json_args_option
-from lexkey.cli.display.terminal import tell, working
 from lexkey.cli.matching import matching_option, read_values, split_pairs
 from lexkey.cli.output import json_option, printed_format, write_rows
 from lexkey.cli.stores import open_existing
+from lexkey.cli.terminal import tell, working
 
 
 @click.command()

@@ -11,9 +11,9 @@ from uuid import UUID
 import lexkey
 from lexkey import Database, Definition, StoreError
 from lexkey.cli.failure import Failure
-from lexkey.cli.formats.staging import staged
 from lexkey.cli.load.loading import REFUSALS, refused
 from lexkey.cli.load.sources import ROWS_AT_ONCE, Input
+from lexkey.cli.staging import staged
 from lexkey.cli.stores import directory_of
 
 _WIDTHS = "U8", "U16", "U32", "U64", "I8", "I16", "I32", "I64", "F32"

@@ -7,9 +7,7 @@ from typing import Any
 
 from lexkey import Definition
 from lexkey.cli.cells.column import Column
-from lexkey.cli.display.terminal import tell
 from lexkey.cli.failure import Failure
-from lexkey.cli.formats.rows import Rows
 from lexkey.cli.load.csv_rows import HEADER_LINES, Chunk, Header, find_header, read_chunks
 from lexkey.cli.load.options import (
     UNKNOWN_ADVICE,
@@ -21,7 +19,9 @@ from lexkey.cli.load.options import (
 )
 from lexkey.cli.load.sources import Input, Lines, Source
 from lexkey.cli.load.text import TextFile
+from lexkey.cli.terminal import tell
 from lexkey.cli.values.form import Misfit, shortened
+from lexkey.cli.values.rows import Rows
 
 
 def _needing_text(read: Callable[[str], Any], field: str) -> Callable[[str], Any]:

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from lexkey.cli.display.terminal import counted
 from lexkey.cli.failure import Failure
 from lexkey.cli.load.options import MOST_COLUMNS, Names
+from lexkey.cli.terminal import counted
 from lexkey.cli.values.form import shortened, sketch
 
 HEADER_LINES = 100

@@ -8,16 +8,16 @@ from typing import Any
 from lexkey import Definition
 from lexkey.cli.cells import numbers, times
 from lexkey.cli.cells.column import Column, Conventions
-from lexkey.cli.display.terminal import tell
 from lexkey.cli.failure import Failure
-from lexkey.cli.formats.rows import Rows
 from lexkey.cli.load.json_values import read_values
 from lexkey.cli.load.options import MOST_COLUMNS, UNKNOWN_ADVICE, Options, check_named, fallbacks
 from lexkey.cli.load.sources import Input, Lines, Source
 from lexkey.cli.load.text import TextFile
+from lexkey.cli.terminal import tell
+from lexkey.cli.values.building import TIME_KINDS, nature_of
 from lexkey.cli.values.containers import UnknownField
 from lexkey.cli.values.form import Misfit, sketch
-from lexkey.cli.values.nature import TIME_KINDS, nature_of
+from lexkey.cli.values.rows import Rows
 
 _NOT_FINITE = {"NaN", "-NaN", "Infinity", "-Infinity"}
 _list: Any = list

@@ -8,8 +8,7 @@ from typing import IO, Any
 
 from lexkey.cli.failure import Failure
 from lexkey.cli.load.text import BYTE_ORDER_MARK, TextFile
-from lexkey.cli.values.form import Misfit
-from lexkey.cli.values.parsing import NotJson, parse_json, parse_json_at
+from lexkey.cli.values.form import Misfit, NotJson, parse_json, parse_json_at
 
 _BLOCK = 1 << 16
 _LONGEST_TOKEN = len(r"\ud83d\ude00")

@@ -6,10 +6,10 @@ from typing import Any
 
 from lexkey import Database, EncodeError, UniqueViolationError
 from lexkey.cli import interrupts
-from lexkey.cli.display.terminal import counted
 from lexkey.cli.failure import Failure
 from lexkey.cli.load.sources import ROWS_AT_ONCE, Input, Source
-from lexkey.cli.values.nature import nature_of
+from lexkey.cli.terminal import counted
+from lexkey.cli.values.building import nature_of
 
 REFUSALS = EncodeError, UniqueViolationError
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from lexkey import Definition
 from lexkey.cli.cells.column import Conventions
-from lexkey.cli.display.terminal import tell
 from lexkey.cli.failure import Failure
-from lexkey.cli.values.nature import nature_of
+from lexkey.cli.terminal import tell
+from lexkey.cli.values.building import nature_of
 
 MOST_COLUMNS = 20_000
 """More than a spreadsheet has. It keeps a file that is no table from being looked through."""

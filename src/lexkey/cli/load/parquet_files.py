@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from lexkey.cli.failure import Failure
-from lexkey.cli.formats.parquet import pc, pyarrow
+from lexkey.cli.parquet import pc, pyarrow
 
 _NULL_PARTITIONS = "__HIVE_DEFAULT_PARTITION__", "NULL"
 _INTERVAL = struct.Struct("<III")

@@ -9,9 +9,7 @@ from typing import Any
 import lexkey
 from lexkey import Definition
 from lexkey.cli.cells.column import Column
-from lexkey.cli.display.terminal import Advance, working
 from lexkey.cli.failure import Failure
-from lexkey.cli.formats.parquet import pc, pyarrow
 from lexkey.cli.load.options import (
     UNKNOWN_ADVICE,
     Names,
@@ -22,8 +20,10 @@ from lexkey.cli.load.options import (
 )
 from lexkey.cli.load.parquet_files import Part, parts_of, reading
 from lexkey.cli.load.sources import ROWS_AT_ONCE, Input, Source
+from lexkey.cli.parquet import pc, pyarrow
+from lexkey.cli.terminal import Advance, working
+from lexkey.cli.values.building import nature_of
 from lexkey.cli.values.form import Misfit
-from lexkey.cli.values.nature import nature_of
 
 _is_row_label = re.compile(r"__index_level_\d+__|__null_dask_index__").fullmatch
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import lexkey
 from lexkey import Definition, EncodeError, KeySchema
-from lexkey.cli.formats.rows import Rows
+from lexkey.cli.values.rows import Rows
 
 ROWS_AT_ONCE = 4096
 

@@ -13,9 +13,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
-from lexkey.cli.display.terminal import Advance, working
 from lexkey.cli.failure import Failure
-from lexkey.cli.formats import STANDARD
+from lexkey.cli.output import STANDARD
+from lexkey.cli.terminal import Advance, working
 
 BYTE_ORDER_MARK = "\ufeff"
 # Text is decoded in blocks, so an exception could not tell the line. No valid text has this mark.

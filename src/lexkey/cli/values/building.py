@@ -1,13 +1,15 @@
-"""Builds the form of an annotation that `Database.describe` gave."""
+"""Builds the form of an annotation that `Database.describe` gave, and tells its kind."""
 
-from typing import Any
+from datetime import date, datetime
+from decimal import Decimal
+from types import NoneType
+from typing import Any, Literal, NamedTuple
 
 from msgspec import inspect, structs
 
 from lexkey import UnixNanos
 from lexkey.cli.values import scalars
-from lexkey.cli.values.choice import Choice
-from lexkey.cli.values.containers import Entries, Fields, Items, Positions, Variants
+from lexkey.cli.values.containers import Choice, Entries, Fields, Items, Positions, Variants
 from lexkey.cli.values.form import Form
 
 _SCALARS: dict[type, Form] = {
@@ -149,3 +151,44 @@ class _Builder:
 
 def form_of(annotation: Any) -> Form:
     return _Builder().form(info_of(annotation), False)
+
+
+Kind = Literal["text", "number", "bool", "date", "aware", "naive", "nanos", "other"]
+TIME_KINDS = "date", "aware", "naive", "nanos"
+_KINDS: dict[type, Kind] = {
+    str: "text",
+    int: "number",
+    float: "number",
+    Decimal: "number",
+    bool: "bool",
+    date: "date",
+    datetime: "aware",
+}
+
+
+class Nature(NamedTuple):
+    kind: Kind
+    nullable: bool
+    form: Form
+
+
+def nature_of(annotation: Any) -> Nature:
+    form = form_of(annotation)
+    kinds = {_KINDS.get(holder, "other") for holder in form.holds if holder is not NoneType}
+    kind = kinds.pop() if len(kinds) == 1 else "other"
+    members = alternatives(info_of(annotation))
+    if kind == "number" and any(map(is_unix_nanos, members)):
+        kind = "nanos"
+    if kind == "aware" and any(getattr(member, "tz", None) is False for member in members):
+        kind = "naive"
+    return Nature(kind, NoneType in form.holds, form)
+
+
+def item_type(annotation: Any) -> inspect.Type | None:
+    """The type of the items of a list, a set or a tuple. None for any other type."""
+    for member in alternatives(info_of(annotation)):
+        if isinstance(member, inspect.CollectionType):
+            return member.item_type
+        if isinstance(member, inspect.TupleType):
+            return inspect.UnionType(member.item_types)
+    return None

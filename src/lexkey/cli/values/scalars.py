@@ -13,9 +13,7 @@ from uuid import UUID
 
 import msgspec
 
-from lexkey.cli.values.form import Form, Misfit, sketch
-
-NUMBER = r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?"
+from lexkey.cli.values.form import NUMBER, Form, Misfit, sketch
 
 _DAY = r"\d{4}-\d\d-\d\d"
 _CLOCK = r"\d\d:\d\d(:\d\d([.,]\d+)?)?( ?(Z|[+-]\d\d(:?\d\d)?))?"

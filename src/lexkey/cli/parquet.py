@@ -6,8 +6,8 @@ from typing import IO, Any
 
 from lexkey import Scan
 from lexkey.cli import interrupts
-from lexkey.cli.display.terminal import Advance
 from lexkey.cli.failure import Failure
+from lexkey.cli.terminal import Advance
 
 try:
     import pyarrow

@@ -1,5 +1,7 @@
-"""Messages, questions and progress, all on standard error."""
+"""Messages, questions and progress on standard error, and text that is safe to show."""
 
+import json
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -10,8 +12,22 @@ from rich.console import Console
 from rich.table import Column
 
 from lexkey.cli import interrupts
-from lexkey.cli.display.escaping import printable
 from lexkey.cli.failure import Failure
+
+_BEYOND_PLAIN_ASCII = re.compile(r"[^ -~]+")
+
+
+def _escape(run: re.Match[str]) -> str:
+    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in run[0])
+
+
+def printable(text: str) -> str:
+    """One line, with controls, bidi marks and other invisible characters as JSON escapes.
+
+    Compact JSON comes back as equal JSON, since it has such characters only inside its strings.
+    """
+    return text if text.isprintable() else _BEYOND_PLAIN_ASCII.sub(_escape, text)
+
 
 _T = TypeVar("_T")
 _REPORT_EVERY = 1000

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from lexkey.cli.display.escaping import printable
+from lexkey.cli.terminal import printable
 
 _GAP = 2
 _ROWS_AT_ONCE = 200

@@ -1,0 +1,158 @@
+"""The commands that show a store: `ls`, `scan`, `get` and `explain`."""
+
+import re
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any
+
+import click
+from rich.console import Console
+from rich.text import Text
+
+from lexkey import FieldInfo, KeySchema
+from lexkey.cli import output
+from lexkey.cli.arguments import TakesNegatives, json_args_option, names_of, values_of
+from lexkey.cli.definitions import show_definitions
+from lexkey.cli.failure import NO, Failure
+from lexkey.cli.grid import cell, label, show_table
+from lexkey.cli.output import json_option, print_json, printed_format, wants_json, write_rows
+from lexkey.cli.selection import Selection, filter_options, range_options, select_option, types_of
+from lexkey.cli.stores import open_existing
+from lexkey.cli.terminal import Tally, tell, working
+from lexkey.cli.values.building import form_of
+from lexkey.cli.values.form import sketch
+from lexkey.cli.values.rows import Rows
+
+
+@click.command()
+@click.argument("store")
+@json_option
+def ls(store: str, as_json: bool) -> None:
+    """List keyspaces, tables and indexes, with their fields."""
+    with open_existing(store) as db, db.snapshot():
+        definitions = [db.describe(name) for name in db.names()]
+    if definitions or wants_json(as_json):
+        show_definitions(definitions, as_json=as_json)
+    else:
+        tell("The store has no named keyspaces or tables.")
+
+
+@click.command(cls=TakesNegatives)
+@click.argument("store")
+@click.argument("name")
+@range_options
+@filter_options
+@select_option
+@click.option("--count", is_flag=True, help="Print only the number of rows.")
+@output.json_option
+@output.csv_option
+@output.raw_option
+def scan(
+    store: str, name: str, count: bool, as_json: bool, as_csv: bool, raw: bool, **selected: Any
+) -> None:
+    """Print a range of rows.
+
+    PARTITION is the values of the key's leading fields, matched whole.
+    """
+    selection, form = Selection(**selected), output.printed_format(as_json, as_csv)
+    with open_existing(store) as db:
+        definition = db.describe(name)
+        rows = selection.scan(db, definition)
+        if count:
+            with working(f"Counting {name}"):
+                number = rows.count()
+            print(number)
+        elif form == "table" and rows.first() is None:
+            tell("No rows.")
+        else:
+            # What reads a pipe may well write to the terminal, and a bar would garble that.
+            shown = output.goes_to_a_file()
+            with (
+                working(f"Scanning {name}", "rows", rows.count, shown=shown) as advance,
+                closing(iter(rows)) as items,
+            ):
+                plain = selection.plain(definition, Tally(items, advance))
+                types = types_of(definition, selection.select)
+                formulas = output.write_rows(types, plain, form, raw=raw)
+            output.tell_of_formulas(formulas)
+
+
+@click.command(cls=TakesNegatives)
+@click.argument("store")
+@click.argument("name")
+@click.argument("key", nargs=-1, required=True)
+@json_option
+@json_args_option
+def get(store: str, name: str, key: tuple[str, ...], as_json: bool, json_args: bool) -> None:
+    """Print one row, or exit with 1 if it is absent.
+
+    KEY is a value for each of the key's fields.
+    """
+    with open_existing(store) as db:
+        definition = db.describe(name)
+        if missing := definition.key[len(key) :]:
+            raise Failure(f"the key lacks {names_of(missing)}; scan takes a part of a key")
+        # A scan gives the key as it is stored, and tells a value of None from no row.
+        item = db[name].scan(values_of(definition.key, key, json_args)).first()
+    if item is None:
+        raise Failure(f"{definition.kind} {name!r} has no row with that key", NO)
+    write_rows(types_of(definition), [Rows(definition).write(item)], printed_format(as_json))
+
+
+_Pairs = Sequence[tuple[str, Any]]
+
+
+def _key_of(text: str) -> bytes:
+    try:
+        return bytes.fromhex(re.sub(r"(?i)\b0x|:", " ", text))
+    except ValueError:
+        raise Failure(f"expected a key as pairs of hex digits, got {sketch(text)}") from None
+
+
+def _plain(fields: Sequence[FieldInfo], pairs: _Pairs) -> dict[str, Any]:
+    return {
+        name: form_of(field.type).write(value)
+        for field, (name, value) in zip(fields, pairs, strict=False)
+    }
+
+
+def _lines(fields: Sequence[FieldInfo], pairs: _Pairs) -> list[list[Text]]:
+    lines = []
+    plain = _plain(fields, pairs)
+    for field, (name, value) in zip(fields, pairs, strict=False):
+        part = KeySchema({name: field.type}).pack((value,))
+        shown = cell(plain[name])
+        shown.justify = None
+        lines.append([label(name), label(field.type_text), shown, label(part.hex())])
+    return lines
+
+
+@click.command()
+@click.argument("store")
+@click.argument("digits", metavar="HEX")
+@json_option
+def explain(store: str, digits: str, as_json: bool) -> None:
+    """Split a raw key into its named, decoded fields.
+
+    HEX is a stored key, from a log or an engine's own tool. It may have 0x, spaces or colons.
+    """
+    key = _key_of(digits)
+    with open_existing(store) as db, db.snapshot():
+        info = db.explain(key)
+        definition = db.describe(info.name)
+    indexed = next((index.fields for index in definition.indexes if index.name == info.index), ())
+    if wants_json(as_json):
+        parts = {"indexed": _plain(indexed, info.indexed), "key": _plain(definition.key, info.key)}
+        print_json([{"name": info.name, "index": info.index, **parts}])
+        return
+    console = Console()
+    owner = f"{definition.kind} {info.name}"
+    heading = (
+        f"A row of {owner}" if info.index is None else f"An entry of index {info.index} of {owner}"
+    )
+    console.print(label(heading), "")
+    lines = _lines(indexed, info.indexed)
+    if info.indexed and info.key:
+        lines.append([label("for the row", "dim"), Text(), Text(), Text()])
+    lines += _lines(definition.key, info.key)
+    show_table(["field", "type", "value", "bytes"], lines, console)

@@ -1,0 +1,74 @@
+"""The commands that look after a whole store: `check`, `expire`, `compact` and `vacuum`."""
+
+import click
+
+from lexkey.cli.failure import NO, Failure
+from lexkey.cli.output import json_option, printed_format, write_rows
+from lexkey.cli.stores import open_existing
+from lexkey.cli.terminal import counted, printable, tell, working
+
+
+@click.command()
+@click.argument("store")
+def check(store: str) -> None:
+    """Verify keys, values and indexes; exit with 1 on problems.
+
+    Each problem is printed on a line of its own.
+    """
+    with open_existing(store) as db, working("Checking"):
+        problems = db.check()
+        is_typed = bool(problems or db.names())
+    for problem in problems:
+        print(printable(problem), flush=True)
+    if problems:
+        raise Failure("the check found problems", NO)
+    tell(
+        "No problems found." if is_typed else "No problems found, but no catalog to check keys by."
+    )
+
+
+@click.command()
+@click.argument("store")
+@json_option
+def expire(store: str, as_json: bool) -> None:
+    """Delete the rows that have expired, everywhere.
+
+    No read shows them any more; this frees their space. It is safe to stop, and to run again.
+    """
+    with open_existing(store, writes=True) as db, working("Sweeping"):
+        swept = db.expire()
+    rows = [{"name": name, "rows": count} for name, count in swept.items()]
+    write_rows({"name": str, "rows": int}, rows, printed_format(as_json))
+    tell(f"Deleted {counted(sum(swept.values()), 'expired row')}.")
+
+
+_NOTHING_TO_DO = {
+    "lmdb": "LMDB reuses free space and never shrinks; lexkey vacuum makes it smaller.",
+    "mongodb": "MongoDB manages its own files, so there was nothing to do.",
+}
+
+
+@click.command()
+@click.argument("store")
+def compact(store: str) -> None:
+    """Give the space of deleted rows back to the system.
+
+    LMDB reuses that space and never shrinks; vacuum makes it smaller.
+    """
+    with open_existing(store, writes=True) as db, working("Compacting"):
+        db.compact()
+        engine = db.engine
+    tell(_NOTHING_TO_DO.get(engine, "Compacted."))
+
+
+@click.command()
+@click.argument("store")
+def vacuum(store: str) -> None:
+    """Rewrite a store, so that no file holds a deleted byte.
+
+    It is then as small as a fresh copy. Writers wait meanwhile. Stop any program first that has
+    the store open through another library, or through an older lexkey.
+    """
+    with open_existing(store, writes=True) as db, working("Vacuuming"):
+        db.vacuum()
+    tell("Vacuumed.")

@@ -1,1 +1,0 @@
-"""Shows results to a person or a pipe."""
