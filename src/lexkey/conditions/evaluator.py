@@ -1,11 +1,12 @@
 """Judges stored rows by a test, a chunk at a time, without building their records."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Any
 
 from lexkey.conditions.kernel import KeyTest, ValueTest
 from lexkey.conditions.literals import type_of
-from lexkey.conditions.value_sets import Junction, Test, ValueSet, key_cuts, sets_in
+from lexkey.conditions.value_sets import KeyCuts, Test, ValueSet, sets_in
 from lexkey.keys.field import Field
 from lexkey.keys.key_layout import KeyLayout
 from lexkey.values.flat_row import Columns, FlatRow
@@ -15,6 +16,8 @@ Sieve = Callable[..., bytes]
 
 A mask has a byte for each row: 1 if it is chosen, and 0 if it is not.
 """
+Prepared = Callable[[Any], Sieve]
+"""Gives the filter of any test that has the shape of the one that it was prepared from."""
 
 
 def without(mask: bytes, some: bytes) -> bytes:
@@ -22,24 +25,17 @@ def without(mask: bytes, some: bytes) -> bytes:
     return (int.from_bytes(mask) ^ int.from_bytes(some)).to_bytes(len(mask))
 
 
-def sieve_of(test: Test, sieve_of_set: Callable[[ValueSet], Sieve]) -> Sieve:
-    """Each part of the test looks only at the rows that the parts before it left undecided."""
-    if isinstance(test, ValueSet):
-        return sieve_of_set(test)
-    parts = [sieve_of(part, sieve_of_set) for part in test.parts]
+def _pass_all(parts: list[Sieve], mask: bytes, keys: list[bytes], values: list[bytes]) -> bytes:
+    for part in parts:
+        mask = part(mask, keys, values)
+    return mask
 
-    def pass_all(mask: bytes, *rows: object) -> bytes:
-        for part in parts:
-            mask = part(mask, *rows)
-        return mask
 
-    def pass_any(mask: bytes, *rows: object) -> bytes:
-        failing = mask
-        for part in parts:
-            failing = without(failing, part(failing, *rows))
-        return without(mask, failing)
-
-    return pass_all if test.needs_all else pass_any
+def _pass_any(parts: list[Sieve], mask: bytes, keys: list[bytes], values: list[bytes]) -> bytes:
+    failing = mask
+    for part in parts:
+        failing = without(failing, part(failing, keys, values))
+    return without(mask, failing)
 
 
 def position_in(fields: Sequence[Field | None], passing: ValueSet) -> int | None:
@@ -55,15 +51,35 @@ def is_in_key(fields: Sequence[Field | None], test: Test) -> bool:
     return all(position_in(fields, passing) is not None for passing in sets_in(test))
 
 
-def key_sieve(keys: KeyLayout, passing: ValueSet, position: int) -> Sieve:
-    return KeyTest(
-        keys.fields[: position + 1], keys.prefix, key_cuts(passing, keys.fields[position])
-    )
+@lru_cache(maxsize=1024)
+def _column(row: FlatRow, name: str) -> Columns:
+    return row.keys.naming_rows(row.columns([name]))
 
 
 @lru_cache(maxsize=1024)
-def _column(row: FlatRow, name: str) -> Columns:
-    return row.columns([name])
+def _prepared_for_key(keys: KeyLayout, position: int) -> Prepared:
+    fields, cuts = keys.fields[: position + 1], KeyCuts(keys.fields[position])
+    return lambda passing: KeyTest(fields, keys.prefix, cuts(passing))
+
+
+def prepare_filter(
+    test: Test, row: FlatRow, keys: KeyLayout, fields: Sequence[Field | None], is_lenient: bool
+) -> Prepared:
+    """For rows as `keys`, which hold these `fields`, and as values, which hold the others.
+
+    Each part of the test looks only at the rows that the parts before it left undecided.
+    """
+    if isinstance(test, ValueSet):
+        if (position := position_in(fields, test)) is not None:
+            return _prepared_for_key(keys, position)
+        return partial(ValueTest, row, partial(_column, row, test.field), is_lenient)
+    parts = [
+        (place, prepare_filter(part, row, keys, fields, is_lenient))
+        for place, part in enumerate(test.parts)
+    ]
+    parts.sort(key=lambda part: not is_in_key(fields, test.parts[part[0]]))  # Keys are quicker.
+    combine = _pass_all if test.needs_all else _pass_any
+    return lambda bound: partial(combine, [make(bound.parts[place]) for place, make in parts])
 
 
 def row_sieve(test: Test, row: FlatRow, *, is_lenient: bool = False) -> Sieve:
@@ -72,14 +88,4 @@ def row_sieve(test: Test, row: FlatRow, *, is_lenient: bool = False) -> Sieve:
     It raises `EncodeError` if it must compare a naive time with an aware one, unless it is
     lenient, and then the comparison is as with None.
     """
-
-    def sieve_of_set(passing: ValueSet) -> Sieve:
-        name = passing.field
-        if (position := position_in(row.keys.fields, passing)) is not None:
-            return key_sieve(row.keys, passing, position)
-        return ValueTest(passing, row, lambda values: _column(row, name)([], values)[0], is_lenient)
-
-    if isinstance(test, Junction):  # Keys are quicker to judge.
-        parts = sorted(test.parts, key=lambda part: not is_in_key(row.keys.fields, part))
-        test = Junction(test.needs_all, tuple(parts))
-    return sieve_of(test, sieve_of_set)
+    return prepare_filter(test, row, row.keys, row.keys.fields, is_lenient)(test)

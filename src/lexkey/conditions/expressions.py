@@ -1,10 +1,11 @@
 """`col` and `Condition`: how a program says which rows it means."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from datetime import timedelta, tzinfo
 from itertools import islice
 from typing import Any, NoReturn, final
+
+import msgspec
 
 from lexkey.conditions.measures import Bucket, Measure
 from lexkey.errors import EncodeError, brief, described
@@ -17,8 +18,7 @@ SYMBOLS = {"and": "&", "or": "|"}
 
 
 @final
-@dataclass(frozen=True)
-class Condition:
+class Condition(msgspec.Struct, frozen=True):
     """A test of a row, made by comparing a `col`. Conditions combine with `&`, `|` and `~`."""
 
     __module__ = "lexkey"
@@ -27,10 +27,10 @@ class Condition:
     _field: str = ""
     _values: tuple[Any, ...] = ()
     _parts: tuple["Condition", ...] = ()
-    _size: tuple[int, int, int] = field(default=(0, 1, 1), compare=False)
+    _size: tuple[int, int, int] = (0, 1, 1)
     """How deep it nests, and how many comparisons and values it has."""
 
-    def __post_init__(self) -> None:
+    def _within_limits(self) -> "Condition":
         depth, comparisons, values = self._size
         if depth > MAX_DEPTH:
             raise EncodeError(f"a condition nests &, | and ~ at most {MAX_DEPTH} deep")
@@ -40,6 +40,7 @@ class Condition:
             )
         if values > MAX_VALUES:
             raise EncodeError(f"a condition has at most {MAX_VALUES:,} values")
+        return self
 
     def __and__(self, other: "Condition") -> "Condition":
         return combined("and", [self, other])
@@ -51,7 +52,8 @@ class Condition:
         if self._op == "not":
             return self._parts[0]
         depth, comparisons, values = self._size
-        return Condition("not", _parts=(self,), _size=(depth + 1, comparisons, values))
+        size = depth + 1, comparisons, values
+        return Condition("not", _parts=(self,), _size=size)._within_limits()
 
     def __bool__(self) -> NoReturn:
         raise TypeError(
@@ -95,7 +97,14 @@ def combined(op: str, conditions: list[Condition]) -> Condition:
         values += condition._size[2]
     if len(parts) == 1:
         return parts[0]
-    return Condition(op, _parts=tuple(parts), _size=(depth, comparisons, values))
+    return Condition(op, _parts=tuple(parts), _size=(depth, comparisons, values))._within_limits()
+
+
+def has_empty_prefix(condition: Condition) -> bool:
+    """Whether some part of it is a `starts_with` that every value meets."""
+    if condition._op == "starts_with":
+        return condition._values[0] in ("", b"")
+    return any(map(has_empty_prefix, condition._parts))
 
 
 @final
@@ -135,7 +144,7 @@ class Column:
         ):
             raise EncodeError(f"is_in takes a list of values, got {described(values)}")
         listed = tuple(islice(values, MAX_VALUES + 1))
-        return Condition("is_in", self._name, listed, _size=(0, 1, len(listed)))
+        return Condition("is_in", self._name, listed, _size=(0, 1, len(listed)))._within_limits()
 
     def starts_with(self, prefix: str | bytes) -> Condition:
         """Whether this text, or these bytes, begin with `prefix`."""

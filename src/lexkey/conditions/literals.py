@@ -20,8 +20,8 @@ from lexkey.keys.decimals import decimal_text
 from lexkey.keys.enumeration import value_of
 from lexkey.keys.field import Field, parse_field
 from lexkey.keys.foreign_scalars import to_builtin
-from lexkey.keys.part_reader import find_part, read_body
-from lexkey.keys.part_writer import write_part, write_part_prefix
+from lexkey.keys.key_layout import KeyLayout, far_side
+from lexkey.keys.part_writer import write_part_prefix
 from lexkey.keys.times import MICROSECOND
 from lexkey.keys.unwrapping import unwrap
 from lexkey.values.description import type_text
@@ -50,6 +50,12 @@ SPELLINGS = {
 
 _TYPES_OF_KINDS = {"f32": "float", "f64": "float", "fixed": "bytes"}
 _TYPES_BY_TZ = {True: ("datetime",), False: ("naive",), None: ("datetime", "naive")}
+_FAR: dict[str, tuple[Any, Any]] = {
+    "datetime": (datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)),
+    "int": (-(2**63) - 1, 2**63),
+    "timedelta": (timedelta.min, timedelta.max),
+}
+"""By type, what stands for a bound below or above every time that a key can hold."""
 
 
 def type_of(field: Field) -> str:
@@ -117,26 +123,34 @@ class Operand:
                 metas = [m for m in unwrap(annotation)[1] if isinstance(m, msgspec.Meta)]
                 tz = next((meta.tz for meta in metas if meta.tz is not None), None)
                 self.types = _TYPES_BY_TZ[tz]
+        self.is_narrow = self.field.kind == "f32"
+        """Whether floats are rounded to 32 bits before they are compared."""
         self._plain = self.field.plain
+        self._type = type_of(self.field)
+        plain = KeyLayout(None, [self._plain])
+        self._pack = KeyLayout(None, [self.field]).packer.pack_leading
+        self._pack_plain, self._unpack = plain.packer.pack_leading, plain.unpacker.unpack
+        self._outgrows_keys = not in_key and self.field.kind in ("datetime", "timedelta", "i64")
 
-    def value(self, given: Any, *, is_bound: bool) -> tuple[str, Any]:
+    def value(self, given: Any, is_bound: bool) -> tuple[str, Any]:
         """The type of a value that is not None, and the plain value. Raises if it misfits.
 
-        A bound may lie between the members of an enum.
+        A bound may lie between the members of an enum, or be a time that no key can hold.
         """
-        field = self.field
-        if field.is_float and isinstance(number := to_builtin(given), float):
-            if number == number:
-                write_part(field, number)
+        if self._type == "float":
+            number = given if type(given) is float else to_builtin(given)
+            if not isinstance(number, float) or number == number:  # No key holds NaN.
+                self._pack((number,))
             return "float", float(number)
-        if not self._is_in_key and (found := self._outside_keys(to_builtin(given))):
+        if self._outgrows_keys and (found := self._outside_keys(to_builtin(given))):
             return found
-        part = write_part(self._plain if is_bound else field, given)
-        if field.is_float:
-            return "float", float(given)
-        body = find_part(field, part, 0)[0]
-        assert body is not None
-        return type_of(field), read_body(self._plain, part[body])
+        try:
+            part = (self._pack_plain if is_bound else self._pack)((given,))
+        except EncodeError:
+            if not (is_bound and (side := far_side(self.field, to_builtin(given)))):
+                raise
+            return self._type, _FAR[self._type][side > 0]
+        return self._type, self._unpack(part)[0]
 
     def _outside_keys(self, given: Any) -> tuple[str, Any] | None:
         """`value`, for what a stored value can hold though a key cannot."""

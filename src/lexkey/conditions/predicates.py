@@ -57,27 +57,37 @@ def _order(condition: StoredCondition) -> tuple[Any, ...]:
     return condition.field, condition.op, condition.type, values, list(map(_order, condition.of))
 
 
-def _bind(condition: Condition, row: FlatRow) -> StoredCondition:
-    op, name = condition._op, condition._field
-    if condition._parts:
-        return _combined(op, [_bind(part, row) for part in condition._parts])
-    given = [value for value in condition._values if value is not None]
-    nulls = (None,) * (len(given) < len(condition._values))
-    if not given and op in ("==", "!="):
-        return StoredCondition(op, check_field(row, name), values=nulls)
+def _checked(comparison: Condition, row: FlatRow) -> tuple[str, list[Any], bool]:
+    """The type of its values, the plain values with any None last, and whether it is `narrow`."""
+    op, name, given = comparison._op, comparison._field, comparison._values
+    if op in ("==", "!=") and given[0] is None:
+        check_field(row, name)
+        return "", [None], False
     operand = operand_of(row, name, op == "contains")
-    if op == "starts_with":
-        typed = [operand.prefix(condition._values[0])]
-    else:
-        typed = [operand.value(value, is_bound=op in _BOUNDS) for value in given]
-    if not typed:
-        return StoredCondition(op, name, values=nulls)
-    type_ = typed[0][0]
-    if any(other != type_ for other, _ in typed):
-        raise EncodeError(f"field {name!r}: is_in got both naive and aware times", field=name)
-    write = SPELLINGS[type_].write
-    values = sorted({write(value) for _, value in typed})
-    return StoredCondition(op, name, type_, (*values, *nulls), operand.field.kind == "f32")
+    type_, values = "", []
+    for each in given:
+        if op == "starts_with":
+            own_type, value = operand.prefix(each)
+        elif each is not None:
+            own_type, value = operand.value(each, op in _BOUNDS)
+        else:
+            continue
+        if type_ and own_type != type_:
+            raise EncodeError(f"field {name!r}: is_in got both naive and aware times", field=name)
+        type_ = own_type
+        values.append(value)
+    if len(values) < len(given):
+        values.append(None)
+    return type_, values, operand.is_narrow and bool(type_)
+
+
+def _bind(condition: Condition, row: FlatRow) -> StoredCondition:
+    if condition._parts:
+        return _combined(condition._op, [_bind(part, row) for part in condition._parts])
+    type_, values, narrow = _checked(condition, row)
+    texts = sorted({SPELLINGS[type_].write(value) for value in values if value is not None})
+    nulls = [value for value in values[-1:] if value is None]
+    return StoredCondition(condition._op, condition._field, type_, (*texts, *nulls), narrow)
 
 
 def bind(condition: Any, row: FlatRow) -> StoredCondition:
@@ -100,15 +110,15 @@ def renamed(condition: StoredCondition, names: dict[str, str]) -> StoredConditio
 
 
 def _values(condition: StoredCondition) -> list[Any]:
-    """Those that are not None."""
+    """With any None last."""
     texts = [text for text in condition.values if text is not None]
-    return list(map(SPELLINGS[condition.type].read, texts)) if texts else []
+    return [SPELLINGS[condition.type].read(t) for t in texts] + [None] * (None in condition.values)
 
 
 def unbound(condition: StoredCondition) -> Condition:
     """A condition that binds to this one."""
-    values = (*_values(condition), *[None] * (None in condition.values))
-    return Condition(condition.op, condition.field, values, tuple(map(unbound, condition.of)))
+    parts = tuple(map(unbound, condition.of))
+    return Condition(condition.op, condition.field, tuple(_values(condition)), parts)
 
 
 def _after_prefix(prefix: str | bytes) -> str | bytes | None:
@@ -121,14 +131,49 @@ def _after_prefix(prefix: str | bytes) -> str | bytes | None:
 
 
 def _edges(op: str, values: list[Any]) -> list[Edge]:
-    if op in _BOUNDS:
-        return [(value, _BOUNDS[op][0]) for value in values]
     if op == "starts_with":
         ends = (values[0], _after_prefix(values[0]))
         return [(end, BEFORE) for end in ends if end is not None]
     if op not in ("==", "!=", "is_in", "contains"):
         raise SchemaError(f"a condition has the unknown operator {brief(op)}")
     return [(value, side) for value in sorted(set(values)) for side in (BEFORE, AFTER)]
+
+
+def _compared(
+    op: str, name: str, type_: str, values: list[Any], narrow: bool, outcome: bool
+) -> Test:
+    """What passes where one comparison has this outcome. Any None is the last of its values."""
+    if values and values[-1] is None:
+        if op in ("==", "!="):
+            wants_null = (op == "==") == outcome
+            return ValueSet(name, lowest=not wants_null, null=wants_null, nan=not wants_null)
+        if not (type_ and outcome):
+            return NEVER
+        values = values[:-1]
+    if not values:
+        return NEVER if outcome else ALWAYS
+    if type_ in ("float", "decimal"):  # No value compares with NaN.
+        values = [as_f32(value) if narrow else value for value in values if value == value]
+    if values and op in _BOUNDS:
+        side, lowest = _BOUNDS[op]
+        edges: tuple[Edge, ...] = ((values[0], side),)
+    else:
+        edges, lowest = (tuple(_edges(op, values)), op == "!=") if values else ((), False)
+    if op == "contains":
+        return ValueSet(name, type_, edges, narrow=narrow, items=outcome)
+    return ValueSet(name, type_, edges, lowest == outcome, False, not outcome, narrow)
+
+
+def checked_test(condition: Condition, row: FlatRow, outcome: bool = True) -> Test:
+    """`test_of(bind(condition, row), row, outcome)`, with no value written as text on the way."""
+    op = condition._op
+    if not condition._parts:
+        type_, values, narrow = _checked(condition, row)
+        return _compared(op, condition._field, type_, values, narrow, outcome)
+    if op == "not":
+        return checked_test(condition._parts[0], row, not outcome)
+    parts = [checked_test(part, row, outcome) for part in condition._parts]
+    return joined((op == "and") == outcome, parts)
 
 
 def test_of(condition: StoredCondition, row: FlatRow, outcome: bool = True) -> Test:
@@ -142,23 +187,10 @@ def test_of(condition: StoredCondition, row: FlatRow, outcome: bool = True) -> T
     if op in SYMBOLS:
         return joined((op == "and") == outcome, [test_of(c, row, outcome) for c in condition.of])
     check_field(row, name)
-    if None in condition.values:
-        if op in ("==", "!="):
-            wants_null = (op == "==") == outcome
-            return ValueSet(name, lowest=not wants_null, null=wants_null, nan=not wants_null)
-        if not (type_ and outcome):
-            return NEVER
-    if not condition.values:
-        return NEVER if outcome else ALWAYS
-    if type_ not in operand_of(row, name, op == "contains").types:
+    has_values = any(text is not None for text in condition.values)
+    if has_values and type_ not in operand_of(row, name, op == "contains").types:
         raise SchemaError(f"field {name!r} of {row.owner} cannot be compared with a {type_}")
-    values = [value for value in _values(condition) if value == value]
-    narrow = condition.narrow
-    edges = tuple(_edges(op, list(map(as_f32, values)) if narrow else values))
-    if op == "contains":
-        return ValueSet(name, type_, edges, narrow=narrow, items=outcome)
-    lowest = bool(values) and (op == "!=" or (op in _BOUNDS and _BOUNDS[op][1]))
-    return ValueSet(name, type_, edges, lowest == outcome, nan=not outcome, narrow=narrow)
+    return _compared(op, name, type_, _values(condition), condition.narrow, outcome)
 
 
 def _is_well_formed(condition: StoredCondition) -> bool:

@@ -5,13 +5,15 @@ in SQL: a row passes or it does not. Both the evaluator and the seeks of a scan 
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from datetime import timedelta
 from typing import Any, NamedTuple
 
+import msgspec
+
 from lexkey.errors import EncodeError
 from lexkey.keys.field import Field
-from lexkey.keys.part_writer import write_part
+from lexkey.keys.kernel import Packer
 from lexkey.keys.times import EPOCH
 
 BEFORE, AT, AFTER = -1, 0, 1
@@ -20,7 +22,7 @@ Edge = tuple[Any, int]
 """The place just `BEFORE` or just `AFTER` a value."""
 
 
-class ValueSet(NamedTuple):
+class ValueSet(msgspec.Struct, frozen=True, gc=False):
     """The values of one field that pass."""
 
     field: str
@@ -72,7 +74,7 @@ def _merged(needs_all: bool, sets: list[ValueSet]) -> ValueSet:
             edges.append(edge)
         inside += changes[edge]
     null, nan = combine(each.null for each in sets), combine(each.nan for each in sets)
-    return sets[0]._replace(edges=tuple(edges), lowest=lowest, null=null, nan=nan)
+    return msgspec.structs.replace(sets[0], edges=tuple(edges), lowest=lowest, null=null, nan=nan)
 
 
 def joined(needs_all: bool, tests: Iterable[Test]) -> Test:
@@ -108,6 +110,13 @@ def sets_in(test: Test) -> Iterator[ValueSet]:
             yield from sets_in(part)
 
 
+def shape_of(test: Test) -> Hashable:
+    """What is left of a test without its values. Tests of one shape can share a plan."""
+    if isinstance(test, ValueSet):
+        return test.field, test.type, test.narrow, test.items
+    return test.needs_all, *map(shape_of, test.parts)
+
+
 def implied(test: Test, field: str) -> Test:
     """A test of this field alone, which every row that passes `test` passes too."""
     if isinstance(test, ValueSet):
@@ -120,43 +129,47 @@ _BEYOND = None
 _ZEROS = {"datetime": EPOCH, "timedelta": timedelta(0)}
 
 
-def key_cuts(passing: ValueSet, field: Field) -> list[bytes]:
-    """Where, in stored order, a key field's values turn from failing to passing and back.
+class KeyCuts:
+    """Gives the places, in stored order, where a key field's values turn from failing to passing.
 
     Cuts are compared with the rest of a key from the field's part on. A key passes if an odd
     number of them are at or below that.
     """
-    descending, field = field.descending, field.plain
-    above = b"\0" if field.takes_the_rest else b"\1"
-    # These enclose the values other than None, which sorts before them unless it is descending.
-    bottom: bytes | None
-    top: bytes | None
-    if descending:
-        bottom, top = b"\xff" if field.nullable else _BEYOND, b""
-    else:
-        bottom, top = b"\1" if field.nullable else b"", _BEYOND
 
-    def cut(value: Any, side: int) -> bytes | None:
-        if field.is_float and value == 0:
-            value = -0.0 if side == BEFORE else 0.0  # A key tells them apart; a condition does not.
-        elif field.length:
-            value = value.ljust(field.length, b"\0")  # It may be the edge of a prefix.
-        try:
-            part = write_part(field, value)
-        except EncodeError:  # A stored value can be further from zero than an index can hold.
-            return top if value > _ZEROS.get(field.kind, 0) else bottom
-        return part + above if (side == AFTER) != descending else part
+    def __init__(self, field: Field) -> None:
+        self._field = field = field.plain
+        self.part = Packer([field], b"").pack_leading
+        """Gives the part of a value, which comes in a 1-tuple."""
+        self._is_float = field.is_float
+        self._above = b"\0" if field.takes_the_rest else b"\1"
+        # These enclose the values other than None, which sorts before them unless it is descending.
+        self._bottom: bytes | None = b"\1" if field.nullable else b""
+        self._top: bytes | None = _BEYOND
+        if field.descending:
+            self._bottom, self._top = b"\xff" if field.nullable else _BEYOND, b""
 
-    cuts = [bottom] * passing.lowest + [cut(*edge) for edge in passing.edges]
-    cuts += [top] * (len(cuts) % 2)
-    if passing.null and field.nullable:
-        cuts[:0] = [_BEYOND if descending else b"", bottom]
-    if descending:
-        cuts.reverse()
-    distinct: list[bytes] = []
-    for each in cuts:
-        if distinct and distinct[-1] == each:
-            distinct.pop()
-        elif each is not _BEYOND:
-            distinct.append(each)
-    return distinct
+    def __call__(self, passing: ValueSet) -> list[bytes]:
+        field = self._field
+        cuts = [self._bottom] if passing.lowest else []
+        for value, side in passing.edges:
+            if self._is_float and value == 0:  # A key tells the zeros apart; a condition does not.
+                value = -0.0 if side == BEFORE else 0.0
+            elif field.length:
+                value = value.ljust(field.length, b"\0")  # It may be the edge of a prefix.
+            try:
+                part = self.part((value,))
+            except EncodeError:  # The value is further from zero than a key can hold.
+                cuts.append(self._top if value > _ZEROS.get(field.kind, 0) else self._bottom)
+            else:
+                cuts.append(part + self._above if (side == AFTER) != field.descending else part)
+        if len(cuts) % 2:
+            cuts.append(self._top)
+        if passing.null and field.nullable:
+            cuts[:0] = [_BEYOND if field.descending else b"", self._bottom]
+        distinct: list[bytes] = []
+        for cut in reversed(cuts) if field.descending else cuts:
+            if distinct and distinct[-1] == cut:
+                distinct.pop()
+            elif cut is not _BEYOND:
+                distinct.append(cut)
+        return distinct

@@ -1,15 +1,19 @@
 """`KeyLayout`: the keys stored under one name, and the exact byte range of each selection."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any, Literal, TypeVar
 
 from lexkey.encoding import encode_range_lower, prefix_scan_bounds
-from lexkey.errors import EncodeError, brief, described
+from lexkey.errors import DecodeError, EncodeError, brief, described
 from lexkey.keys.enumeration import Enumerations, value_of
 from lexkey.keys.field import Field, enumerations_of, fields_text
 from lexkey.keys.kernel import Packer, Unpacker
 from lexkey.keys.part_writer import write_part_prefix
+from lexkey.keys.times import EPOCH, MICROSECOND
 from lexkey.structures.byte_range import ByteRange
+
+_T = TypeVar("_T")
 
 Inclusive = Literal["both", "left", "right", "neither"]
 _INCLUDED_ENDS = {
@@ -24,6 +28,28 @@ _new = tuple.__new__
 
 def as_tuple(values: Any) -> tuple[Any, ...]:
     return values if isinstance(values, tuple) else (values,)
+
+
+_LONGEST = (2**63 - 1) // 1000 * MICROSECOND
+_EXTREMES: dict[str, tuple[Any, Any]] = {
+    "datetime": (EPOCH - _LONGEST, EPOCH + _LONGEST),
+    "nanos": (-(2**63), 2**63 - 1),
+    "timedelta": (-_LONGEST, _LONGEST),
+}
+"""The least and greatest value of each kind that cannot hold all of Python's times."""
+
+
+def far_side(field: Field, value: Any) -> int:
+    """1 for a time or span above all that the field holds, -1 for one below them, and else 0."""
+    if field.kind == "timedelta":
+        span = value if isinstance(value, timedelta) else None
+    elif field.kind in _EXTREMES and isinstance(value, datetime) and value.tzinfo is not None:
+        span = None if value.utcoffset() is None else datetime.__sub__(value, EPOCH)
+    else:
+        span = None
+    return (
+        0 if span is None else (span >= _LONGEST + MICROSECOND) - (span <= -_LONGEST - MICROSECOND)
+    )
 
 
 class KeyLayout:
@@ -49,6 +75,8 @@ class KeyLayout:
         self._count = len(self.fields)
         self._enumerations = enumerations or {}
         self._is_fixed = [field.width > 0 for field in self.fields]
+        self.two_zeros = {n for n, f in enumerate(self.fields) if f.is_float and not f.one_zero}
+        """The positions at which -0.0 and 0.0 make different keys."""
         self._listed = {
             position
             for position, field in enumerate(self.fields)
@@ -101,6 +129,31 @@ class KeyLayout:
             self._leading_unpackers[count] = leading
         return self._leading_unpackers[count].unpack(key[: self.unpacker.end_of(key, count)])[-1]
 
+    def text(self, key: bytes) -> str:
+        """A stored key, for a message."""
+        try:
+            return brief(self.unpacker.unpack(key))
+        except DecodeError:
+            return key[:100].hex()
+
+    def naming_rows(
+        self, read: Callable[[list[bytes], list[bytes]], _T]
+    ) -> Callable[[list[bytes], list[bytes]], _T]:
+        """`read`, of stored keys and values, with the row that it fails on in its `DecodeError`."""
+
+        def read_rows(keys: list[bytes], values: list[bytes]) -> _T:
+            try:
+                return read(keys, values)
+            except DecodeError:
+                for row, key in enumerate(keys):
+                    try:
+                        read([key], values[row : row + 1])
+                    except DecodeError as error:
+                        raise DecodeError(f"{error} (row {self.text(key)})") from error.__cause__
+                raise
+
+        return read_rows
+
     def without_tail(self, key: bytes) -> bytes:
         """A stored key, up to the end of these fields."""
         return key if self._tail == "never" else key[: self.unpacker.end_of(key, self._count)]
@@ -109,7 +162,17 @@ class KeyLayout:
         """The boundary just before the rows that begin with these values, or just after them."""
         if self._listed:
             values = tuple(value_of(v) if i in self._listed else v for i, v in enumerate(values))
-        key = self._bound_packer.pack_leading(values)
+        try:
+            key = self._bound_packer.pack_leading(values)
+        except EncodeError:
+            for position, (field, value) in enumerate(zip(self.fields, values, strict=False)):
+                if side := far_side(field, value):
+                    nearest = (*values[:position], _EXTREMES[field.kind][side > 0])
+                    return self._edge(nearest, after=(side > 0) != field.descending, is_stop=False)
+            raise
+        if (last := len(values) - 1) in self.two_zeros and values[last] == 0:
+            zero = 0.0 if after != self.fields[last].descending else -0.0
+            key = self._bound_packer.pack_leading((*values[:last], zero))
         if len(values) == self._count and self._is_whole_key(values):
             return key + b"\0" if after else key
         if not after:
@@ -128,7 +191,11 @@ class KeyLayout:
         inclusive: str = "both",
         starts_with: Any = None,
     ) -> ByteRange:
-        """The one range that holds the selected rows and no others. It may be crossed."""
+        """The one range that holds the selected rows and no others. It may be crossed.
+
+        A bound may be a time that no key can hold. Both float zeros are equal as the last value of
+        a bound, and before it they differ, since no single range could treat them alike.
+        """
         if not isinstance(inclusive, str) or inclusive not in _INCLUDED_ENDS:
             raise EncodeError(
                 f"inclusive is 'both', 'left', 'right' or 'neither', got {described(inclusive)}"

@@ -7,6 +7,8 @@ from contextlib import suppress
 from itertools import zip_longest
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from lexkey.catalog.case_folding import fold
 from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.layouts import Layout
@@ -16,11 +18,11 @@ from lexkey.conditions.value_sets import (
     ALWAYS,
     BEFORE,
     NEVER,
+    KeyCuts,
     Test,
     ValueSet,
     implied,
     joined,
-    key_cuts,
     required,
 )
 from lexkey.errors import EncodeError
@@ -76,7 +78,7 @@ def _folded(passing: ValueSet) -> ValueSet | None:
     if (values := _listed_values(passing)) is None:
         return None
     texts = sorted({fold(str(value)) for value in values})
-    return passing._replace(edges=tuple((t, side) for t in texts for side in (BEFORE, AFTER)))
+    return replace(passing, edges=tuple((t, side) for t in texts for side in (BEFORE, AFTER)))
 
 
 def whole_series(fields: tuple[Field, ...], depth: int) -> tuple[bytes, bytes]:
@@ -146,7 +148,7 @@ class Plan:
             names.append(field.name)
             parts = _listed_parts(passing, field) if position + 1 < len(fields) else None
             if parts is None:
-                cuts = key_cuts(passing, field)
+                cuts = KeyCuts(field)(passing)
                 pairs = list(zip_longest(cuts[::2], cuts[1::2]))
                 spans = [
                     (head + low, end if high is None else head + high)

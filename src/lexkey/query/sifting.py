@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from lexkey.backends.contract import View, fetch
 from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.layouts import Layout, TableLayout
-from lexkey.conditions.evaluator import is_in_key, key_sieve, position_in, row_sieve, sieve_of
-from lexkey.conditions.value_sets import ALWAYS, Test, ValueSet
+from lexkey.conditions.evaluator import is_in_key, prepare_filter, row_sieve
+from lexkey.conditions.value_sets import ALWAYS, Test
 from lexkey.query.kernel import chosen
 from lexkey.query.plan import Plan
 from lexkey.structures.byte_range import ByteRange
@@ -100,11 +100,8 @@ class Sifter:
         self._index = index
         self._key_sieve = None
         if plan.key_test != ALWAYS:
-
-            def sieve_of_set(passing: ValueSet) -> Callable[..., bytes]:
-                return key_sieve(plan.keys, passing, position_in(plan.stored, passing) or 0)
-
-            self._key_sieve = sieve_of(plan.key_test, sieve_of_set)
+            make = prepare_filter(plan.key_test, layout.flat, plan.keys, plan.stored, False)
+            self._key_sieve = make(plan.key_test)
         self.filters = [] if plan.row_test == ALWAYS else [filter_of(plan.row_test, layout)]
         self.first_entries: FirstEntries | None = None
         self.with_values = with_values or not is_in_key(layout.keys.fields, plan.row_test)

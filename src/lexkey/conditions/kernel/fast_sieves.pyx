@@ -68,6 +68,8 @@ cdef inline void write_float(double value, unsigned char* cell) noexcept:
 cdef bytes cell_of(str type_name, object value):
     """Bytes that sort as the value does, as `ValueTest.judge_item` makes them."""
     cdef unsigned char[9] cell
+    if type_name == "bytes":
+        return value
     if type_name == "float":
         write_float(value, cell)
     else:
@@ -131,10 +133,10 @@ cdef class ValueTest:
     cdef bint lowest, null, nan, narrow, of_items, wants_item, is_raw
     cdef bytes name  # None if the stored value is the field, and not a map that has it.
     cdef bytes default
-    cdef object reference
+    cdef tuple arguments
 
-    def __cinit__(self, passing, row, read, is_lenient):
-        self.reference = pure_sieves.ValueTest(passing, row, read, is_lenient)
+    def __cinit__(self, row, column, is_lenient, passing):
+        self.arguments = row, column, is_lenient, passing
         self.type = TYPES.get(passing.type, OTHER)
         self.cuts = [] if self.type == OTHER else [
             cell_of(passing.type, value) + b"\0" * (side > 0) for value, side in passing.edges
@@ -250,7 +252,7 @@ cdef class ValueTest:
                     unsure = blank_mask(mask, values)
                 PyBytes_AS_STRING(unsure)[row] = 1
         if unsure is not None:
-            unsure = self.reference(unsure, keys, values)
+            unsure = pure_sieves.ValueTest(*self.arguments)(unsure, keys, values)
             for row in range(len(mask)):
                 PyBytes_AS_STRING(passed)[row] |= unsure[row]
         return passed

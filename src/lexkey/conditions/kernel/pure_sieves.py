@@ -16,7 +16,7 @@ from lexkey.conditions.value_sets import ValueSet
 from lexkey.errors import EncodeError
 from lexkey.keys.field import Field
 from lexkey.keys.kernel.pure_unpack import Unpacker
-from lexkey.values.flat_row import FlatRow
+from lexkey.values.flat_row import Columns, FlatRow
 
 
 def _narrowed(mask: bytes, outcomes: Iterable[int]) -> bytes:
@@ -26,7 +26,7 @@ def _narrowed(mask: bytes, outcomes: Iterable[int]) -> bytes:
 
 
 class KeyTest:
-    """Passes the keys in which the last of `fields` lies between these `key_cuts`."""
+    """Passes the keys in which the last of `fields` lies between these cuts."""
 
     def __init__(self, fields: Sequence[Field], prefix: bytes, cuts: list[bytes]) -> None:
         self._unpacker = Unpacker(fields, prefix)
@@ -42,21 +42,17 @@ class KeyTest:
 
 
 class ValueTest:
-    """Passes the rows whose field is in the set. `read` decodes that field of stored values.
+    """Passes the rows whose field is in the set. `column()` gives the reader of that field.
 
     A value that is not of the field's type may raise `DecodeError`, or be judged by its bytes.
     """
 
     def __init__(
-        self,
-        passing: ValueSet,
-        row: FlatRow,
-        read: Callable[[list[bytes]], list[Any]],
-        is_lenient: bool,
+        self, row: FlatRow, column: Callable[[], Columns], is_lenient: bool, passing: ValueSet
     ) -> None:
         self._passing = passing
         self._owner = row.owner
-        self._read = read
+        self._column = column
         self._is_lenient = is_lenient
 
     def _has(self, value: Any) -> bool:
@@ -83,4 +79,5 @@ class ValueTest:
         return any(map(self._has, value)) == self._passing.items
 
     def __call__(self, mask: bytes, keys: list[bytes], values: list[bytes]) -> bytes:
-        return _narrowed(mask, map(self._passes, self._read(list(compress(values, mask)))))
+        [found] = self._column()(list(compress(keys, mask)), list(compress(values, mask)))
+        return _narrowed(mask, map(self._passes, found))
