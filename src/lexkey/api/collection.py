@@ -14,7 +14,7 @@ from lexkey.jobs.packing import put_columns, set_packed
 from lexkey.keys.key_layout import Inclusive, as_tuple
 from lexkey.query.kernel import Lookup
 from lexkey.query.points import stored_values
-from lexkey.query.rows import packed_storage, rows_of
+from lexkey.rows.access import packed_storage, rows_of
 from lexkey.query.sources import RowSource
 from lexkey.rows.delete import Deletion, delete_rows, whole_partition
 from lexkey.rows.encoded_rows import EncodedRows, OnConflict, check_on_conflict

@@ -20,7 +20,7 @@ from lexkey.query.fields import needs_values, patcher_of
 from lexkey.query.kernel import Iteration
 from lexkey.query.page_token import make_token, read_token
 from lexkey.query.reading import Reading
-from lexkey.query.rows import rows_of
+from lexkey.rows.access import rows_of
 from lexkey.query.series import beyond_series
 from lexkey.query.sifting import Rows
 from lexkey.query.steps import Keep, Latest, Query, Step

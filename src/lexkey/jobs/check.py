@@ -11,7 +11,7 @@ from lexkey.catalog.layouts import Layout, TableLayout, layout_of
 from lexkey.catalog.storing import stored_definitions
 from lexkey.encoding import encode_range_lower
 from lexkey.errors import CorruptionError, DecodeError, EncodeError, StoreError, brief
-from lexkey.query.rows import packed_storage, rows_of
+from lexkey.rows.access import packed_storage, rows_of
 from lexkey.structures.byte_range import EVERYTHING, ByteRange
 
 MAX_PROBLEMS = 1000

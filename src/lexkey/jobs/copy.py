@@ -18,7 +18,7 @@ from lexkey.errors import LexKeyError, SchemaError, StoreError
 from lexkey.jobs.matching import Matching, matching_names
 from lexkey.jobs.steps import clear_part, run_steps, step_rows
 from lexkey.keys.field import fields_text
-from lexkey.query.rows import rows_of
+from lexkey.rows.access import rows_of
 from lexkey.rows.encoded_rows import EncodedRows, encode_pairs, encode_records
 from lexkey.rows.put import put_rows
 from lexkey.structures.byte_range import EVERYTHING

@@ -21,7 +21,7 @@ from lexkey.jobs.drop import drop
 from lexkey.jobs.fields import finish_dropping_fields
 from lexkey.jobs.indexes import build_index
 from lexkey.jobs.migrate import migrate
-from lexkey.query.rows import packed_storage, rows_of
+from lexkey.rows.access import packed_storage, rows_of
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 

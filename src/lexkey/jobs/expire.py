@@ -15,7 +15,7 @@ from lexkey.jobs.progress import rewind_past_deleted_rows
 from lexkey.jobs.steps import run_steps
 from lexkey.keys.field import MAX_KEY_FIELDS
 from lexkey.query.matching import matching_rows
-from lexkey.query.rows import rows_of
+from lexkey.rows.access import rows_of
 from lexkey.rows.delete import Deletion, delete_rows
 from lexkey.structures.byte_range import ByteRange
 from lexkey.transactions.router import Router

@@ -10,7 +10,7 @@ from lexkey.errors import SchemaError, UnknownNameError, brief
 from lexkey.jobs.packing import fold_name
 from lexkey.jobs.progress import next_rows, progress_key
 from lexkey.jobs.steps import run_steps
-from lexkey.query.rows import rows_of
+from lexkey.rows.access import rows_of
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 from lexkey.values.codec import Reader, pack_message, split_fields

@@ -11,7 +11,7 @@ from lexkey.catalog.storing import all_layouts
 from lexkey.errors import EncodeError, SchemaError, brief, described
 from lexkey.keys.field import Field, parse_field
 from lexkey.keys.kernel import Packer
-from lexkey.query.rows import rows_of
+from lexkey.rows.access import rows_of
 from lexkey.rows.delete import delete_rows, whole_partition
 from lexkey.transactions.transaction import Transaction
 from lexkey.values.matching import as_stored, is_equal

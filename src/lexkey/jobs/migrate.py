@@ -24,7 +24,7 @@ from lexkey.jobs.next_version import NextVersion
 from lexkey.jobs.progress import heartbeat_key
 from lexkey.jobs.steps import run_steps
 from lexkey.jobs.versions import abandon_copy, clear_leftovers
-from lexkey.query.rows import rows_of
+from lexkey.rows.access import rows_of
 from lexkey.rows.stored import changes_prefix
 from lexkey.structures.byte_range import NOTHING, ByteRange
 from lexkey.transactions.router import Router

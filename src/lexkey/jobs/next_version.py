@@ -5,7 +5,7 @@ from lexkey.declare.conversion import Conversion
 from lexkey.declare.declarations import Declaration
 from lexkey.errors import EncodeError, SchemaError, StoreError, UniqueViolationError
 from lexkey.jobs.check import row_text
-from lexkey.query.rows import rows_of
+from lexkey.rows.access import rows_of
 from lexkey.rows.delete import delete_rows
 from lexkey.rows.encoded_rows import EncodedRows
 from lexkey.rows.put import put_rows

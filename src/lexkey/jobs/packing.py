@@ -12,7 +12,7 @@ from lexkey.catalog.resolver import Resolved, Resolver
 from lexkey.catalog.storing import find_layout, save_definition, stored_definitions
 from lexkey.errors import SchemaError, StoreError, described
 from lexkey.jobs.steps import run_steps
-from lexkey.query.rows import packed_storage, rows_of
+from lexkey.rows.access import packed_storage, rows_of
 from lexkey.rows.encoded_rows import EncodedRows, OnConflict
 from lexkey.rows.put import put_rows
 from lexkey.structures.sorted_rows import as_rows

@@ -8,7 +8,7 @@ from lexkey.backends.contract import walk
 from lexkey.catalog.definitions import StoredTable
 from lexkey.catalog.layouts import Layout
 from lexkey.catalog.names import progress_prefix, starting_with
-from lexkey.query.rows import rows_of
+from lexkey.rows.access import rows_of
 from lexkey.transactions.transaction import Transaction
 
 

@@ -14,7 +14,7 @@ from lexkey.errors import EncodeError
 from lexkey.query.fields import needs_values
 from lexkey.query.plan import Plan
 from lexkey.query.reading import Reading
-from lexkey.query.rows import packed_storage
+from lexkey.rows.access import packed_storage
 from lexkey.query.seeking import CHUNK_ROWS, Seeker, clipped
 from lexkey.structures.byte_range import ByteRange
 

@@ -5,7 +5,7 @@ from typing import Any
 from lexkey.backends.contract import View
 from lexkey.catalog.resolver import Resolved, Resolver
 from lexkey.keys.key_layout import as_tuple
-from lexkey.query.rows import rows_of
+from lexkey.rows.access import rows_of
 from lexkey.query.sources import IndexSource
 from lexkey.transactions.router import Router
 

@@ -14,7 +14,7 @@ from lexkey.query.fields import tuples_of
 from lexkey.query.kernel import Ends, pair_up
 from lexkey.query.latest import ends_of_ranges, one_of_each_series, passing_ends
 from lexkey.query.plan import Plan, stored_fields
-from lexkey.query.rows import rows_of
+from lexkey.rows.access import rows_of
 from lexkey.query.seeking import CHUNK_ROWS, Ranges, Seeker, clipped
 from lexkey.query.series import SeriesFinder
 from lexkey.query.sifting import Filter, FirstEntries, Rows, Sifter, fetched, filter_of, kept
