@@ -40,12 +40,14 @@ class UniqueViolationError(LexKeyError, ValueError):
 
     index: str | None = None
     """The name of the unique index, or None for the primary key."""
+    field: str | None = None
+    """The last field of that key or index."""
     row: int | None = None
-    """For `Database.table_from`, the position of the row that repeats a key, where it is known."""
+    """The position of the refused row among those given, if several were."""
 
-    def __init__(self, *args: object, index: str | None = None) -> None:
+    def __init__(self, *args: object, index: str | None = None, field: str | None = None) -> None:
         super().__init__(*args)
-        self.index = index
+        self.index, self.field = index, field
 
 
 class ConflictError(LexKeyError, RuntimeError):

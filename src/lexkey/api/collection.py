@@ -8,17 +8,26 @@ from typing import Any, TypeVar, overload
 from lexkey.api.selectable import Selectable
 from lexkey.arguments import in_batches
 from lexkey.catalog.resolver import Resolved, Resolver
-from lexkey.errors import EncodeError, described
+from lexkey.errors import EncodeError, UniqueViolationError, described
 from lexkey.jobs.expire import set_expiry
 from lexkey.jobs.packing import put_columns, set_packed
 from lexkey.keys.key_layout import Inclusive, as_tuple
 from lexkey.query.kernel import Lookup
 from lexkey.query.points import stored_values
-from lexkey.rows.access import packed_storage, rows_of
 from lexkey.query.sources import RowSource
-from lexkey.rows.delete import Deletion, delete_rows, whole_partition
-from lexkey.rows.encoded_rows import EncodedRows, OnConflict, check_on_conflict
-from lexkey.rows.put import put_rows
+from lexkey.rows.access import existing, packed_storage, rows_of, unexpired
+from lexkey.rows.changes import (
+    Change,
+    DeleteRange,
+    DeleteRows,
+    OnConflict,
+    PutRows,
+    whole_partition,
+)
+from lexkey.rows.encoded_rows import check_on_conflict
+from lexkey.rows.write import (
+    apply,
+)
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 
@@ -57,7 +66,7 @@ class Collection(Selectable[_Item, _Value], ABC):
 
     @staticmethod
     @abstractmethod
-    def _encode(resolved: Resolved, items: Iterable[Any], on_conflict: OnConflict) -> EncodedRows:
+    def _encode(resolved: Resolved, items: Iterable[Any], on_conflict: OnConflict) -> PutRows:
         """What `put_many` takes, as rows."""
 
     @overload
@@ -85,22 +94,20 @@ class Collection(Selectable[_Item, _Value], ABC):
         values = iter(resolved.codec.decode_many([data for data in stored if data is not None]))
         return [None if data is None else next(values) for data in stored]
 
-    def _store(self, encoded: EncodedRows, on_conflict: OnConflict) -> None:
+    def _store(self, change: Change) -> None:
         resolver, router = self._resolver, self._router
 
         def put(transaction: Transaction) -> None:
-            layout = resolver.resolve(transaction).layout
-            put_rows(rows_of(transaction, layout), layout, encoded, on_conflict, router.now)
+            apply(transaction, resolver.resolve(transaction).layout, change, router.now)
 
         router.write(put, True)
 
     def _put(self, item: Any, on_conflict: OnConflict) -> None:
         try:
-            encoded = self._resolver.guessing(self._router, self._encode, (item,), on_conflict)
-        except EncodeError as error:
+            self._store(self._resolver.guessing(self._router, self._encode, (item,), on_conflict))
+        except (EncodeError, UniqueViolationError) as error:
             error.row = None
             raise
-        self._store(encoded, on_conflict)
 
     def _put_many(
         self, items: Iterable[Any], batch_size: int | None, on_conflict: OnConflict
@@ -119,8 +126,8 @@ class Collection(Selectable[_Item, _Value], ABC):
         self, resolved: Resolved, items: Iterable[Any], first_row: int, on_conflict: OnConflict
     ) -> None:
         try:
-            self._store(self._encode(resolved, items, on_conflict), on_conflict)
-        except EncodeError as error:
+            self._store(self._encode(resolved, items, on_conflict))
+        except (EncodeError, UniqueViolationError) as error:
             if error.row is not None:
                 error.row += first_row
             raise
@@ -151,14 +158,11 @@ class Collection(Selectable[_Item, _Value], ABC):
 
         def delete(transaction: Transaction) -> bool:
             layout = resolver.resolve(transaction).layout
-            rows = rows_of(transaction, layout)
             if must_exist:
-                value = rows.get(packed)
-                if value is None or (
-                    layout.expiry and layout.expiry.expired([packed], [value], router.now())[0]
-                ):
+                stored = existing(rows_of(transaction, layout), [packed])
+                if not unexpired(layout, stored, router.now()):
                     return False
-            delete_rows(rows, layout, [packed])
+            apply(transaction, layout, DeleteRows([packed]))
             return True
 
         if not router.write(delete, True):
@@ -201,11 +205,8 @@ class Collection(Selectable[_Item, _Value], ABC):
 
         def delete(transaction: Transaction) -> None:
             layout = self._resolver.resolve(transaction).layout
-            if is_whole:
-                deletion = whole_partition(layout, as_tuple(partition))
-            else:
-                deletion = Deletion(layout, selected)
-            deletion.run(rows_of(transaction, layout))
+            whole = whole_partition(layout, as_tuple(partition)) if is_whole else None
+            apply(transaction, layout, whole or DeleteRange(selected))
 
         self._router.write(delete, True)
 

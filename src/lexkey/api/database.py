@@ -38,10 +38,12 @@ from lexkey.jobs.packing import fold_all
 from lexkey.jobs.purge import purge
 from lexkey.jobs.usage import Usage, usage
 from lexkey.jobs.vacuum import vacuum
-from lexkey.rows.encoded_rows import OnConflict
+from lexkey.rows.changes import (
+    OnConflict,
+)
+from lexkey.rows.optimistic import OptimisticRouter
 from lexkey.transactions.blocks import Block
 from lexkey.transactions.engine import Engine
-from lexkey.transactions.optimistic import OptimisticRouter
 from lexkey.transactions.router import Router
 
 if TYPE_CHECKING:

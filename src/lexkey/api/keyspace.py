@@ -4,7 +4,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from lexkey.api.collection import Collection
-from lexkey.rows.encoded_rows import OnConflict, encode_pairs
+from lexkey.rows.changes import (
+    OnConflict,
+)
+from lexkey.rows.encoded_rows import encode_pairs
 
 _Value = TypeVar("_Value")
 

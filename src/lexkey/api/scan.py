@@ -20,17 +20,21 @@ from lexkey.query.fields import needs_values, patcher_of
 from lexkey.query.kernel import Iteration
 from lexkey.query.page_token import make_token, read_token
 from lexkey.query.reading import Reading
-from lexkey.rows.access import rows_of
 from lexkey.query.series import beyond_series
 from lexkey.query.sifting import Rows
 from lexkey.query.steps import Keep, Latest, Query, Step
-from lexkey.rows.delete import Deletion, delete_rows
-from lexkey.rows.encoded_rows import EncodedRows
-from lexkey.rows.put import put_rows
+from lexkey.rows.changes import (
+    DeleteRange,
+    DeleteRows,
+    PutRows,
+)
+from lexkey.rows.write import (
+    apply,
+)
 from lexkey.structures.byte_range import ByteRange
 from lexkey.transactions.router import Router
 from lexkey.transactions.scopes import Scope
-from lexkey.transactions.transaction import Transaction, WritableView
+from lexkey.transactions.transaction import Transaction
 
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")
@@ -263,7 +267,7 @@ class Scan(Generic[_Item, _Value]):
             return aggregation.run(export.schema, batches_of(reading, export, is_encoded=True))
 
     def _change(
-        self, change: Callable[[Reading, WritableView], int], *, has_hook: bool = False
+        self, change: Callable[[Reading, Transaction], int], *, has_hook: bool = False
     ) -> int:
         router, query = self._router, self._query
         if self._scope is not None:
@@ -272,7 +276,7 @@ class Scan(Generic[_Item, _Value]):
         def work(transaction: Transaction) -> int:
             with closing(transaction.frozen()) as view:
                 reading = Reading(router, scope, query, view)
-                return change(reading, rows_of(transaction, reading.layout))
+                return change(reading, transaction)
 
         scope = router.scope()
         # The program's own code must run on its own thread, so such a commit is not shared.
@@ -290,13 +294,13 @@ class Scan(Generic[_Item, _Value]):
         query = self._query
         guessed, guess = self._checked(lambda resolved: (patcher_of(resolved, values), resolved))
 
-        def change(reading: Reading, rows: WritableView) -> int:
+        def change(reading: Reading, transaction: Transaction) -> int:
             patch = guessed if reading.resolved is guess else patcher_of(reading.resolved, values)
             changed: dict[bytes, bytes] = {}
             for _, keys, stored in reading.rows(query.selected, query.limit, True):
                 changed.update(zip(keys, map(patch, stored), strict=True))
             if changed:
-                put_rows(rows, reading.layout, EncodedRows(changed), "replace", lambda: reading.now)
+                apply(transaction, reading.layout, PutRows(changed), lambda: reading.now)
             return len(changed)
 
         return self._change(change, has_hook=guess.codec.has_hook)
@@ -305,11 +309,11 @@ class Scan(Generic[_Item, _Value]):
         """Delete exactly this scan's rows, in one commit. Returns how many they were."""
         query = self._query
 
-        def change(reading: Reading, rows: WritableView) -> int:
+        def change(reading: Reading, transaction: Transaction) -> int:
             layout = reading.layout
             if reading.is_whole_range and reading.index is None and query.limit is None:
                 count = reading.count()
-                Deletion(layout, query.selected).run(rows)
+                apply(transaction, layout, DeleteRange(query.selected))
                 return count
             count = 0
             # After `latest`, an `each` index can give a row for several of its items.
@@ -319,7 +323,7 @@ class Scan(Generic[_Item, _Value]):
                     fresh = {k: v for k, v in zip(keys, values, strict=True) if k not in seen}
                     keys, values = list(fresh), list(fresh.values())
                     seen.update(keys)
-                delete_rows(rows, layout, keys, values)
+                apply(transaction, layout, DeleteRows(keys, values))
                 count += len(keys)
             return count
 

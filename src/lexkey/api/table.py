@@ -10,7 +10,10 @@ from lexkey.catalog.resolver import Resolved
 from lexkey.errors import SchemaError, described
 from lexkey.jobs.fields import drop_field
 from lexkey.jobs.indexes import drop_index, unknown_index
-from lexkey.rows.encoded_rows import OnConflict, encode_records
+from lexkey.rows.changes import (
+    OnConflict,
+)
+from lexkey.rows.encoded_rows import encode_records
 
 _Record = TypeVar("_Record")
 

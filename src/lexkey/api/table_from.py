@@ -20,7 +20,10 @@ from lexkey.jobs.packing import fold_name, put_columns
 from lexkey.jobs.steps import step_rows
 from lexkey.keys.annotations import Escaped
 from lexkey.keys.field import check_key, parse_field
-from lexkey.rows.encoded_rows import OnConflict, check_on_conflict
+from lexkey.rows.changes import (
+    OnConflict,
+)
+from lexkey.rows.encoded_rows import check_on_conflict
 from lexkey.transactions.router import Router
 from lexkey.values.description import describe
 from lexkey.values.record_class import MAX_RECORD_FIELDS

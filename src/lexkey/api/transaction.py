@@ -4,7 +4,7 @@ from typing import Any, Self, TypeVar
 
 from lexkey.api.collection import Collection
 from lexkey.errors import TransactionError, described
-from lexkey.transactions.optimistic import OptimisticRouter
+from lexkey.rows.optimistic import OptimisticRouter
 
 _Handle = TypeVar("_Handle", bound=Collection[Any, Any])
 

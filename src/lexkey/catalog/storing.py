@@ -94,8 +94,17 @@ def unknown_name(name: object) -> UnknownNameError:
     return UnknownNameError(f"there is no keyspace or table called {brief(name)}")
 
 
-def save_definition(transaction: Transaction, name: str, definition: StoredDefinition) -> Layout:
-    """Write a definition, and raise the marker to the lowest format that can express it."""
+def store_definition(
+    transaction: Transaction, name: str, definition: StoredDefinition | None
+) -> bytes:
+    """Write a definition or, for None, delete one. Jobs call `rows.write.save_definition`.
+
+    The marker rises to the lowest format that can express it. Returns what was stored.
+    """
+    transaction.exclusive = True
+    if definition is None:
+        transaction.delete_many([definition_key(name)])
+        return b""
     # Each class is within the limit, but a table has the fields of every class that it has had.
     if isinstance(definition, StoredTable) and len(definition.fields) > MAX_RECORD_FIELDS:
         raise SchemaError(
@@ -112,9 +121,8 @@ def save_definition(transaction: Transaction, name: str, definition: StoredDefin
         )
     if found < check_format(marker := marker_for([definition])):
         rows[MARKER_KEY] = marker
-    transaction.exclusive = True
     transaction.put_many(rows, "the catalog")
-    return layout_of(name, stored)
+    return stored
 
 
 def lower_format(transaction: Transaction) -> None:

@@ -13,14 +13,21 @@ from lexkey.catalog.layouts import Layout, TableLayout, layout_of
 from lexkey.catalog.names import MARKER_KEY, definition_key
 from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolved
-from lexkey.catalog.storing import find_layout, marker_for, save_definition
+from lexkey.catalog.storing import find_layout, marker_for, stored_definitions
 from lexkey.errors import LexKeyError, SchemaError, StoreError
 from lexkey.jobs.matching import Matching, matching_names
 from lexkey.jobs.steps import clear_part, run_steps, step_rows
 from lexkey.keys.field import fields_text
-from lexkey.rows.access import rows_of
-from lexkey.rows.encoded_rows import EncodedRows, encode_pairs, encode_records
-from lexkey.rows.put import put_rows
+from lexkey.rows.changes import (
+    PutRows,
+    Reset,
+)
+from lexkey.rows.encoded_rows import encode_pairs, encode_records
+from lexkey.rows.write import (
+    apply,
+    reset_keys,
+    save_definition,
+)
 from lexkey.structures.byte_range import EVERYTHING
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
@@ -35,7 +42,7 @@ def _is_empty(view: View) -> bool:
 
 
 def _put(rows: Mapping[bytes, bytes], transaction: Transaction) -> None:
-    transaction.put_many(rows, "the copy")
+    reset_keys(transaction, None, Reset("copy", rows))
 
 
 def _fill_empty(target: Router, parts: Iterable[_Part], marker: bytes | None) -> None:
@@ -48,11 +55,17 @@ def _fill_empty(target: Router, parts: Iterable[_Part], marker: bytes | None) ->
         transaction.exclusive |= is_last or not has_begun
         part(transaction)
 
+    def finish(transaction: Transaction) -> None:
+        _put({MARKER_KEY: marker} if marker else {}, transaction)
+        for name, stored in stored_definitions(transaction).items():
+            with contextlib.suppress(StoreError):  # A damaged definition is copied as it is.
+                apply(transaction, layout_of(name, stored), Reset("copy"))
+
     try:
         for part in parts:
             target.write(partial(commit, part, False))
             has_begun = True
-        target.write(partial(commit, partial(_put, {MARKER_KEY: marker} if marker else {}), True))
+        target.write(partial(commit, finish, True))
     except LexKeyError:
         if has_begun:
             with contextlib.suppress(LexKeyError):
@@ -107,12 +120,12 @@ def _check_alike(source: Layout, target: Layout) -> None:
         )
 
 
-def _encoded(source: Layout, target: Layout, keys: list[bytes], values: list[bytes]) -> EncodedRows:
+def _encoded(source: Layout, target: Layout, keys: list[bytes], values: list[bytes]) -> PutRows:
     """The rows as the target stores them. Its defaults may differ, and its types be narrower."""
     is_dropping = isinstance(source, TableLayout) and source.definition.dropping
     ours, theirs = ((each.flat.types, each.flat.defaults) for each in (source, target))
     if ours == theirs and not is_dropping:
-        return EncodedRows(dict(zip(keys, values, strict=True)))
+        return PutRows(dict(zip(keys, values, strict=True)), "error")
     resolved, decoded = Resolved(target, catalog_codec(target)), catalog_codec(source).decode_many
     if isinstance(source, TableLayout):
         return encode_records(resolved, decoded(values), "error")
@@ -121,8 +134,8 @@ def _encoded(source: Layout, target: Layout, keys: list[bytes], values: list[byt
 
 
 def _row_parts(source: View, rows: Matching, target: Router, layout: Layout) -> Iterator[_Part]:
-    def put(encoded: EncodedRows, transaction: Transaction) -> None:
-        put_rows(rows_of(transaction, layout), layout, encoded, "error", target.now)
+    def put(encoded: PutRows, transaction: Transaction) -> None:
+        apply(transaction, layout, encoded, target.now)
 
     size = max(step_rows(target) // (1 + len(layout.indexes)), 1)
     for keys, values in rows.chunks(source):

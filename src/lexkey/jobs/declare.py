@@ -13,7 +13,7 @@ from lexkey.catalog.definitions import StoredDefinition
 from lexkey.catalog.layouts import Layout, TableLayout
 from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolver
-from lexkey.catalog.storing import find_layout, lower_format, save_definition
+from lexkey.catalog.storing import find_layout, lower_format
 from lexkey.declare.declarations import Declaration, TableDeclaration
 from lexkey.declare.evolution import hook_warning, rename_warning
 from lexkey.errors import LexKeyError, ReadOnlyError, SchemaError
@@ -22,6 +22,13 @@ from lexkey.jobs.fields import finish_dropping_fields
 from lexkey.jobs.indexes import build_index
 from lexkey.jobs.migrate import migrate
 from lexkey.rows.access import packed_storage, rows_of
+from lexkey.rows.changes import (
+    Reset,
+)
+from lexkey.rows.write import (
+    apply,
+    save_definition,
+)
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 
@@ -144,7 +151,8 @@ def create_loaded(
 
     def finish(transaction: Transaction) -> None:
         loaded = Resolver(layout, catalog_codec).resolve(transaction).layout
-        save_definition(transaction, name, replace(loaded.definition, loading=""))
+        loaded = save_definition(transaction, name, replace(loaded.definition, loading=""))
+        apply(transaction, loaded, Reset("load"))
         lower_format(transaction)
 
     if (found := router.read(partial(find_layout, name=name))) and found.definition.loading:

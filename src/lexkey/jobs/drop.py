@@ -2,19 +2,27 @@
 
 import contextlib
 
-from lexkey.catalog.layouts import layout_of
+from lexkey.catalog.layouts import Layout, layout_of
 from lexkey.catalog.names import MARKER_KEY, definition_key, owned_ranges
 from lexkey.catalog.storing import unknown_name
 from lexkey.errors import CorruptionError, DecodeError
-from lexkey.jobs.steps import clear_part, run_steps
-from lexkey.rows.delete import delete_rows
+from lexkey.jobs.steps import run_steps
+from lexkey.rows.changes import (
+    DeleteRows,
+    Reset,
+)
+from lexkey.rows.write import (
+    apply,
+    delete_definition,
+    reset_keys,
+)
 from lexkey.structures.byte_range import EVERYTHING, ByteRange
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 
 
 def _delete_indexed_rows(
-    transaction: Transaction, name: str, stored: bytes, rest: ByteRange, budget: int
+    transaction: Transaction, layout: Layout, rest: ByteRange, budget: int
 ) -> ByteRange | None:
     """Where a drop takes several commits, delete the next rows together with their index entries.
 
@@ -22,11 +30,10 @@ def _delete_indexed_rows(
     """
     # Damage must not keep a name from being dropped. What it hides is deleted by range afterwards.
     with contextlib.suppress(CorruptionError, DecodeError):
-        layout = layout_of(name, stored)  # It raises for a name that needs a newer release.
         if layout.indexes and transaction.backend.max_commit_rows is not None:
             rows, count = layout.keys.everything.within(rest), budget // (1 + len(layout.indexes))
             keys, values, more = transaction.read(*rows, False, max(count, 1), True)
-            delete_rows(transaction, layout, keys, values)
+            apply(transaction, layout, DeleteRows(keys, values))
             return rows.after(keys[-1]) if more else None
     return None
 
@@ -42,17 +49,25 @@ def drop(router: Router, name: str, *, only_if: bytes | None = None) -> None:
             if rest is EVERYTHING:
                 raise unknown_name(name)
             return None
-        if left := _delete_indexed_rows(transaction, name, stored, rest, budget):
+        layout = None
+        with contextlib.suppress(CorruptionError):
+            layout = layout_of(name, stored)  # It raises for a name that needs a newer release.
+        if layout and (left := _delete_indexed_rows(transaction, layout, rest, budget)):
             return ByteRange(left.start, None)
-        for owned in owned_ranges(name):
-            if left := clear_part(transaction, owned.within(rest), budget):
-                return ByteRange(left.start, None)
+        ranges = [owned.within(rest) for owned in owned_ranges(name)]
+        if transaction.backend.max_commit_rows is None:
+            reset_keys(transaction, layout, Reset("drop", ranges=ranges))
+        else:
+            for owned in ranges:
+                keys, _, more = transaction.read(*owned, False, budget, False)
+                reset_keys(transaction, layout, Reset("drop", deletes=keys))
+                if more:
+                    return EVERYTHING.after(keys[-1])
         # Other writers may have added rows to the part that was cleared. So start again, until
         # one step can delete what is left together with the definition.
         if rest.start:
             return ByteRange(b"", None)
-        transaction.delete_many([definition_key(name)])
-        transaction.exclusive = True
+        delete_definition(transaction, name)
         return None
 
     run_steps(router, step, EVERYTHING)

@@ -9,14 +9,21 @@ from lexkey.catalog.definitions import StoredExpiry
 from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.layouts import Layout, new_layout
 from lexkey.catalog.resolver import Resolver
-from lexkey.catalog.storing import all_layouts, find_layout, save_definition
+from lexkey.catalog.storing import all_layouts, find_layout
 from lexkey.errors import SchemaError, described
 from lexkey.jobs.progress import rewind_past_deleted_rows
 from lexkey.jobs.steps import run_steps
 from lexkey.keys.field import MAX_KEY_FIELDS
 from lexkey.query.matching import matching_rows
 from lexkey.rows.access import rows_of
-from lexkey.rows.delete import Deletion, delete_rows
+from lexkey.rows.changes import (
+    DeleteRange,
+    DeleteRows,
+)
+from lexkey.rows.write import (
+    apply,
+    save_definition,
+)
 from lexkey.structures.byte_range import ByteRange
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
@@ -87,12 +94,13 @@ def _sweep_some(
     )
     for number, found in enumerate(stretches):
         if found.keys:
-            delete_rows(rows, layout, found.keys, found.values)
+            apply(transaction, layout, DeleteRows(found.keys, found.values, "sweep"))
             count += len(found.keys)
         for first, stop in found.ranges:
             keys, _, more = rows.read(first, stop, False, max(most - count, 1), False)
             if keys:
-                Deletion(layout, ByteRange(keys[0], keys[-1] + b"\0")).run(rows)
+                swept = ByteRange(keys[0], keys[-1] + b"\0")
+                apply(transaction, layout, DeleteRange(swept, cause="sweep"))
                 count += len(keys)
             if more:
                 return keys[-1] + b"\0", count

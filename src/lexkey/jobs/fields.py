@@ -5,12 +5,17 @@ from msgspec.structs import replace
 from lexkey.catalog.layouts import TableLayout
 from lexkey.catalog.records import Records
 from lexkey.catalog.resolver import Resolver
-from lexkey.catalog.storing import save_definition
 from lexkey.errors import SchemaError, UnknownNameError, brief
 from lexkey.jobs.packing import fold_name
 from lexkey.jobs.progress import next_rows, progress_key
 from lexkey.jobs.steps import run_steps
-from lexkey.rows.access import rows_of
+from lexkey.rows.changes import (
+    Reset,
+)
+from lexkey.rows.write import (
+    apply,
+    save_definition,
+)
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 from lexkey.values.codec import Reader, pack_message, split_fields
@@ -35,6 +40,8 @@ def drop_field(router: Router, resolver: Resolver, name: str) -> None:
     def start(transaction: Transaction) -> None:
         table, records = resolver.table(transaction), resolver.latest.codec
         assert isinstance(records, Records)
+        if table.has_blocks:  # Its blocks must be written again, and `begin` sees only rows.
+            router.refuse_in_begin("drop_field on a packed table")
         if name in table.definition.dropping:
             return
         if not isinstance(name, str) or name not in table.fields:
@@ -43,8 +50,9 @@ def drop_field(router: Router, resolver: Resolver, name: str) -> None:
         _check_unused(table, name)
         fields = tuple(field for field in table.definition.fields if field.name != name)
         dropping = (*table.definition.dropping, name)
-        save_definition(
-            transaction, table.name, replace(table.definition, fields=fields, dropping=dropping)
+        definition = replace(table.definition, fields=fields, dropping=dropping)
+        apply(
+            transaction, save_definition(transaction, table.name, definition), Reset("drop_field")
         )
         transaction.delete_many([progress_key(table, _JOB)])
 
@@ -65,7 +73,7 @@ def finish_dropping_fields(router: Router, resolver: Resolver) -> None:
             for key, fields in rows
             if not dropping.isdisjoint(fields)
         }
-        rows_of(transaction, table).put_many(stripped, table.owner)
+        apply(transaction, table, Reset("drop_field", stripped))
         if more:
             return True
         save_definition(transaction, table.name, replace(table.definition, dropping=()))

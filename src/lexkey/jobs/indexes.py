@@ -5,7 +5,6 @@ from msgspec.structs import replace
 from lexkey.catalog.definitions import StoredIndex
 from lexkey.catalog.layouts import Layout, TableLayout
 from lexkey.catalog.resolver import Resolver
-from lexkey.catalog.storing import save_definition
 from lexkey.errors import (
     DecodeError,
     EncodeError,
@@ -16,7 +15,10 @@ from lexkey.errors import (
 )
 from lexkey.jobs.progress import next_rows, progress_key
 from lexkey.jobs.steps import clear_part, run_steps
-from lexkey.rows.put import index_rows
+from lexkey.rows.write import (
+    index_rows,
+    save_definition,
+)
 from lexkey.structures.byte_range import EVERYTHING, ByteRange
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction

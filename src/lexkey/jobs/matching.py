@@ -12,7 +12,14 @@ from lexkey.errors import EncodeError, SchemaError, brief, described
 from lexkey.keys.field import Field, parse_field
 from lexkey.keys.kernel import Packer
 from lexkey.rows.access import rows_of
-from lexkey.rows.delete import delete_rows, whole_partition
+from lexkey.rows.changes import (
+    DeleteRows,
+    Purge,
+    whole_partition,
+)
+from lexkey.rows.write import (
+    apply,
+)
 from lexkey.transactions.transaction import Transaction
 from lexkey.values.matching import as_stored, is_equal
 
@@ -52,7 +59,7 @@ class Matching:
     """Finds a name's matching rows: by a range of its key or an index, or by reading them all."""
 
     def __init__(self, layout: Layout, wanted: Mapping[str, Any]) -> None:
-        self.layout = layout
+        self.layout, self._purge = layout, Purge(wanted)
         try:
             tests = {name: _test_of(layout, name, value) for name, value in wanted.items()}
         except EncodeError as error:
@@ -117,13 +124,13 @@ class Matching:
         """Go on for `count` rows. Returns the next `after`, None at the end, and the rows read."""
         rows = rows_of(transaction, self.layout)
         keys, values, last, read = self._read(rows, after, count, bool(self.layout.indexes))
-        delete_rows(rows, self.layout, keys, values)
+        apply(transaction, self.layout, DeleteRows(keys, values, self._purge))
         return last, read
 
     def delete_all(self, transaction: Transaction) -> None:
         if self.is_partition:
-            rows = rows_of(transaction, self.layout)
-            return whole_partition(self.layout, self.partition).run(rows)
+            rows = whole_partition(self.layout, self.partition, self._purge)
+            return apply(transaction, self.layout, rows)
         after, _ = self.delete_some(transaction, None, _CHUNK_ROWS)
         while after is not None:
             after, _ = self.delete_some(transaction, after, _CHUNK_ROWS)

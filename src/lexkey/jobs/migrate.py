@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from lexkey.backends.contract import CHUNK_BYTES, View, fetch
 from lexkey.catalog.layouts import Layout, new_layout
 from lexkey.catalog.names import progress_prefix, starting_with
-from lexkey.catalog.storing import find_layout, save_definition
+from lexkey.catalog.storing import find_layout
 from lexkey.declare.declarations import Declaration
 from lexkey.declare.migrations import target_of
 from lexkey.errors import LexKeyError
@@ -25,7 +25,14 @@ from lexkey.jobs.progress import heartbeat_key
 from lexkey.jobs.steps import run_steps
 from lexkey.jobs.versions import abandon_copy, clear_leftovers
 from lexkey.rows.access import rows_of
-from lexkey.rows.stored import changes_prefix
+from lexkey.rows.changes import (
+    Reset,
+)
+from lexkey.rows.notes import changes_prefix
+from lexkey.rows.write import (
+    apply,
+    save_definition,
+)
 from lexkey.structures.byte_range import NOTHING, ByteRange
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
@@ -167,7 +174,8 @@ class _Attempt:
             return uncopied.after(keys[-1]) if more else NOTHING
         transaction.delete_range(*starting_with(progress_prefix(source.name)))
         replaced = (source.definition.migrations,)
-        save_definition(transaction, source.name, replace(self._target, leftovers=replaced))
+        new = save_definition(transaction, source.name, replace(self._target, leftovers=replaced))
+        apply(transaction, new, Reset("migration"))
         return None
 
     def run(self, router: Router) -> None:

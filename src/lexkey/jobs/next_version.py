@@ -5,17 +5,10 @@ from lexkey.declare.conversion import Conversion
 from lexkey.declare.declarations import Declaration
 from lexkey.errors import EncodeError, SchemaError, StoreError, UniqueViolationError
 from lexkey.jobs.check import row_text
-from lexkey.rows.access import rows_of
-from lexkey.rows.delete import delete_rows
-from lexkey.rows.encoded_rows import EncodedRows
-from lexkey.rows.put import put_rows
-from lexkey.rows.stored import existing
+from lexkey.rows.access import existing
+from lexkey.rows.changes import DeleteRows, PutRows
+from lexkey.rows.write import apply
 from lexkey.transactions.transaction import Transaction
-
-
-def _no_clock() -> int:
-    """For a write to a name without expiry, which never asks the time."""
-    return 0
 
 
 class NextVersion:
@@ -33,7 +26,7 @@ class NextVersion:
     def remove(self, transaction: Transaction, keys: list[bytes]) -> None:
         """Delete the copies of these rows, where they have any."""
         links = existing(transaction, list(map(self._link, keys)))
-        delete_rows(rows_of(transaction, self._target), self._target, list(links.values()))
+        apply(transaction, self._target, DeleteRows(list(links.values())))
         transaction.delete_many(links)
 
     def _add(self, transaction: Transaction, keys: list[bytes], values: list[bytes]) -> None:
@@ -42,7 +35,7 @@ class NextVersion:
         rows = dict(zip(new_keys, new_values, strict=True))
         if len(rows) < len(keys):
             raise UniqueViolationError("two rows would have one key")
-        put_rows(rows_of(transaction, target), target, EncodedRows(rows), "error", _no_clock)
+        apply(transaction, target, PutRows(rows, "error"))
         transaction.put_many(dict(zip(map(self._link, keys), new_keys, strict=True)), target.owner)
 
     def add(self, transaction: Transaction, keys: list[bytes], values: list[bytes]) -> None:

@@ -9,13 +9,18 @@ from msgspec.structs import replace
 from lexkey.catalog.definitions import decode_definition
 from lexkey.catalog.layouts import Layout
 from lexkey.catalog.resolver import Resolved, Resolver
-from lexkey.catalog.storing import find_layout, save_definition, stored_definitions
+from lexkey.catalog.storing import find_layout, stored_definitions
 from lexkey.errors import SchemaError, StoreError, described
 from lexkey.jobs.steps import run_steps
-from lexkey.rows.access import packed_storage, rows_of
-from lexkey.rows.encoded_rows import EncodedRows, OnConflict
-from lexkey.rows.put import put_rows
-from lexkey.structures.sorted_rows import as_rows
+from lexkey.rows.access import packed_storage
+from lexkey.rows.changes import (
+    OnConflict,
+    PutColumns,
+)
+from lexkey.rows.write import (
+    apply,
+    save_definition,
+)
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 
@@ -117,10 +122,8 @@ def put_columns(
         return False
 
     def put(transaction: Transaction) -> None:
-        layout = resolver.resolve(transaction).layout
-        view = rows_of(transaction, layout)
-        rest = EncodedRows(as_rows(*load.put_blocks(view, layout)), resolved.codec)
-        put_rows(view, layout, rest, on_conflict, router.now)
+        change = PutColumns(load, on_conflict, resolved.codec)
+        apply(transaction, resolver.resolve(transaction).layout, change, router.now)
 
     router.write(put)
     return True

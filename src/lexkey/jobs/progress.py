@@ -9,6 +9,7 @@ from lexkey.catalog.definitions import StoredTable
 from lexkey.catalog.layouts import Layout
 from lexkey.catalog.names import progress_prefix, starting_with
 from lexkey.rows.access import rows_of
+from lexkey.rows.write import touch
 from lexkey.transactions.transaction import Transaction
 
 
@@ -34,7 +35,7 @@ def next_rows(
         transaction.delete_many([progress])
     if not transaction.backend.single_writer:
         # Only writes conflict, and a row that changed meanwhile would leave the job's work stale.
-        view.put_many(dict(zip(keys, values, strict=True)), layout.owner)
+        touch(transaction, layout, dict(zip(keys, values, strict=True)))
     return keys, values, more
 
 

@@ -9,7 +9,7 @@ from lexkey.catalog.names import owned_ranges, starting_with
 from lexkey.catalog.storing import all_layouts
 from lexkey.jobs.matching import Matching, matching_names
 from lexkey.rows.access import rows_of
-from lexkey.rows.stored import owned_entries
+from lexkey.rows.indexes import owned_entries
 from lexkey.structures.byte_range import ByteRange
 
 

@@ -6,9 +6,12 @@ from msgspec.structs import replace
 
 from lexkey.catalog.layouts import Layout
 from lexkey.catalog.names import notes_range, version_ranges
-from lexkey.catalog.storing import find_layout, lower_format, save_definition
+from lexkey.catalog.storing import find_layout, lower_format
 from lexkey.jobs.progress import heartbeat_key
 from lexkey.jobs.steps import clear_first, run_steps
+from lexkey.rows.write import (
+    save_definition,
+)
 from lexkey.structures.byte_range import EVERYTHING, ByteRange
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction

@@ -1,7 +1,6 @@
 """Puts Arrow batches into a packed name column by column, with no object for each row."""
 
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow.compute as pc
@@ -63,7 +62,8 @@ class Load:
                 raise NotPlain
             is_kept = [is_distinct, [True]] if on_conflict == "replace" else [[True], is_distinct]
             order = order[np.concatenate(is_kept)]
-        self._count = count = len(order)
+        self.positions, count = order, len(order)
+        self.has_naive_times = "naive" in values.kinds
         ends = np.flatnonzero(_changes([each[order] for each in ranks[0]])) + 1
         self._partitions = np.concatenate([[0], ends if len(ranks) > 1 else ends[:0], [count]])
         self._keys = [column.rows(order) for column in keys]
@@ -79,14 +79,14 @@ class Load:
             raise NotPlain
         self._total_bytes: Numbers = np.zeros(count + 1, np.int64)
         np.cumsum(np.broadcast_to(key_bytes + value_bytes, count), out=self._total_bytes[1:])
-        self._row_keys = Assembled(shape.key_template, self._keys, count)
+        self.keys = Assembled(shape.key_template, self._keys, count)
 
     def _pieces(self) -> Iterator[tuple[int, int]]:
         """The runs of rows that are worth a block of their own."""
         fewest, bounds = sizes.short_run(), self._partitions
         for place in np.flatnonzero(np.diff(bounds) >= fewest).tolist():
             rows = bounds[place : place + 2].tolist()
-            for start, stop in cuts(self._shape, self._row_keys, self._total_bytes, *rows):
+            for start, stop in cuts(self._shape, self.keys, self._total_bytes, *rows):
                 if stop - start >= fewest:
                     yield start, stop
 
@@ -97,29 +97,29 @@ class Load:
         values = self._values._replace(columns=piece(self._values.columns))
         return encode_columns(self._shape, piece(self._keys), values)
 
-    def put_blocks(self, view: View, layout: Layout) -> Rows:
-        """Store the runs that no stored row lies among. Returns the other rows, for `put_rows`.
+    def put_blocks(self, view: View, layout: Layout) -> list[tuple[int, int]]:
+        """Store the runs that no stored row lies among, and return them.
 
         `view` is `rows_of` the layout, which is the definition in the transaction.
         """
-        blocks, edges = {}, [0]
-        # A migration must hear of each row, and expiry must look at each naive time.
-        is_watched = layout.definition.migrating or (
-            layout.expiry and layout.expiry.admits_naive and "naive" in self._values.kinds
-        )
-        if isinstance(view, WritablePackedRows) and layout is self._shape.layout and not is_watched:
+        blocks, runs = {}, []
+        if isinstance(view, WritablePackedRows) and layout is self._shape.layout:
             for start, stop in self._pieces():
-                is_vacant = view.is_vacant(self._row_keys[start], self._row_keys[stop - 1] + b"\0")
+                is_vacant = view.is_vacant(self.keys[start], self.keys[stop - 1] + b"\0")
                 if is_vacant and (block := self._block(start, stop)):
                     blocks[block[0]] = block[1]
-                    edges += start, stop
+                    runs.append((start, stop))
             view.put_blocks(blocks)
-        rest: Rows = ([], [])
+        return runs
+
+    def rows(self, runs: Sequence[tuple[int, int]]) -> Rows:
+        """The stored keys and values of these runs."""
+        rows: Rows = ([], [])
         values = self._values.assembled()
-        for start, stop in list(pairwise([*edges, self._count]))[::2]:
-            rest[0].extend(self._row_keys[start:stop])
-            rest[1].extend(values[start:stop])
-        return rest
+        for start, stop in runs:
+            rows[0].extend(self.keys[start:stop])
+            rows[1].extend(values[start:stop])
+        return rows
 
 
 def load_of(

@@ -14,8 +14,8 @@ from lexkey.errors import EncodeError
 from lexkey.query.fields import needs_values
 from lexkey.query.plan import Plan
 from lexkey.query.reading import Reading
-from lexkey.rows.access import packed_storage
 from lexkey.query.seeking import CHUNK_ROWS, Seeker, clipped
+from lexkey.rows.access import packed_storage
 from lexkey.structures.byte_range import ByteRange
 
 # A value that Arrow cannot hold is no error if it is in a row that fails the test.

@@ -5,8 +5,8 @@ from typing import Any
 from lexkey.backends.contract import View
 from lexkey.catalog.resolver import Resolved, Resolver
 from lexkey.keys.key_layout import as_tuple
-from lexkey.rows.access import rows_of
 from lexkey.query.sources import IndexSource
+from lexkey.rows.access import rows_of
 from lexkey.transactions.router import Router
 
 

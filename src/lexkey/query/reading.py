@@ -14,11 +14,11 @@ from lexkey.query.fields import tuples_of
 from lexkey.query.kernel import Ends, pair_up
 from lexkey.query.latest import ends_of_ranges, one_of_each_series, passing_ends
 from lexkey.query.plan import Plan, stored_fields
-from lexkey.rows.access import rows_of
 from lexkey.query.seeking import CHUNK_ROWS, Ranges, Seeker, clipped
 from lexkey.query.series import SeriesFinder
 from lexkey.query.sifting import Filter, FirstEntries, Rows, Sifter, fetched, filter_of, kept
 from lexkey.query.steps import Keep, Latest, Query, Step
+from lexkey.rows.access import rows_of
 from lexkey.structures.byte_range import ByteRange
 from lexkey.transactions.router import Router
 from lexkey.transactions.scopes import Scope

@@ -1,1 +1,1 @@
-"""Changes rows together with their index entries, inside one transaction."""
+"""The only writer of rows: `write.apply` stores a change, and tells the name's maintainers."""

@@ -2,17 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import islice
-from typing import Any, Literal, NoReturn
+from typing import Any
 
 from lexkey.catalog.indexes import Entries
 from lexkey.catalog.layouts import Layout, TableLayout
 from lexkey.catalog.names import MARKER_KEY
-from lexkey.catalog.records import Codec, Records, Values
+from lexkey.catalog.records import Records, Values
 from lexkey.catalog.resolver import Resolved
 from lexkey.errors import EncodeError, UniqueViolationError, brief, described
+from lexkey.rows.changes import OnConflict, PutRows
 from lexkey.structures.sorted_rows import as_rows
-
-OnConflict = Literal["replace", "error", "ignore"]
 
 # Few enough that a slice's decoded copies stay in the processor's cache while they are used.
 _SLICE = 256
@@ -23,22 +22,9 @@ def check_on_conflict(choice: Any) -> None:
         raise EncodeError(f"on_conflict is 'replace', 'error' or 'ignore', got {described(choice)}")
 
 
-def refuse_key(layout: Layout, key: bytes, problem: str) -> NoReturn:
-    text = brief(layout.keys.unpacker.unpack(key))
-    raise UniqueViolationError(f"{layout.owner} {problem} the key {text}")
-
-
-class EncodedRows:
-    """Rows with distinct keys. `codec` encoded them; without one they have every stored field."""
-
-    __slots__ = ("codec", "entries", "indexed_for", "rows")
-
-    def __init__(self, rows: Mapping[bytes, bytes], codec: Codec | None = None) -> None:
-        self.rows = rows
-        self.codec = codec
-        self.indexed_for: Layout | None = None
-        self.entries: list[Entries]
-        """What the rows have in each index of `indexed_for`, if that is not None."""
+def key_refusal(layout: Layout, key: bytes, problem: str) -> UniqueViolationError:
+    text, field = brief(layout.keys.unpacker.unpack(key)), layout.keys.fields[-1].name
+    return UniqueViolationError(f"{layout.owner} {problem} with the key {text}", field=field)
 
 
 def _distinct(
@@ -49,27 +35,28 @@ def _distinct(
     rows = as_rows(keys[::-1], values[::-1])  # Of equal keys it keeps the last.
     if on_conflict == "error" and len(rows) < len(keys):
         seen = set()
-        for key in keys:
+        for row, key in enumerate(keys):
             if key in seen:
-                refuse_key(layout, key, "was given two rows with")
+                refusal = key_refusal(layout, key, "was given two rows")
+                refusal.row = row
+                raise refusal
             seen.add(key)
     return rows
 
 
-def encode_pairs(resolved: Resolved, items: Iterable[Any], on_conflict: OnConflict) -> EncodedRows:
+def encode_pairs(resolved: Resolved, items: Iterable[Any], on_conflict: OnConflict) -> PutRows:
     """The `(key, value)` pairs of a keyspace."""
     layout, codec = resolved.layout, resolved.codec
     assert isinstance(codec, Values)
     keys, values = resolved.keys.packer.pack_rows(items, codec.encode, codec.unchecked is bytes)
     rows = _distinct(layout, keys, values, on_conflict)
     if not layout.name and MARKER_KEY in rows:
-        raise EncodeError(f"the key {MARKER_KEY.hex()} is reserved: it marks a named store")
-    return EncodedRows(rows, codec)
+        problem = f"the key {MARKER_KEY.hex()} is reserved: it marks a named store"
+        raise EncodeError(problem, row=keys.index(MARKER_KEY))
+    return PutRows(rows, on_conflict, codec, keys)
 
 
-def encode_records(
-    resolved: Resolved, items: Iterable[Any], on_conflict: OnConflict
-) -> EncodedRows:
+def encode_records(resolved: Resolved, items: Iterable[Any], on_conflict: OnConflict) -> PutRows:
     """The records of a table."""
     table, codec = resolved.layout, resolved.codec
     assert isinstance(table, TableLayout) and isinstance(codec, Records)
@@ -99,7 +86,9 @@ def encode_records(
         row_values += stored
         if len(keys) < _SLICE:
             break
-    encoded = EncodedRows(_distinct(table, row_keys, row_values, on_conflict), codec)
+    encoded = PutRows(
+        _distinct(table, row_keys, row_values, on_conflict), on_conflict, codec, row_keys
+    )
     if is_indexed and len(encoded.rows) == len(row_keys):
         if len(entries) > (count := len(table.indexes)):
             entries = [_joined(entries[number::count]) for number in range(count)]

@@ -2,15 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from lexkey.backends.contract import Chunk, View
+from lexkey.backends.contract import Batch, Chunk, View
 from lexkey.structures.byte_range import is_empty
 from lexkey.structures.range_set import NO_RANGES
 from lexkey.transactions.kernel import Buffer
 from lexkey.transactions.overlay import Overlay
 
 _T = TypeVar("_T")
+
+Hook = Callable[["Transaction", list[Any]], None]
 
 
 class WritableView(View):
@@ -40,6 +42,7 @@ class Transaction(Buffer, WritableView):
     _deleted = NO_RANGES
     _has_deletes = False
     _found_empty: list[tuple[bytes, bytes]] | None = None
+    _deferred: list[tuple[Hook, Any]] | None = None
 
     @property
     def has_writes(self) -> bool:
@@ -101,10 +104,33 @@ class Transaction(Buffer, WritableView):
 
     def attempt(self, work: Callable[["Transaction"], _T]) -> _T:
         """Run `work`, and undo its changes if it raises."""
-        deleted = self._deleted
+        deleted, deferred = self._deleted, len(self._deferred or ())
         try:
             return self._writes.attempt(work, self)
         except BaseException:
             # What a view found empty may be so no longer.
             self._deleted, self._found_empty = deleted, None
+            if self._deferred:
+                del self._deferred[deferred:]
             raise
+
+    def record(self, work: Callable[["Transaction"], _T]) -> _T:
+        """Run `work` in this transaction. A `Draft` runs it again in the one that commits."""
+        return work(self)
+
+    def defer(self, hook: Hook, item: Any) -> None:
+        """Just before the commit, call `hook(self, items)` once, with all its items in order.
+
+        The items of an attempt that failed are left out. The hook may write, and defer more.
+        """
+        if self._deferred is None:
+            self._deferred = []
+        self._deferred.append((hook, item))
+
+    def batch(self) -> Batch | None:
+        """Run the deferred hooks, and give the changes to commit, if there are any."""
+        while self._deferred:
+            hook, deferred = self._deferred[0][0], self._deferred
+            self._deferred = [each for each in deferred if each[0] != hook]
+            hook(self, [item for other, item in deferred if other == hook])
+        return super().batch()
