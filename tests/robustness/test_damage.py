@@ -1,7 +1,6 @@
 """Damaged files give `CorruptionError`, and never a short or wrong result."""
 
 import hashlib
-import mmap
 import os
 import random
 
@@ -229,16 +228,13 @@ def test_a_torn_commit_is_left_in_a_store_that_is_damaged_too(checksummed):
     assert log.read_bytes() == torn
 
 
-@pytest.mark.parametrize("lost_pages", [[0], [1], [0, 1]])
-def test_a_new_lmdb_store_whose_header_was_torn_is_made_again(store_on, lost_pages):
-    import lmdb
-
-    store = store_on("lmdb")
-    lmdb.open(str(store.location)).close()
-    for page in lost_pages:
-        blank(store.location / "data.mdb", page * mmap.PAGESIZE)
-    with pytest.raises(lexkey.StoreError, match="no store"):
-        store.open(read_only=True)
+@pytest.mark.parametrize("lose", [os.remove, lambda file: os.truncate(file, 0)])
+def test_an_lmdb_store_without_its_data_is_no_new_store(store_on, lose):
+    fill(store := store_on("lmdb"), compact=False)
+    lose(store.location / "data.mdb")
+    assert_refused(store)
+    for name in ("data.mdb", "lock.mdb"):
+        (store.location / name).unlink(missing_ok=True)
     assert store.open().names() == []
 
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -72,7 +73,7 @@ def test_a_file_in_place_of_a_directory(tmp_path, disk_engine):
 
 
 @pytest.mark.parametrize("settings", [{"create": False}, {"read_only": True}])
-@pytest.mark.parametrize("leftovers", [[], ["data.mdb", "lock.mdb"], ["LOCK", "LOG"]])
+@pytest.mark.parametrize("leftovers", [[], ["new.data"], ["LOCK", "LOG"]])
 def test_a_directory_with_no_store_yet(tmp_path, disk_engine, settings, leftovers):
     (tmp_path / "empty").mkdir()
     for name in leftovers:
@@ -86,6 +87,49 @@ def test_two_stores_in_one_directory(store_on, bare):
     bare.put(second, {b"b": b""})
     shutil.copytree(second.location, first.location, dirs_exist_ok=True)
     assert_refused_untouched(first.location, None, "both")
+
+
+@pytest.mark.parametrize("form", ['"{}"', "'{}'", " {}", "URL={}", "\ufeff{}", None])
+def test_a_mangled_url_makes_no_directory(tmp_path, monkeypatch, form):
+    monkeypatch.chdir(tmp_path)
+    url = "mongodb://app:secret@127.0.0.1:1/db"
+    with pytest.raises(StoreError, match="no quotes") as refusal:
+        lexkey.open(form.format(url) if form else Path(url))
+    assert "secret" not in str(refusal.value) and not list(tmp_path.iterdir())
+
+
+def write_across_a_restore(path, backup, engine, sync, restore):
+    db = lexkey.open(path, engine, sync=sync)
+    numbers = numbers_in(db)
+    numbers[1] = 1
+    with lexkey.open(backup, engine) as copy:
+        db.copy_to(copy)
+    numbers[2] = 2
+    with pytest.raises(StoreError, match="replaced"), db.transaction():
+        numbers[3] = 3
+        if restore == "directory":
+            shutil.rmtree(path)
+            os.rename(backup, path)
+        else:
+            for file in Path(path).iterdir():
+                file.unlink()
+            shutil.copytree(backup, path, dirs_exist_ok=True)
+        time.sleep(0.001)  # An unsynced store looks at most every tenth of a millisecond.
+    for change in (lambda: numbers.put(4, 4), db.vacuum):
+        with pytest.raises(StoreError, match="restart" if engine == "rocksdb" else "close this"):
+            change()
+    if engine != "rocksdb":
+        db.close()
+        assert lexkey.open(path)["numbers"][1] == 1
+
+
+@posix_only
+@pytest.mark.parametrize(("sync", "restore"), [(True, "directory"), (False, "files")])
+def test_no_write_goes_to_a_store_that_was_replaced(disk_store, tmp_path, sync, restore):
+    arguments = disk_store.location, tmp_path / "backup", disk_store.engine, sync, restore
+    run(write_across_a_restore, *arguments)
+    numbers_in(disk_store.open())[5] = 5
+    assert list(disk_store.reopen()["numbers"].scan().iter_values()) == [1, 5]
 
 
 @pytest.mark.parametrize("name", ["with space", "é 日本", "a%20b?c#d", "-x"])

@@ -2,6 +2,9 @@
 
 import contextlib
 import os
+import shutil
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -11,6 +14,7 @@ import lexkey
 from lexkey import StoreError
 
 MEBIBYTE = 1 << 20
+CONTAINER = ["unshare", "--user", "--map-root-user", "--pid", "--fork"]
 
 
 def blobs_in(db):
@@ -184,6 +188,30 @@ def hold_a_scan(path):
     rows = iter(blobs_in(lexkey.open(path, read_only=True)).scan())
     print(next(rows))
     input()
+
+
+def with_pid_1(program, path):
+    """A process like the first of a container. `blobs` is open in it."""
+    opening = "import lexkey, os, sys; blobs = lexkey.open(sys.argv[1], sync=False)['blobs']\n"
+    command = [*CONTAINER, sys.executable, "-c", opening + program, path]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    return subprocess.Popen(command, text=True, **pipes)
+
+
+@linux_only
+def test_readers_with_one_pid(store_on):
+    if not shutil.which("unshare") or subprocess.run([*CONTAINER, "true"]).returncode:
+        pytest.skip("needs unshare and user namespaces")
+    store = store_on("lmdb")
+    blobs_in(store.open()).put_many((n, b"") for n in range(3000))
+    hold = "rows = iter(blobs.scan()); print(next(rows), flush=True); input(); os._exit(9)"
+    killed = with_pid_1(hold, store.location)
+    assert killed.stdout.readline()
+    assert "with the same pid, 1," in with_pid_1("", store.location).communicate()[1]
+    killed.communicate("\n")
+    restarted = with_pid_1("for n in range(1000): blobs[n] = b'again'", store.location)
+    assert restarted.communicate() == ("", "")
+    assert (store.location / "data.mdb").stat().st_size < MEBIBYTE
 
 
 def test_a_killed_reader_pins_no_pages(store_on):

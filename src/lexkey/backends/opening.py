@@ -23,6 +23,8 @@ _ADAPTERS = {
 to load and may be absent."""
 _IN_A_DIRECTORY = ("lmdb", "rocksdb", "leveldb")
 _URL = re.compile(r"([a-zA-Z][\w+.-]+)://")
+_MANGLED_URL = re.compile(r"://|(?<![\w/.-])mongodb(\+srv)?:/", re.IGNORECASE)
+"""A URL behind a quote, a space or `NAME=`, or one that has been through `Path`."""
 
 
 def _adapter(engine: str) -> Any:
@@ -73,6 +75,11 @@ def open_backend(
         _agree(engine, "mongodb", "the URL")
         backend: Backend = _adapter("mongodb")(location, settings)
         return backend
+    if _MANGLED_URL.search(os.fsdecode(location)):
+        raise StoreError(
+            "the location holds a URL but is not one: pass it as a str that starts with "
+            "mongodb://, with no quotes or spaces around it. If it is a directory, rename it"
+        )
     try:
         return _open_directory(Path(os.fsdecode(location)), engine, settings)
     except LexKeyError:

@@ -1,19 +1,25 @@
 """Opens and closes a store in a directory, holding this process's claim on it meanwhile."""
 
 import ctypes
+import time
 from abc import abstractmethod
 from pathlib import Path
 
 from lexkey.backends.contract import Backend
 from lexkey.backends.embedded.claim import Claim
-from lexkey.backends.embedded.files import sync_directory
+from lexkey.backends.embedded.files import OpenFile, sync_directory
 from lexkey.backends.embedded.threads import claim_threads
 from lexkey.backends.settings import Settings
 from lexkey.errors import LexKeyError, StoreError
 
+_UNSYNCED_CHECK_EVERY = 0.0001
+"""In seconds. Looking up a file would add a sixth to every commit that does not wait for a disk."""
+
 
 class EmbeddedBackend(Backend):
     """A store in a directory that exists and is known to be empty or this engine's."""
+
+    advice_when_replaced = "close this database, and open it again"
 
     @property
     def needs_threads(self) -> bool:
@@ -25,6 +31,7 @@ class EmbeddedBackend(Backend):
         self.settings = settings
         self.read_only = settings.read_only
         self.waits_for_disk = settings.sync
+        self._check_due = 0.0
         self._claim = self._make_claim()
         try:
             claim_threads(self.engine, needed=self.needs_threads)
@@ -55,14 +62,27 @@ class EmbeddedBackend(Backend):
     @abstractmethod
     def _close(self) -> None: ...
 
+    def check_in_place(self, file: OpenFile) -> None:
+        """Before a change: refuse it if this file of the store is no longer at the store's path."""
+        if self.waits_for_disk or time.monotonic() >= self._check_due:
+            if file.is_replaced():
+                raise StoreError(
+                    f"the store at {self.path} was moved, deleted or replaced while it was open, "
+                    f"so a write would be lost; {self.advice_when_replaced}"
+                )
+            self._check_due = time.monotonic() + _UNSYNCED_CHECK_EVERY
+
     def close(self) -> None:
         try:
             self._close()
         finally:
             self._give_up_claim()
 
-    def abandon(self) -> None:
-        # Never finalise the native handle: it would wait for threads that only the parent has.
+    def keep_unfinalised(self) -> None:
+        """Never free the native handle, even as the process ends."""
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+
+    def abandon(self) -> None:
+        self.keep_unfinalised()  # It would wait for threads that only the parent has.
         if self._claim is not None:
             self._claim.forget()

@@ -1,9 +1,24 @@
-"""Makes files and their names outlast a power cut, and gives new files an old one's permissions."""
+"""Syncs files and their names, tells when one is replaced, and hands on its permissions."""
 
 import contextlib
 import os
 import stat
 from pathlib import Path
+
+
+class OpenFile:
+    """The file that was at `path` when this was made. Keep it open, or its number may be reused."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = str(path)
+        self._status = path.stat()
+
+    def is_replaced(self) -> bool:
+        """Whether its name has gone, or now leads to another file."""
+        try:
+            return not os.path.samestat(self._status, os.stat(self.path))
+        except FileNotFoundError:
+            return True
 
 
 def sync_file(path: Path) -> None:

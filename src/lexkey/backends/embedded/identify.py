@@ -10,9 +10,9 @@ from lexkey.errors import CorruptionError, StoreError
 _HARMLESS = {"lost+found", ".DS_Store", ".gitkeep", ".gitignore"}
 # What an engine leaves if it is killed, or the disk is full, before it has made an empty store.
 _BEFORE_CREATION = re.compile(
-    r"lock\.mdb|LOCK|LOG(\.old.*)?|IDENTITY|MANIFEST-000001|\d+\.dbtmp|rocksdict-config\.json"
+    r"new\.data|LOCK|LOG(\.old.*)?|IDENTITY|MANIFEST-000001|\d+\.dbtmp|rocksdict-config\.json"
 )
-_MADE_FIRST = {"lock.mdb", "LOCK", "rocksdict-config.json"}
+_MADE_FIRST = {"new.data", "LOCK", "rocksdict-config.json"}
 _ROCKSDB_ONLY = re.compile(r"IDENTITY|OPTIONS-\d+|rocksdict-config\.json")
 _ROWS = re.compile(r"\d{6,}\.(sst|ldb|log)")
 # Searched for and not parsed: each open rewrites these files, and a kill can leave half of one.
@@ -44,11 +44,7 @@ def identify(path: Path) -> str | None:
         return None
     except NotADirectoryError:
         raise StoreError(f"{path} is not a directory, and a store is one") from None
-    found = []
-    if "data.mdb" in names:
-        names.remove("data.mdb")
-        if (path / "data.mdb").stat().st_size:
-            found.append("lmdb")
+    found = ["lmdb"] if names & {"data.mdb", "lock.mdb"} else []
     if "CURRENT" in names and any(name.startswith("MANIFEST-") for name in names):
         found.append("rocksdb" if any(map(_ROCKSDB_ONLY.fullmatch, names)) else "leveldb")
     if len(found) > 1:

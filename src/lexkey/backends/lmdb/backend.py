@@ -1,6 +1,5 @@
 """LMDB, through the `lmdb` binding."""
 
-import contextlib
 import errno
 import os
 import threading
@@ -17,7 +16,7 @@ from lexkey.backends.embedded.claim import Claim
 from lexkey.backends.embedded.file_lock import FileLock, acquire_by
 from lexkey.backends.embedded.files import sync_directory
 from lexkey.backends.lmdb import files, vacuum
-from lexkey.backends.lmdb.environment import Environment, holding_directory
+from lexkey.backends.lmdb.environment import Environment, create_data_file, holding_directory
 from lexkey.backends.lmdb.map_size import initial_map_size
 from lexkey.backends.lmdb.views import LmdbView, commit_batch, in_write_transaction
 from lexkey.errors import CorruptionError, LexKeyError, LockedError, StoreError
@@ -67,9 +66,6 @@ class LmdbBackend(EmbeddedBackend):
         try:
             self.max_key_size = self._environment.native.max_key_size()
             self._environment.native.reader_check()
-            is_new = not self._environment.native.info()["last_txnid"]
-            if is_new and self.settings.sync and not self.read_only:
-                self._environment.native.sync(True)  # LMDB leaves its header to the first commit.
             self._refuse_truncation()
         except BaseException:
             self._close()
@@ -79,17 +75,12 @@ class LmdbBackend(EmbeddedBackend):
     def _open_environment(self) -> None:
         data = self.path / files.DATA
         size = data.stat().st_size if data.exists() else 0
-        if size and files.has_torn_header(data):
-            if self.read_only or not self.settings.create:
-                raise StoreError(f"there is no store at {self.path}")
-            os.truncate(data, size := 0)
         others = [backend._environment.map_size for backend in _open_backends.members()]
         self._options = self.settings.binding_options(
             {
                 "map_size": initial_map_size(size, others),
                 "max_readers": 4096,
                 "mode": 0o666,
-                **({} if size else {"lib_version": 0}),  # The format that LMDB's own tools read.
             },
             {
                 "subdir": True,
@@ -103,11 +94,11 @@ class LmdbBackend(EmbeddedBackend):
                 **({} if self.read_only else {"lock": True}),
             },
         )
-        if size:
-            files.refuse_foreign_file(data)
-            vacuum.settle(self.path)
-        with contextlib.nullcontext() if size else files.creating(data):
-            self._environment = Environment(self.path, self._options.pop("map_size"), self._options)
+        if not (data.exists() or (self.path / files.LOCK).exists()):
+            create_data_file(data, self._options)
+        files.refuse_foreign_file(data)
+        vacuum.settle(self.path)
+        self._environment = Environment(self.path, self._options.pop("map_size"), self._options)
 
     def _refuse_truncation(self) -> None:
         if self._environment.file.holds(self._environment.last_page()):
@@ -166,6 +157,7 @@ class LmdbBackend(EmbeddedBackend):
         return self.snapshot()
 
     def _apply(self, batch: Batch, moment: int) -> None:
+        self.check_in_place(self._environment.file)
         while True:
             environment = self._environment
             try:
@@ -285,6 +277,7 @@ class LmdbBackend(EmbeddedBackend):
     def vacuum(self, alone: Alone) -> None:
         with self._renewing:
             environment = self._environment
+            self.check_in_place(environment.file)
             turn = vacuum.replace_files(self.path, environment, self.settings.timeout)
             self.unlock()
             self._turn = turn

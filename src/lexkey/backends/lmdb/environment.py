@@ -1,5 +1,7 @@
 """Maps an LMDB store's files, taking turns with the other processes that open or close them."""
 
+import os
+import re
 import time
 import weakref
 from collections.abc import Callable
@@ -9,6 +11,7 @@ from typing import Any, TypeVar
 import lmdb
 
 from lexkey.backends.embedded.file_lock import FileLock, acquire_by
+from lexkey.backends.embedded.files import sync_directory, sync_file
 from lexkey.backends.kernel import FirstKey
 from lexkey.backends.lmdb import files
 from lexkey.backends.lmdb.views import LmdbView
@@ -18,6 +21,7 @@ _T = TypeVar("_T")
 # Others hold the directory for milliseconds, which should not fail an open with `timeout=0`.
 _LEAST_PATIENCE = 2.0
 _CLOSING_SECONDS = 1.0
+_NEW_DATA = "new.data"
 
 
 def holding_directory(path: Path, timeout: float, work: Callable[..., _T], *arguments: Any) -> _T:
@@ -39,6 +43,21 @@ def holding_directory(path: Path, timeout: float, work: Callable[..., _T], *argu
     return result
 
 
+def create_data_file(data: Path, options: dict[str, Any]) -> None:
+    """It appears whole or not at all, so one that is empty or missing is known to be damaged."""
+    draft = data.with_name(_NEW_DATA)
+    draft.unlink(missing_ok=True)
+    version = options.get("lib_version", 0)  # By default, the format that LMDB's own tools read.
+    open_native(
+        draft, 1 << 20, subdir=False, lock=False, mode=options["mode"], lib_version=version
+    ).close()
+    if options["sync"]:
+        sync_file(draft)
+    draft.rename(data)
+    if options["sync"]:
+        sync_directory(data.parent)  # Or a power cut could leave the lock file alone.
+
+
 class Environment:
     """One map of the data file. A larger map, or a vacuumed file, takes a new `Environment`.
 
@@ -52,6 +71,13 @@ class Environment:
         if options.get("lock", True):
             files.allocate_lock_file(path / files.LOCK, options["max_readers"], options["mode"])
         self.native = _open(path, map_size, options)
+        if re.search(rf"^ *{os.getpid()} ", self.native.readers(), re.MULTILINE):
+            # A killed reader had our process id, as in a restarted container. LMDB takes it for
+            # alive, and would never reuse the pages that it could see.
+            readers = self.native.max_readers()
+            self.native.close()
+            files.free_own_slots(path / files.LOCK, readers)
+            self.native = _open(path, map_size, options)
         try:
             page_size = self.native.stat()["psize"]
             self.file = files.DataFile(data, page_size, turn or FileLock(data))
@@ -110,6 +136,12 @@ def _open(path: Path, map_size: int, options: dict[str, Any]) -> Any:
             return open_native(path, map_size, **options)
         except lmdb.MapResizedError:  # Another process outgrew the map in the middle of the call.
             map_size = 2 * max(map_size, (path / files.DATA).stat().st_size)
+        except lmdb.LockError as error:
+            raise LockedError(
+                f"{path} is open in another process with the same pid, {os.getpid()}, as in "
+                "another container, and LMDB tells readers apart by pid. Let the containers share "
+                "their pids (Docker's --pid, Kubernetes' shareProcessNamespace), or close it there"
+            ) from error
         except lmdb.MemoryError:
             if map_size <= 1 << 20:
                 raise

@@ -11,6 +11,7 @@ from time import perf_counter
 from lexkey.backends.contract import Alone, Batch, Chunk, View, Writer
 from lexkey.backends.embedded.base import EmbeddedBackend
 from lexkey.backends.embedded.claim import Claim
+from lexkey.backends.embedded.files import OpenFile
 from lexkey.backends.kernel import FirstKey, look_up, read_ranges
 from lexkey.backends.lsm import vacuum
 from lexkey.backends.lsm.cleaner import SLOW, Cleaner, SlowRead, fair_time
@@ -137,6 +138,7 @@ class _Writer(Writer):
 
     def commit(self, batch: Batch) -> None:
         backend = self._backend
+        backend.check_in_place(backend.lock_file)
         version = backend.version
         try:
             backend.version = (version + 1) | 1
@@ -182,6 +184,8 @@ class LsmBackend(EmbeddedBackend):
         self._futile_at: int | None = None
         """The version at which a compaction last failed to make a read faster."""
         self.store = self._open_first()
+        if not self.read_only:
+            self.lock_file = OpenFile(self.path / "LOCK")
 
     def _open_first(self) -> NativeStore:
         vacuum.remove_leftovers(self.path)
@@ -214,6 +218,7 @@ class LsmBackend(EmbeddedBackend):
         return _Writer(self)
 
     def compact(self) -> None:
+        self.check_in_place(self.lock_file)
         self.store.compact()
 
     def clean(self, slow: SlowRead) -> bool:
@@ -221,6 +226,7 @@ class LsmBackend(EmbeddedBackend):
         if self._futile_at == self.version or (before := slow.time_on(self)) <= slow.fair_time:
             return False
         self._futile_at = self.version
+        self.check_in_place(self.lock_file)
         self.store.compact(*slow.keys_around(self))
         if has_helped := slow.time_on(self) < before * 0.8:
             self._futile_at = None
@@ -235,6 +241,7 @@ class LsmBackend(EmbeddedBackend):
         view.reader = self.readers[weakref.ref(view)] = reader
 
     def vacuum(self, alone: Alone) -> None:
+        self.check_in_place(self.lock_file)
         with self.cleaner.working, vacuum.workshop(self.path) as workshop:
             with closing(self.snapshot()) as latest:
                 vacuum.write_copy(latest, workshop, partial(self._open_store, sync=False))

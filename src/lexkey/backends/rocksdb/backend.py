@@ -21,6 +21,7 @@ class RocksdbBackend(LsmBackend):
         "to read beside that writer, pass read_only=True; to write, close it there, or use LMDB, "
         "which processes can share"
     )
+    advice_when_replaced = "restart this program, to open it again"
 
     @property
     def needs_threads(self) -> bool:
@@ -55,6 +56,14 @@ class RocksdbBackend(LsmBackend):
             except BaseException:
                 self._close()
                 raise
+
+    def _close(self) -> None:
+        if not self.read_only and self.lock_file.is_replaced() and (self.path / "CURRENT").exists():
+            # Closing writes and deletes files by their names, which are now another store's.
+            self.cleaner.stop()
+            self.keep_unfinalised()
+        else:
+            super()._close()
 
     def vacuum(self, alone: Alone) -> None:
         if others := sorted(set(self.store.families) - {"default"}):
