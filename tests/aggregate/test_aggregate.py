@@ -2,6 +2,7 @@
 
 import decimal
 import math
+import statistics
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum, IntEnum
@@ -30,6 +31,9 @@ IN_SQL = {
     "max": "max({})",
     "first": "first({0} ORDER BY place) FILTER ({0} IS NOT NULL)",
     "last": "last({0} ORDER BY place) FILTER ({0} IS NOT NULL)",
+    "std": "CASE WHEN count({0}) < 2 THEN NULL WHEN isnan(max({0})::DOUBLE) THEN 'nan' "
+    "ELSE stddev_samp({0}) FILTER (isfinite({0}::DOUBLE)) END",  # It refuses NaN.
+    "quantile": "quantile_cont({}, 0.95)",
 }
 
 
@@ -77,9 +81,11 @@ def assert_equals_duckdb(scan, groups, field):
     """`groups` pairs each of our groups with its SQL."""
     source = scan.to_arrow()
     source = source.append_column("place", pa.array(range(len(source)), pa.int64()))
-    measures = {function: getattr(col(field), function)() for function in IN_SQL}
+    measures = {name: getattr(col(field), name)(*[0.95] * (name == "quantile")) for name in IN_SQL}
     found = scan.aggregate(*(ours for ours, _ in groups), **measures)
     columns = [*(sql for _, sql in groups), *(sql.format(field) for sql in IN_SQL.values())]
+    if any(not isinstance(ours, str) for ours, _ in groups):
+        columns = [sql.replace("ORDER BY place", 'ORDER BY "at", place') for sql in columns]
     with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as sql:
         sql.execute("SET TimeZone = 'UTC'")
         query = f"SELECT {', '.join(columns)} FROM source GROUP BY ALL ORDER BY ALL"
@@ -87,7 +93,9 @@ def assert_equals_duckdb(scan, groups, field):
     for name, theirs in zip(found.column_names, expected.columns, strict=True):
         values = comparable(theirs)
         if pa.types.is_floating(theirs.type):
-            values = [each and pytest.approx(each, rel=1e-12, nan_ok=True) for each in values]
+            values = [
+                each and pytest.approx(each, rel=1e-12, abs=1e-12, nan_ok=True) for each in values
+            ]
         assert comparable(found[name]) == values, name
     return found
 
@@ -128,6 +136,33 @@ def test_real_data_equals_duckdb(nyc, name, groups, field):
 
 def test_first_and_last_follow_a_reversed_scan(nyc):
     assert_equals_duckdb(nyc["weather"].scan(reverse=True), [by("origin")], "wind_gust")
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("time", [datetime, lexkey.Desc[datetime]], ids=["asc", "desc"])
+def test_first_and_last_of_a_bucket_are_the_earliest_and_latest(memory_db, time, reverse, packed):
+    key, value = {"desk": str, "at": time}, col("value")
+    prices = memory_db.keyspace("prices", key=key, value=int | None, packed=packed)
+    midnight = datetime(2025, 1, 1, tzinfo=UTC)
+    prices.put_many((("ba"[n % 2], midnight + n * HOUR), n or None) for n in range(47))
+    memory_db.compact()
+    scan, day = prices.scan(reverse=reverse), col("at").bucket("day")
+    found = scan.aggregate(day, open=value.first(), close=value.last())
+    assert (found["open"].to_pylist(), found["close"].to_pylist()) == ([1, 24], [23, 46])
+    found = scan.aggregate("desk", day, open=value.first())
+    assert found["open"].to_pylist() == [1, 25, 2, 24]
+
+
+def test_a_mean_that_is_huge_beside_the_spread_costs_no_precision(nyc, memory_db, monkeypatch):
+    monkeypatch.setattr("lexkey.aggregate.aggregation.STEP_ROWS", 100)
+    values = [1e12 + (row.temp or 0) for row in nyc["weather"].scan("JFK")]
+    scan, value = scan_of(memory_db, float, values), col("value")
+    [found] = scan.aggregate(std=value.std(), median=value.quantile(0.5)).to_pylist()
+    source = scan.to_arrow()
+    theirs = duckdb.from_arrow(source).aggregate("stddev_samp(value), median(value)").fetchall()[0]
+    assert found["std"] == pytest.approx(statistics.stdev(values), rel=1e-13)
+    assert (found["std"], found["median"]) == (pytest.approx(theirs[0], rel=1e-4), theirs[1])
 
 
 def test_only_the_rows_that_the_scan_yields_are_measured(nyc):
@@ -194,9 +229,19 @@ def test_sums_are_exact_in_any_decimal_context(memory_db, kind, values, total, a
     assert (found.to_pylist(), str(found.type)) == ([total], arrow)
 
 
-def test_the_mean_of_durations_is_a_duration(memory_db):
-    scan = scan_of(memory_db, timedelta | None, [HOUR, None, 2 * HOUR])
-    assert scan.aggregate(mean=col("value").mean()).to_pylist() == [{"mean": 1.5 * HOUR}]
+def test_the_measures_of_durations_are_durations(memory_db):
+    scan, value = (
+        scan_of(memory_db, timedelta | None, [HOUR, None, 3 * HOUR, 2 * HOUR]),
+        col("value"),
+    )
+    found = scan.aggregate(mean=value.mean(), std=value.std(), low=value.quantile(0.25))
+    assert found.to_pylist() == [{"mean": 2 * HOUR, "std": HOUR, "low": 1.5 * HOUR}]
+
+
+def test_one_row_is_each_of_its_quantiles_and_has_no_deviation(memory_db):
+    scan, value = scan_of(memory_db, float | None, [None, 2.5]), col("value")
+    found = scan.aggregate(std=value.std(), low=value.quantile(0), high=value.quantile(1))
+    assert found.to_pylist() == [{"std": None, "low": 2.5, "high": 2.5}]
 
 
 def test_a_nested_field_has_a_count_a_first_and_a_last(memory_db):
@@ -260,15 +305,18 @@ def test_a_sum_that_cannot_be_exact_is_refused(memory_db, kind, values, message)
         scan_of(memory_db, kind, values).aggregate(total=col("value").sum())
 
 
-@pytest.mark.parametrize("unit", ["hour", "minute", "second"])
-def test_a_unit_of_fixed_length_is_refused_with_its_timedelta(unit):
-    with pytest.raises(EncodeError, match=rf"write timedelta\({unit}s=1\)"):
-        col("at").bucket(unit)
+def test_a_length_may_be_given_in_words():
+    words = {"hour": 3600, "15min": 900, "30s": 30, "6h": 21600, "7d": 604800, "2 days": 172800}
+    for word, seconds in words.items():
+        assert col("at").bucket(word) == col("at").bucket(timedelta(seconds=seconds))
 
 
 def test_bad_arguments_are_refused(memory_db):
     scan = scan_of(memory_db, int, [1])
-    for every in ("hour", 60, timedelta(0), -HOUR, timedelta.max, None):
+    for q in (95, -0.1, math.nan, "0.5", True, None):
+        with pytest.raises(EncodeError, match="from 0 to 1"):
+            col("value").quantile(q)
+    for every in ("5m", "0s", "ss", "100001d", 60, timedelta(0), -HOUR, timedelta.max, None):
         with pytest.raises(EncodeError, match="a bucket is"):
             col("at").bucket(every)
     for zone in ("Nowhere/Land", "", "America", "../x", 5):

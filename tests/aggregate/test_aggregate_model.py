@@ -1,11 +1,11 @@
 """Aggregates of batches, in any encoding and cut anywhere, against plain Python."""
 
 import math
-from array import array
+import statistics
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -21,7 +21,6 @@ pa = require("pyarrow")
 pc = require("pyarrow.compute")
 
 from lexkey.aggregate import Aggregation, aggregation  # noqa: E402
-from lexkey.arrow.kernel import pure_runs  # noqa: E402
 from lexkey.arrow.mapping import column_type  # noqa: E402
 from lexkey.values.description import describe  # noqa: E402
 
@@ -61,15 +60,27 @@ def model(function, values):
         return (
             total if function == "sum" else pytest.approx(float(total / len(values)), nan_ok=True)
         )
+    if function == "std":
+        floats = [*map(float, values)]
+        if len(floats) == 1 or not all(map(math.isfinite, floats)):
+            return None if len(floats) == 1 else pytest.approx(math.nan, nan_ok=True)
+        return pytest.approx(statistics.stdev(floats))
+    if function == "quantile":
+        floats, (place, quarters) = sorted(map(float, values), key=rank), divmod(len(values) - 1, 4)
+        nearest = [floats[place]] * (4 - quarters) + floats[place + 1 : place + 2] * quarters
+        return pytest.approx(sum(nearest) / 4, nan_ok=True)
     ends = {"min": min(values, key=rank), "max": max(values, key=rank)}
     return (ends | {"first": values[0], "last": values[-1]})[function]
 
 
-def encoded(column, how):
-    if how == "plain":
-        return column
-    column = getattr(column, "storage", column)
-    return pc.dictionary_encode(column) if how == "dictionary" else pc.run_end_encode(column)
+def encodings(column):
+    """Packed rows give strings as they are or with a dictionary, which may repeat them."""
+    strings = getattr(column, "storage", column)
+    if pa.types.is_primitive(strings.type):
+        return [column]
+    encoded = pc.dictionary_encode(strings)
+    twice = pa.concat_arrays([encoded.dictionary] * 2)
+    return [column, encoded, pa.DictionaryArray.from_arrays(encoded.indices, twice)]
 
 
 @pytest.fixture
@@ -98,14 +109,13 @@ def test_any_groups_and_measures_equal_the_model(small_steps, data):
     schema = pa.schema([kind.arrow_field(name) for name, kind in zip(names, types, strict=True)])
     columns = [kind.build([row[place] for row in rows]) for place, kind in enumerate(types)]
     cuts = sorted(random.choices(range(len(rows) + 1), k=random.randint(0, 8)))
-    ways = draw(st.lists(st.sampled_from(["plain", "dictionary", "runs"]), min_size=1, max_size=2))
     batches = [
-        pa.record_batch([encoded(each, random.choice(ways))[start:end] for each in columns], names)
+        pa.record_batch([random.choice(encodings(each))[start:end] for each in columns], names)
         for start, end in pairwise([0, *cuts, len(rows)])
     ]
 
-    functions = ORDERED + ["sum", "mean"] * (measured in NUMBERS)
-    measures = {function: Measure("value", function) for function in functions}
+    functions = ORDERED + ["sum", "mean", "std", "quantile"] * (measured in NUMBERS)
+    measures = {function: Measure("value", function, 0.25) for function in functions}
     found = Aggregation(names[:-1], measures).run(schema, batches)
     found.validate(full=True)
 
@@ -119,27 +129,12 @@ def test_any_groups_and_measures_equal_the_model(small_steps, data):
     for function in functions:
         expected = [model(function, groups[key]) for key in sorted(groups)]
         values = found[function].to_pylist()
-        if function == "mean":
+        if function in ("mean", "std", "quantile"):
             assert values == expected
         else:
             assert [*map(rank, values)] == [*map(rank, expected)]
     if measured is not Decimal:
         assert found["first"].type == found["min"].type == schema.field("value").type
-
-
-def test_batches_whose_narrow_encodings_would_overflow_when_joined():
-    def numbered(values):
-        return pa.DictionaryArray.from_arrays(pa.array(range(100), pa.int8()), values)
-
-    one_run = pa.RunEndEncodedArray.from_arrays(pa.array([20_000], pa.int16()), [7])
-    for columns, counts in [
-        ([numbered([*range(start, start + 100)]) for start in (0, 100)], [1] * 200),
-        ([one_run] * 3, [60_000]),
-    ]:
-        counting = Aggregation(["group"], {"rows": Measure("group", "count")})
-        batches = [pa.record_batch({"group": column}) for column in columns]
-        found = counting.run(pa.schema({"group": pa.int64()}), batches)
-        assert found["rows"].to_pylist() == counts
 
 
 def starts_by_watching_the_clock(zone, every, instants):
@@ -203,33 +198,3 @@ def test_memory_grows_with_the_groups_and_not_the_rows():
     found = counting.run(pa.schema({"group": pa.int64()}), batches(60))
     assert found["rows"].to_pylist() == [7 * 60] * 10_000
     assert max(held[30:]) < max(held[:15]) + 100_000
-
-
-INT64 = st.one_of(st.integers(-(2**63), 2**63 - 1), st.sampled_from([-(2**63), 2**63 - 1]))
-
-
-def outcome(function, *arguments):
-    try:
-        return function(*arguments)
-    except (ValueError, OverflowError) as error:
-        return type(error)
-
-
-@given(st.lists(INT64), st.lists(st.integers(-1, 4), max_size=5), INT64, INT64, st.booleans())
-def test_the_twins_agree(numbers, lengths, width, phase, greatest):
-    fast_runs = require("lexkey.arrow.kernel.fast_runs")
-    view, ends = memoryview(array("q", numbers)).cast("B"), array("q", accumulate(lengths))
-    calls = [("floor_to", view.cast("q"), width, phase % (width or 1))]
-    calls += [("sum_integers", view.cast("Q"), kind, ends) for kind in ("i64", "u64", "i128")]
-    calls += [("find_extremes", view.cast(code), ends, greatest) for code in "qQd"]
-    calls += [("sum_floats", array("d", numbers), ends)]
-    calls += [("gather", array("q", lengths), 4)]
-    repeats = memoryview(bytes(number % 2 for number in numbers))
-    calls += [("find_runs", 3, [(repeats, size)], []) for size in (1, 4, 8)]
-    calls += [("find_runs", max(len(ends) - 1, 0), [(repeats, ends), (repeats, 1)], [])]
-    encoded = array("i", sorted(ends)), int(greatest)
-    calls += [("find_runs", len(repeats), [(repeats, 1)], [encoded])]
-    calls += [("locate", *encoded, array("q", sorted([*numbers, *range(9)])))]
-    for name, *arguments in calls:
-        fast, pure = (outcome(getattr(twin, name), *arguments) for twin in (fast_runs, pure_runs))
-        assert fast == pure, name

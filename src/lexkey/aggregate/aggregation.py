@@ -1,202 +1,256 @@
-"""`Aggregation`: reduces each batch to partial results by group, and merges those."""
+"""`Aggregation`: reduces rows to partial results by group, a step at a time, and merges those."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from lexkey.aggregate import decimals, groups
-from lexkey.aggregate.arrays import run_starts
+from lexkey.aggregate import decimals
 from lexkey.aggregate.buckets import Bucketing
-from lexkey.aggregate.reducers import as_result, order_of, reduce_runs, reducer_of
+from lexkey.aggregate.groups import Runs, check_order, is_rising, runs_of, sort_keys, sorted_runs
+from lexkey.aggregate.reducers import REDUCERS, Columns, Reducer, shown
+from lexkey.arrow.buffers import Numbers, numbers_array, numbers_of, taken, valid_of
 from lexkey.arrow.column_type import Array, Misfit, plain
+from lexkey.arrow.export import gathered
 from lexkey.conditions.measures import Bucket, Measure
 from lexkey.errors import EncodeError, described
 
 STEP_ROWS = 1 << 16
-STEP_BYTES = 8 << 20
-"""Batches are joined until they reach either limit, since each call to Arrow has a fixed cost."""
+"""Batches are joined until they have this many rows, since each step has a fixed cost."""
+
+_SHORTEST_MEAN_RUN = 4
+"""With shorter runs, sorting a step's rows is cheaper than sorting its partial results later."""
 
 
-class _Partials(NamedTuple):
-    """Columns with a row for each run or group. A group may have several, in scan order."""
+class _Partial(NamedTuple):
+    """One measure's partial results. A group without values has no entry."""
+
+    groups: Numbers
+    """For each entry, in ascending order, the place of its group among `_Step.keys`."""
+    columns: Columns
+
+
+class _Step(NamedTuple):
+    """What some consecutive rows of the scan come to."""
 
     keys: list[Array]
-    results: list[Array]
-    rows: int
+    groups: int
+    is_sorted: bool
+    """If it is not, a group may also be there several times."""
+    partials: list[_Partial]
+
+    @property
+    def size(self) -> int:
+        return max([self.groups, *(len(each.groups) for each in self.partials)])
 
 
-def _steps(batches: Iterable[Any]) -> Iterator[list[Any]]:
-    step: list[Any] = []
-    rows = size = 0
-    for batch in batches:
-        step.append(batch)
-        rows += batch.num_rows
-        size += batch.get_total_buffer_size()
-        if rows >= STEP_ROWS or size >= STEP_BYTES:
-            yield step
-            step, rows, size = [], 0, 0
-    if step:
-        yield step
+def _joined(parts: Sequence[Any]) -> Any:
+    """The parts of an Arrow or numpy column, end to end."""
+    if len(parts) == 1:
+        return parts[0]
+    if type(parts[0]) is np.ndarray:
+        return np.concatenate(parts)
+    are_alike = all(part.type == parts[0].type for part in parts)
+    return pa.concat_arrays(parts if are_alike else list(map(plain, parts)))
 
 
-@contextmanager
-def _explained(action: str, field: Any) -> Iterator[None]:
-    try:
-        yield
-    except Misfit as error:
-        kind = "Decimal" if decimals.is_decimal(field) else field.type
-        message = f"cannot {action} {field.name!r} ({kind}): {error}"
-        raise EncodeError(message, field=field.name) from None
+class _Explained:
+    """A context that turns a `Misfit` into an `EncodeError` which names the field."""
+
+    def __init__(self, action: str, field: Any) -> None:
+        self._action, self._field = action, field
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, Misfit):
+            name = self._field.name
+            kind = "Decimal" if decimals.is_decimal(self._field) else self._field.type
+            message = f"cannot {self._action} {name!r} ({kind}): {error}"
+            raise EncodeError(message, field=name) from None
 
 
 class _Key:
+    """One of the fields or buckets that rows are grouped by."""
+
     def __init__(self, by: str | Bucket, schema: Any) -> None:
         self.field = schema.field(by if isinstance(by, str) else by.field)
-        with _explained("group by", self.field):
-            self._bucketing = None if isinstance(by, str) else Bucketing(by, self.field.type)
-            self.order = order_of(self.field)
-        self.shown = self.field.with_type((self._bucketing or self.field).type)
+        self._explained = _Explained("group by", self.field)
+        with self._explained:
+            self.bucketing = None if isinstance(by, str) else Bucketing(by, self.field.type)
+            check_order(self.field)
 
-    def of_rows(self, column: Array) -> Array:
-        if self._bucketing is None:
+    def of_rows(self, columns: Mapping[str, Array]) -> Array:
+        column = columns[self.field.name]
+        if self.bucketing is None:
             return column
-        with _explained("group by", self.field):
-            return self._bucketing.starts(plain(column))
+        with self._explained:
+            return self.bucketing.starts(column)
+
+    def shown(self, values: Array) -> Array:
+        """Equal numbers, such as -0.0 and 0.0, are shown alike whichever came first."""
+        if decimals.is_decimal(self.field):
+            numbers = decimals.values_of(values)
+            return decimals.as_array([n if n is None else decimals.canonical(n) for n in numbers])
+        if pa.types.is_floating(values.type):
+            return numbers_array(numbers_of(values) + 0, valid_of(values))
+        return shown(self.field, values)
 
 
 class _Measured:
+    """One measure: its reducer, kept from nulls and from groups without values."""
+
     def __init__(self, measure: Measure, schema: Any) -> None:
         self.field = schema.field(measure.field)
-        self._action = f"take the {measure.function} of"
-        with self.explained():
-            self.reducer = reducer_of(measure.function, self.field)
+        self._explained = _Explained(f"take the {measure.function} of", self.field)
+        with self._explained:
+            self._reducer: Reducer = REDUCERS[measure.function](measure, self.field)
 
-    def explained(self) -> Any:
-        return _explained(self._action, self.field)
+    def of_rows(self, values: Array, times: Numbers | None, runs: Runs) -> _Partial:
+        groups = np.arange(len(runs.starts))
+        if (valid := valid_of(values)) is not None:
+            sizes = np.add.reduceat(valid, runs.starts, dtype=np.int64)
+            groups, sizes = groups[sizes > 0], sizes[sizes > 0]
+            runs = Runs(sizes.cumsum() - sizes, sizes)
+            values, times = values.drop_null(), None if times is None else times[valid]
+        with self._explained:
+            columns = self._reducer.of_rows(values, times, runs)
+        return _Partial(runs.spread(groups) if self._reducer.keeps_rows else groups, columns)
+
+    def merged(self, partials: Sequence[_Partial], groups: Numbers) -> _Partial:
+        """`groups` has the new group of each entry of the partial results."""
+        columns = [*map(_joined, zip(*(each.columns for each in partials), strict=True))]
+        if (groups[1:] < groups[:-1]).any():
+            order = groups.argsort(kind="stable")
+            groups, columns = groups[order], [taken(column, order) for column in columns]
+        runs = runs_of([groups], len(groups))
+        with self._explained:
+            columns = self._reducer.merged(columns, runs)
+        return _Partial(groups if self._reducer.keeps_rows else groups[runs.starts], columns)
+
+    def finish(self, partial: _Partial, groups: int) -> Array:
+        runs = runs_of([partial.groups], len(partial.groups))
+        with self._explained:
+            results = self._reducer.finish(partial.columns, runs)
+        if len(results) == groups:
+            return results
+        places = np.full(groups, -1)
+        places[partial.groups[runs.starts]] = np.arange(len(results))
+        results = results.take(numbers_array(places, places >= 0))
+        return results.fill_null(0) if self._reducer.measure.function == "count" else results
 
 
-class _Groups:
-    """The state of one run of an aggregation."""
+class _Reduction:
+    """An aggregation, set against the types of its fields."""
 
-    def __init__(self, keys: list[_Key], measures: list[_Measured]) -> None:
-        self._keys, self._measures = keys, measures
-        self._held: list[_Partials] = []
-        self._merged_rows = self._new_rows = 0
-        self._is_sorted = False
+    def __init__(self, by: Iterable[str | Bucket], measures: Sequence[Measure], schema: Any):
+        self._keys = [_Key(group, schema) for group in by]
+        self._measures = [_Measured(measure, schema) for measure in measures]
+        needs_times = any(measure.function in ("first", "last") for measure in measures)
+        bucketed = (key.field for key in self._keys if key.bucketing and needs_times)
+        self._time = next(bucketed, None)
+        """The field that orders a group's rows for `first` and `last`, if any does."""
 
-    def _reduced(self, columns: list[Array], ends: Array, *, are_rows: bool) -> list[Array]:
-        """`columns` has one column for each partial result of each measure."""
-        results, rest = [], iter(columns)
-        for measure in self._measures:
-            reducer = measure.reducer
-            with measure.explained():
-                for reduce in reducer.of_rows if are_rows else reducer.of_partials:
-                    results.append(reduce_runs(reduce, next(rest), ends))
-        return results
-
-    def _canonical(self, keys: Iterable[Array]) -> list[Array]:
+    def _sort_keys(self, keys: list[Array]) -> list[Numbers]:
         pairs = zip(self._keys, keys, strict=True)
-        return [groups.canonical(key.field, values) for key, values in pairs]
+        return [ranks for key, values in pairs for ranks in sort_keys(key.field, values)]
 
-    def add(self, columns: dict[str, Array], rows: int) -> None:
-        keys = [key.of_rows(columns[key.field.name]) for key in self._keys]
-        ends = groups.existing_runs(keys, rows)
-        if ends is None:
-            keys = self._canonical(keys)
-            order, ends = groups.gathered(keys, rows)
-            firsts = order.take(run_starts(ends))
-            keys = [key.take(firsts) for key in keys]
-            measured = {measure.field.name for measure in self._measures}
-            columns = {name: plain(columns[name]).take(order) for name in measured}
-        else:
-            firsts = run_starts(ends)
-            keys = self._canonical(groups.at_starts(key, firsts) for key in keys)
-        values = [columns[each.field.name] for each in self._measures for _ in each.reducer.of_rows]
-        self._held.append(_Partials(keys, self._reduced(values, ends, are_rows=True), len(ends)))
-        self._new_rows += len(ends)
-        # Merging whenever the rows held have doubled keeps the time linear. Without groups, or
-        # with few, each step adds few rows, and the count of steps is what bounds memory.
-        enough = max(self._merged_rows, STEP_ROWS)
-        if self._new_rows >= enough or len(self._held) * 1024 >= enough:
-            self._merge()
+    def of_rows(self, columns: Mapping[str, Array], rows: int) -> _Step:
+        keys = [key.of_rows(columns) for key in self._keys]
+        ranks = self._sort_keys(keys)
+        runs = runs_of(ranks, rows)
+        firsts, is_sorted = runs.starts, is_rising(ranks, runs.starts)
+        times = None if self._time is None else sort_keys(self._time, columns[self._time.name])[-1]
+        if not is_sorted and len(firsts) * _SHORTEST_MEAN_RUN > rows:
+            order, runs = sorted_runs(ranks)
+            firsts, is_sorted = order[runs.starts], True
+            names = {measure.field.name for measure in self._measures}
+            columns = {name: taken(columns[name], order) for name in names}
+            times = None if times is None else times[order]
+        partials = [each.of_rows(columns[each.field.name], times, runs) for each in self._measures]
+        return _Step([plain(taken(key, firsts)) for key in keys], len(firsts), is_sorted, partials)
 
-    def _ranks(self, keys: list[Array]) -> list[Array]:
-        return [key.order(values) for key, values in zip(self._keys, keys, strict=True)]
+    def merged(self, steps: list[_Step]) -> _Step:
+        """One step in which each group comes once, in order."""
+        if len(steps) == 1 and steps[0].is_sorted:
+            return steps[0]
+        keys = [*map(_joined, zip(*(step.keys for step in steps), strict=True))]
+        *offsets, count = np.cumsum([0, *(step.groups for step in steps)])
+        ranks = self._sort_keys(keys)
+        order, runs = np.arange(count), runs_of(ranks, count)
+        if not is_rising(ranks, runs.starts):
+            order, runs = sorted_runs(ranks)
+        new_groups = np.empty_like(order)
+        new_groups[order] = runs.spread(np.arange(len(runs.starts)))
+        partials = []
+        for place, measure in enumerate(self._measures):
+            parts = [step.partials[place] for step in steps]
+            groups = [part.groups + offset for part, offset in zip(parts, offsets, strict=True)]
+            partials.append(measure.merged(parts, new_groups[_joined(groups)]))
+        firsts = order[runs.starts]
+        return _Step([taken(key, firsts) for key in keys], len(firsts), True, partials)
 
-    def _merge(self) -> _Partials:
-        held = self._held
-        keys = [*map(groups.concatenated, zip(*(each.keys for each in held), strict=True))]
-        parts = [*map(groups.concatenated, zip(*(each.results for each in held), strict=True))]
-        ends = groups.sorted_runs(self._ranks(keys))
-        self._is_sorted = ends is not None
-        if ends is None:
-            order, ends = groups.gathered(keys, self._merged_rows + self._new_rows)
-            parts, firsts = [part.take(order) for part in parts], order.take(run_starts(ends))
-        else:
-            firsts = run_starts(ends)
-        results = self._reduced(parts, ends, are_rows=False)
-        merged = _Partials([key.take(firsts) for key in keys], results, len(ends))
-        self._held, self._merged_rows, self._new_rows = [merged], merged.rows, 0
-        return merged
-
-    def columns(self) -> list[Array]:
-        """The keys and then the measures, with a row for each group, in order."""
-        merged = self._merge()
-        keys = list(zip(self._keys, merged.keys, strict=True))
-        columns = [as_result(key.shown, values) for key, values in keys]
-        results = iter(merged.results)
-        for measure in self._measures:
-            with measure.explained():
-                partials = [next(results) for _ in measure.reducer.of_rows]
-                columns.append(measure.reducer.finish(*partials))
-        if not keys or self._is_sorted:
-            return columns
-        ranks = pa.table(self._ranks(merged.keys), [str(place) for place in range(len(keys))])
-        order = pc.sort_indices(ranks, [(name, "ascending") for name in ranks.column_names])
-        return [column.take(order) for column in columns]
+    def finish(self, step: _Step) -> list[Array]:
+        """The keys and then the measures. Without keys there is one row, as in SQL."""
+        groups = step.groups if self._keys else 1
+        measured = zip(self._measures, step.partials, strict=True)
+        return [
+            *(key.shown(values) for key, values in zip(self._keys, step.keys, strict=True)),
+            *(measure.finish(partial, groups) for measure, partial in measured),
+        ]
 
 
 class Aggregation:
     """The groups and measures of one `Scan.aggregate`. `EncodeError` says why it refuses any."""
 
     def __init__(self, by: Sequence[str | Bucket], measures: Mapping[str, Measure]) -> None:
-        self._by, self._measures = list(by), dict(measures)
+        self._by, self._measures = list(by), list(measures.values())
         for group in self._by:
             if not isinstance(group, str | Bucket):
                 raise EncodeError(
                     f"a group is a field's name or col(name).bucket(...), got {described(group)}"
                 )
-        for name, measure in self._measures.items():
+        for name, measure in measures.items():
             if not isinstance(measure, Measure):
                 raise EncodeError(
                     f"{name} must be a measure such as col(name).sum(), got {described(measure)}"
                 )
         grouped = [group if isinstance(group, str) else group.field for group in self._by]
-        self._names = [*grouped, *self._measures]
+        self._names = [*grouped, *measures]
         if not self._names:
             raise EncodeError("an aggregate needs a group or a measure")
         for name in self._names:
             if self._names.count(name) > 1:
                 raise EncodeError(f"the aggregate would have two columns named {name!r}")
-        measured = [measure.field for measure in self._measures.values()]
-        self.fields = tuple(dict.fromkeys([*grouped, *measured]))
+        self.fields = tuple(dict.fromkeys([*grouped, *(each.field for each in self._measures)]))
         """The fields that `run` needs."""
 
     def run(self, schema: Any, batches: Iterable[Any]) -> Any:
         """A table with a row for each group, sorted by group with NaN and then None last.
 
-        `batches` come in scan order. Their columns have the types of `schema`, or are dictionary
-        or run-end encoded. Types are checked before the first batch is asked for.
+        `batches` come in scan order. Their columns have the types of `schema`, but strings may be
+        dictionary encoded. Types are checked before the first batch is asked for.
         """
-        keys = [_Key(group, schema) for group in self._by]
-        found = _Groups(keys, [_Measured(measure, schema) for measure in self._measures.values()])
-        # Nulls change no measure. Without groups, a row of them is the one row that SQL gives
-        # for no input; with groups, an empty batch gives the empty result its types.
-        rows = 0 if keys else 1
-        found.add({name: pa.nulls(rows, schema.field(name).type) for name in self.fields}, rows)
-        for step in _steps(batches):
-            found.add(groups.joined(step, self.fields), sum(batch.num_rows for batch in step))
-        return pa.table(found.columns(), self._names)
+        reduction = _Reduction(self._by, self._measures, schema)
+        steps: list[_Step] = []
+        enough, added = STEP_ROWS, 0
+        with np.errstate(all="ignore"):  # An infinity or a NaN is a result like any other.
+            for some in gathered(batches, _measure_batch, STEP_ROWS):
+                columns = {name: _joined([batch[name] for batch in some]) for name in self.fields}
+                steps.append(reduction.of_rows(columns, sum(map(len, some))))
+                # Merging only when the results held have doubled keeps the time linear. Even a
+                # step with one group takes some memory, so it counts as a thousand.
+                added += max(steps[-1].size, 1000)
+                if added >= enough:
+                    steps = [reduction.merged(steps)]
+                    enough, added = max(steps[0].size, STEP_ROWS), 0
+            if not steps:
+                nothing = {name: pa.nulls(0, schema.field(name).type) for name in self.fields}
+                steps = [reduction.of_rows(nothing, 0)]
+            return pa.Table.from_arrays(reduction.finish(reduction.merged(steps)), self._names)
+
+
+def _measure_batch(batch: Any) -> tuple[int, int]:
+    return len(batch), batch.get_total_buffer_size()

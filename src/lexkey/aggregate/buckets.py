@@ -1,23 +1,17 @@
 """Rounds times down to the start of their bucket, on UTC's clocks or a time zone's."""
 
 from bisect import bisect_left
+from collections.abc import Callable
 from datetime import datetime, timedelta, tzinfo
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from lexkey.aggregate.arrays import (
-    ZERO,
-    as_64_bits,
-    by_distinct,
-    from_words,
-    only_where,
-    words,
-)
+from lexkey.aggregate.groups import runs_of
+from lexkey.arrow.buffers import Numbers, numbers_array, numbers_of, valid_of
 from lexkey.arrow.column_type import Array, Misfit
-from lexkey.arrow.kernel import runs
 from lexkey.conditions.measures import Bucket
 from lexkey.keys.times import NAIVE_EPOCH
 
@@ -27,11 +21,33 @@ _ORIGIN_DAY = (datetime(2000, 1, 3) - NAIVE_EPOCH).days
 """Buckets of a fixed length count from this Monday, as those of DuckDB and TimescaleDB do."""
 _FIRST_SECOND = (datetime.min + 2 * _DAY - NAIVE_EPOCH) // _SECOND
 _LAST_SECOND = (datetime.max - 2 * _DAY - NAIVE_EPOCH) // _SECOND
+_NUMPY_UNITS: dict[object, str] = {"month": "M", "year": "Y"}
 _TICKS_A_SECOND = {"us": 10**6, "ns": 10**9}
 
 
-def _floor(ticks: Array, width: int, origin: int = 0) -> Array:
-    return from_words(runs.floor_to(words(ticks), width, origin % width), pa.int64())
+def _floor(ticks: Numbers, width: int, origin: int = 0) -> Numbers:
+    """Each tick, rounded down to `origin` plus a multiple of `width`. May raise `OverflowError`."""
+    least = int(ticks.min())
+    lowest = np.int64(least - (least - origin) % width)
+    # As unsigned numbers, the distances from the lowest floor cannot overflow.
+    floors = (ticks - lowest).view(np.uint64)
+    floors //= width
+    floors *= width
+    return floors.view(np.int64) + lowest
+
+
+def _by_runs(ticks: Numbers, convert: Callable[[Numbers], Numbers]) -> Numbers:
+    """`convert(ticks)` along its last axis, computed once for each distinct tick."""
+    runs = runs_of([ticks], len(ticks))
+    distinct, places = np.unique(ticks[runs.starts], return_inverse=True)
+    return convert(distinct)[..., places].repeat(runs.sizes, axis=-1)
+
+
+def _shifted(ticks: Numbers, offsets: Numbers) -> Numbers:
+    sums = ticks + offsets
+    if ((sums < ticks) != (offsets < 0)).any():
+        raise OverflowError
+    return sums
 
 
 class _Clocks:
@@ -59,30 +75,29 @@ class _Clocks:
         place = bisect_left(seconds, True, key=lambda second: self._offset(second) != before)
         return before, (seconds.start + place) * self._ticks, after
 
-    def _changes(self, ticks: Array) -> list[Array]:
+    def _changes(self, ticks: Numbers) -> Numbers:
         """`_find_change` for each time, as three arrays."""
-        day = _DAY_SECONDS * self._ticks
-        days = pc.dictionary_encode(_floor(ticks, day))
-        found = [self._around(start // day) for start in days.dictionary.to_pylist()]
-        return [pa.array(part, pa.int64()).take(days.indices) for part in zip(*found, strict=True)]
+        return _by_runs(
+            ticks // (_DAY_SECONDS * self._ticks),
+            lambda days: np.array([*map(self._around, days.tolist())], np.int64).T,
+        )
 
-    def wall_times(self, instants: Array) -> Array:
+    def wall_times(self, instants: Numbers) -> Numbers:
         before, change, after = self._changes(instants)
-        return pc.add_checked(instants, pc.if_else(pc.less(instants, change), before, after))
+        return _shifted(instants, np.where(instants < change, before, after))
 
-    def instants(self, walls: Array, not_after: Array | None) -> Array:
+    def instants(self, walls: Numbers, not_after: Numbers | None) -> Numbers:
         """When the clocks first showed each time, or jumped over it.
 
         With `not_after`, a time that they showed twice is the second one, if that is no later.
         """
         before, change, after = self._changes(walls)
-        first = pc.subtract_checked(walls, before)
-        second = pc.max_element_wise(pc.subtract_checked(walls, after), change)
-        is_second = pc.greater_equal(first, change)
+        first, later = _shifted(walls, -before), _shifted(walls, -after)
+        second = np.maximum(later, change)
+        is_second = first >= change
         if not_after is not None:
-            is_repeated = pc.greater_equal(pc.subtract(walls, after), change)
-            is_second = pc.or_(is_second, pc.and_(is_repeated, pc.less_equal(second, not_after)))
-        return pc.if_else(pc.and_(is_second, pc.not_equal(before, after)), second, first)
+            is_second |= (later >= change) & (second <= not_after)
+        return np.where(is_second & (before != after), second, first)
 
 
 def _label(zone: tzinfo) -> str:
@@ -109,36 +124,37 @@ class Bucketing:
         self._is_whole_days = not length % _DAY
         if is_date and not self._is_whole_days:
             raise Misfit(f"buckets of dates are whole days, not {length}")
-        self._calendar_unit = every if every in ("month", "year") else None
+        self._calendar_unit = _NUMPY_UNITS.get(every)
         self._day = 1 if is_date else _DAY_SECONDS * _TICKS_A_SECOND[kind.unit]
         self._width = length // timedelta.resolution * self._day // (_DAY // timedelta.resolution)
         self._clocks = None if zone is None else _Clocks(zone, _TICKS_A_SECOND[kind.unit])
         self.type = kind if zone is None else pa.timestamp(kind.unit, _label(zone))
         """The type of the buckets' starts."""
 
-    def _calendar_starts(self, midnights: Array) -> Array:
-        dates = pc.divide(midnights, self._day).cast(pa.int32()).view(pa.date32())
-        starts = pc.floor_temporal(dates, unit=self._calendar_unit)
-        return pc.multiply_checked(as_64_bits(starts), self._day)
+    def _calendar_starts(self, midnights: Numbers) -> Numbers:
+        dates = (midnights // self._day).astype("datetime64[D]")
+        days = dates.astype(f"datetime64[{self._calendar_unit}]").astype(dates.dtype).view(np.int64)
+        if int(days.min()) * self._day < -(2**63):
+            raise OverflowError
+        return days * self._day
 
-    def _wall_starts(self, walls: Array) -> Array:
+    def _wall_starts(self, walls: Numbers) -> Numbers:
         starts = _floor(walls, self._width, _ORIGIN_DAY * self._day)
-        return by_distinct(starts, self._calendar_starts) if self._calendar_unit else starts
+        return _by_runs(starts, self._calendar_starts) if self._calendar_unit else starts
 
     def starts(self, times: Array) -> Array:
         """The start of each time's bucket, as `type`."""
-        ticks = as_64_bits(times)
-        if times.null_count:
-            ticks = ticks.fill_null(ZERO)
+        if not len(times):
+            return pa.nulls(0, self.type)
+        given, valid = numbers_of(times), valid_of(times)
+        ticks = (given if valid is None else given * valid).astype(np.int64, copy=False)
         try:
-            if self._clocks is None or not len(ticks):
+            if self._clocks is None:
                 starts = self._wall_starts(ticks)
             else:
                 walls = self._wall_starts(self._clocks.wall_times(ticks))
                 # An hour that the clocks repeat is two buckets, but a repeated midnight is one day.
                 starts = self._clocks.instants(walls, None if self._is_whole_days else ticks)
-        except (OverflowError, pa.ArrowInvalid):
+        except OverflowError:
             raise Misfit(f"a bucket reaches outside the range of {self.type}") from None
-        if times.null_count:
-            starts = only_where(times.is_valid(), starts)
-        return (starts.cast(pa.int32()) if pa.types.is_date(self.type) else starts).view(self.type)
+        return numbers_array(starts.astype(given.dtype, copy=False), valid, self.type)

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal, Inexact, localcontext
-from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from lexkey.aggregate.arrays import by_distinct
+from lexkey.arrow.buffers import Numbers
 from lexkey.arrow.column_type import Array, Misfit
 from lexkey.arrow.numbers import DECIMAL_LABEL
 
@@ -22,66 +22,53 @@ def _precision(digits: int) -> Iterator[Context]:
         yield now
 
 
-def _values(texts: Array) -> list[Any]:
-    return [text and Decimal(text) for text in texts.to_pylist()]
-
-
 def is_decimal(field: Any) -> bool:
     return bool(DECIMAL_LABEL.items() <= (field.metadata or {}).items())
 
 
-def canonical(texts: Array) -> Array:
+def values_of(texts: Array) -> list[Any]:
+    """A dictionary of nothing but nulls holds empty text, which is read as zero."""
+    return [None if text is None else Decimal(text or 0) for text in texts.to_pylist()]
+
+
+def canonical(value: Decimal) -> Decimal:
     """One spelling for equal numbers."""
-
-    def spell(distinct: Array) -> Array:
-        with _precision(MAX_PREC):
-            spellings = [
-                "NaN" if value.is_nan() else str(value.normalize() or 0)
-                for value in _values(distinct)
-            ]
-        return pa.array(spellings, pa.large_string())
-
-    return by_distinct(texts, spell)
+    with _precision(MAX_PREC):
+        return Decimal("NaN") if value.is_nan() else value.normalize() or Decimal(0)
 
 
-def sortable(texts: Array) -> Array:
-    """Integers that sort as the numbers do, with NaN last."""
-
-    def rank(distinct: Array) -> Array:
-        keys = [(True, 0) if value.is_nan() else (False, value) for value in _values(distinct)]
-        ranks = {key: rank for rank, key in enumerate(sorted(set(keys)))}
-        return pa.array([ranks[key] for key in keys], pa.int64())
-
-    return by_distinct(texts, rank)
+def ranks(texts: Array) -> Numbers:
+    """Integers that compare as the numbers do, with NaN greatest."""
+    keys = [(True, 0) if value.is_nan() else (False, value) for value in values_of(texts)]
+    places = {key: place for place, key in enumerate(sorted(set(keys)))}
+    return np.array([places[key] for key in keys])
 
 
-def sums(texts: Array, ends: Array) -> Array:
-    values = _values(texts)
+def floats(texts: Array) -> Numbers:
+    return np.array([np.nan if each.is_nan() else float(each) for each in values_of(texts)])
+
+
+def sums(values: Numbers, starts: Numbers) -> Numbers:
     with _precision(SUM_DIGITS) as context:
-        runs = pairwise([0, *ends.to_pylist()])
-        totals = [str(sum(values[start:end])) for start, end in runs]
+        totals = np.add.reduceat(values, starts) + 0  # So a run of one value is checked too.
         if context.flags[Inexact]:
             raise Misfit(f"its exact sum has more than {SUM_DIGITS:,} digits")
-    return pa.array(totals, pa.large_string())
+    return totals
 
 
-def means(totals: Array, counts: Array) -> Array:
+def means(totals: Numbers, counts: Numbers) -> Numbers:
     with _precision(40):
-        pairs = zip(_values(totals), counts.to_pylist(), strict=True)
-        return pa.array([float(total / n) if n else None for total, n in pairs], pa.float64())
+        return (totals / counts.astype(object)).astype(float)
 
 
-def as_numbers(texts: Array) -> Array:
-    """An array of Arrow's decimals if one scale holds all the values exactly, or else the text."""
-    values = _values(texts)
+def as_array(values: list[Any]) -> Array:
+    """An array of Arrow's decimals if one scale holds all the values exactly, or else of text."""
     present = [value for value in values if value is not None]
-    if not all(value.is_finite() for value in present):
-        return texts
-    scale = max([0, *(-value.as_tuple().exponent for value in present)])
-    digits = scale + max([0, *(value.adjusted() + 1 for value in present)])
-    if digits > 76:
-        return texts
     with _precision(MAX_PREC):
-        return pa.array(
-            values, pa.decimal128(38, scale) if digits <= 38 else pa.decimal256(76, scale)
-        )
+        if all(value.is_finite() for value in present):
+            scale = max([0, *(-value.as_tuple().exponent for value in present)])
+            digits = scale + max([0, *(value.adjusted() + 1 for value in present)])
+            if digits <= 76:
+                kind = pa.decimal128(38, scale) if digits <= 38 else pa.decimal256(76, scale)
+                return pa.array(values, kind)
+        return pa.array([each if each is None else str(each) for each in values], pa.large_string())

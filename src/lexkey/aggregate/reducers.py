@@ -1,164 +1,204 @@
-"""Each measure, as a reduction of runs of rows to partial results that can be reduced again."""
+"""Each measure, as a reduction of runs of rows to partial results that can be reduced again.
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, TypeAlias
+A partial result is a list of columns, each an Arrow or a numpy array. No reducer sees a null.
+"""
 
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from lexkey.aggregate import decimals
-from lexkey.aggregate.arrays import (
-    ONE,
-    ZERO,
-    as_64_bits,
-    from_words,
-    labelled,
-    only_where,
-    raw,
-    run_starts,
-    sortable,
-    words,
-)
+from lexkey.aggregate.groups import Runs, check_order, ranks_of
+from lexkey.arrow.buffers import Numbers, numbers_array, numbers_of, taken
 from lexkey.arrow.column_type import Array, Misfit, plain
-from lexkey.arrow.kernel import runs
+from lexkey.conditions.measures import Measure
 
-_INT128 = pa.decimal128(38)
-_INTEGER_KINDS = {pa.int64(): "i64", pa.uint64(): "u64", _INT128: "i128"}
-
-Reduce: TypeAlias = Callable[[Array, Array], Array]
-"""From values without nulls, and where their runs end, to a value for each run."""
+Columns = list[Any]
 
 
-def _lengths(values: Array, ends: Array) -> Array:
-    return pc.subtract(ends, run_starts(ends))
-
-
-def _sum_floats(values: Array, ends: Array) -> Array:
-    return from_words(runs.sum_floats(words(as_64_bits(values)), words(ends)), pa.float64())
-
-
-def _sum_integers(values: Array, ends: Array) -> Array:
-    values = values if values.type == _INT128 else as_64_bits(values)
-    unsigned = raw(values).cast("Q")
-    return from_words(
-        runs.sum_integers(unsigned, _INTEGER_KINDS[values.type], words(ends)), _INT128
-    )
-
-
-def _sum_counts(counts: Array, ends: Array) -> Array:
-    totals = pa.concat_arrays([pa.repeat(ZERO, 1), pc.cumulative_sum(counts)])
-    return _lengths(counts, totals.take(ends))
-
-
-def _at(values: Array, places: Array, ends: Array) -> Array:
-    return values.take(only_where(pc.less(run_starts(ends), ends), places))
-
-
-def _first(values: Array, ends: Array) -> Array:
-    return _at(values, run_starts(ends), ends)
-
-
-def _last(values: Array, ends: Array) -> Array:
-    return _at(values, pc.subtract(ends, ONE), ends)
-
-
-def _extreme(order: Callable[[Array], Array], greatest: bool, values: Array, ends: Array) -> Array:
-    places = runs.find_extremes(words(order(values)), words(ends), greatest)
-    return _at(values, from_words(places, pa.int64()), ends)
-
-
-def reduce_runs(reduce: Reduce, values: Array, ends: Array) -> Array:
-    """`reduce`, of the values that are not null. No run may be empty."""
+def shown(field: Any, values: Array) -> Array:
+    """Values of a field, as the result of an aggregate has them."""
     values = plain(values)
-    if values.null_count:
-        is_valid = values.is_valid()
-        ends = pc.cumulative_sum(is_valid.cast(pa.int64())).take(pc.subtract(ends, ONE))
-        values = values.filter(is_valid)
-    return reduce(values, ends)
-
-
-@dataclass(frozen=True)
-class Reducer:
-    of_rows: tuple[Reduce, ...]
-    """What gives each partial result."""
-    of_partials: tuple[Reduce, ...]
-    """What combines each of them with others of its group, which come in scan order."""
-    finish: Callable[..., Array]
-    """From the partial results of whole groups to the measure's column."""
-
-
-def _narrowed(totals: Array) -> Array:
-    try:
-        return totals.cast(pa.int64())
-    except pa.ArrowInvalid:
-        return totals
-
-
-def _durations(kind: Any, totals: Array) -> Array:
-    if totals.type == _INT128:
-        raise Misfit(f"its sum is outside the range of {kind}")
-    return totals.view(kind)
-
-
-def _float_means(totals: Array, counts: Array) -> Array:
-    return pc.divide(totals.cast(pa.float64()), counts.cast(pa.float64()))
-
-
-def _duration_means(kind: Any, totals: Array, counts: Array) -> Array:
-    pairs = zip(totals.to_pylist(), counts.to_pylist(), strict=True)
-    nearest = [(2 * int(total) + n) // (2 * n) if n else None for total, n in pairs]
-    return pa.array(nearest, pa.int64()).view(kind)
-
-
-def _summing(field: Any, is_mean: bool) -> Reducer:
-    kind = field.type
-    add: Reduce
-    as_sum: Callable[[Array], Array]
-    as_mean: Callable[[Array, Array], Array]
     if decimals.is_decimal(field):
-        add, as_sum, as_mean = decimals.sums, decimals.as_numbers, decimals.means
-    elif pa.types.is_floating(kind):
-        add, as_sum, as_mean = _sum_floats, as_64_bits, _float_means
-    elif pa.types.is_integer(kind) or pa.types.is_boolean(kind):
-        add, as_sum, as_mean = _sum_integers, _narrowed, _float_means
-    elif pa.types.is_duration(kind):
-        add, as_mean = _sum_integers, partial(_duration_means, kind)
-        as_sum = lambda totals: _durations(kind, _narrowed(totals))  # noqa: E731
-    else:
-        raise Misfit("only numbers, truth values and durations can be added")
-
-    def finish(totals: Array, counts: Array) -> Array:
-        totals = only_where(pc.greater(counts, ZERO), totals)
-        return as_mean(totals, counts) if is_mean else as_sum(totals)
-
-    return Reducer((add, _lengths), (add, _sum_counts), finish)
+        return decimals.as_array(decimals.values_of(values))
+    if isinstance(field.type, pa.BaseExtensionType):
+        return pa.ExtensionArray.from_storage(field.type, values)
+    return values
 
 
-def order_of(field: Any) -> Callable[[Array], Array]:
-    """What turns a column into numbers that sort as it does. Raises `Misfit` if nothing can."""
-    if pa.types.is_nested(field.type) or pa.types.is_null(field.type):
-        raise Misfit("its values have no order")
-    return decimals.sortable if decimals.is_decimal(field) else sortable
+class Reducer(ABC):
+    """Making one raises `Misfit` if the measure does not apply to the field's type."""
+
+    keeps_rows = False
+    """Whether a partial result has an entry for each row, and not one for each run."""
+
+    def __init__(self, measure: Measure, field: Any) -> None:
+        self.measure, self.field = measure, field
+
+    @abstractmethod
+    def of_rows(self, values: Array, times: Numbers | None, runs: Runs) -> Columns:
+        """`times` orders the rows for `first` and `last`, if the scan's order does not."""
+
+    @abstractmethod
+    def merged(self, columns: Columns, runs: Runs) -> Columns:
+        """Reduce runs of partial results, each of which is in scan order."""
+
+    @abstractmethod
+    def finish(self, columns: Columns, runs: Runs) -> Array:
+        """The measure of each run, from the partial results of whole groups."""
 
 
-def as_result(field: Any, values: Array) -> Array:
-    """Values of a column, as an aggregate shows them."""
-    if decimals.is_decimal(field):
-        return decimals.as_numbers(values)
-    return labelled(values, field.type)
+class _Count(Reducer):
+    def of_rows(self, values: Array, times: Numbers | None, runs: Runs) -> Columns:
+        return [runs.sizes]
+
+    def merged(self, columns: Columns, runs: Runs) -> Columns:
+        return [runs.sums(columns[0])]
+
+    def finish(self, columns: Columns, runs: Runs) -> Array:
+        return numbers_array(columns[0])
 
 
-def reducer_of(function: str, field: Any) -> Reducer:
-    """Raises `Misfit` if the function does not apply to the column's type."""
-    if function == "count":
-        return Reducer((_lengths,), (_sum_counts,), as_64_bits)
-    if function in ("sum", "mean"):
-        return _summing(field, function == "mean")
-    choose: Reduce
-    if function in ("min", "max"):
-        choose = partial(_extreme, order_of(field), function == "max")
-    else:
-        choose = _first if function == "first" else _last
-    return Reducer((choose,), (choose,), partial(as_result, field))
+class _Choice(Reducer):
+    """One of a group's own values: the least, greatest, first or last."""
+
+    def __init__(self, measure: Measure, field: Any) -> None:
+        super().__init__(measure, field)
+        self._is_by_value = measure.function in ("min", "max")
+        if self._is_by_value:
+            check_order(field)
+
+    def of_rows(self, values: Array, times: Numbers | None, runs: Runs) -> Columns:
+        return self.merged([values] if times is None else [values, times], runs)
+
+    def merged(self, columns: Columns, runs: Runs) -> Columns:
+        is_last = self.measure.function in ("max", "last")
+        places = runs.starts + runs.sizes - 1 if is_last else runs.starts
+        if self._is_by_value or len(columns) > 1:
+            ranks = ranks_of(self.field, columns[0]) if self._is_by_value else columns[1]
+            best = (np.maximum if is_last else np.minimum).reduceat(ranks, runs.starts)
+            [found] = (ranks == runs.spread(best)).nonzero()
+            places = found[found.searchsorted(places + is_last) - is_last]
+        return [plain(taken(columns[0], places)), *(times[places] for times in columns[1:])]
+
+    def finish(self, columns: Columns, runs: Runs) -> Array:
+        return shown(self.field, columns[0])
+
+
+class _Arithmetic(Reducer):
+    """A measure of numbers, truth values or durations."""
+
+    def __init__(self, measure: Measure, field: Any) -> None:
+        super().__init__(measure, field)
+        kind, types = field.type, pa.types
+        self._is_decimal, self._is_duration = decimals.is_decimal(field), types.is_duration(kind)
+        is_number = types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind)
+        if not (is_number or self._is_decimal or self._is_duration):
+            raise Misfit("only numbers, truth values and durations can be added")
+
+    def _floats(self, values: Array) -> Numbers:
+        if self._is_decimal:
+            return decimals.floats(values)
+        return numbers_of(values).astype(float, copy=False)
+
+    def _from_floats(self, results: Numbers, valid: Numbers | None = None) -> Array:
+        if not self._is_duration:
+            return numbers_array(results, valid)
+        if (abs(results) >= 2.0**63).any():
+            raise Misfit(f"it is outside the range of {self.field.type}")
+        return numbers_array(results.round().astype(np.int64), valid, self.field.type)
+
+
+class _Sum(_Arithmetic):
+    """A sum or a mean. Its partial results are totals and counts."""
+
+    def of_rows(self, values: Array, times: Numbers | None, runs: Runs) -> Columns:
+        if self._is_decimal:
+            return [self._added(np.array(decimals.values_of(values), object), runs), runs.sizes]
+        return [self._added(numbers_of(values), runs), runs.sizes]
+
+    def _added(self, numbers: Numbers, runs: Runs) -> Numbers:
+        if self._is_decimal:
+            return decimals.sums(numbers, runs.starts)
+        if numbers.dtype.kind == "f":
+            return runs.sums(numbers.astype(float, copy=False))
+        # Where 64 bits might overflow, numpy adds Python's own integers.
+        largest = max(int(numbers.max(initial=0)), -int(numbers.min(initial=0)))
+        may_overflow = largest * int(runs.sizes.max(initial=1)) >= 2**63
+        return runs.sums(numbers.astype(object if may_overflow else np.int64, copy=False))
+
+    def merged(self, columns: Columns, runs: Runs) -> Columns:
+        return [self._added(columns[0], runs), runs.sums(columns[1])]
+
+    def finish(self, columns: Columns, runs: Runs) -> Array:
+        totals, counts = columns
+        if self.measure.function == "mean":
+            if self._is_decimal:
+                return numbers_array(decimals.means(totals, counts))
+            if not self._is_duration:
+                return numbers_array(totals.astype(float) / counts)
+            totals = (2 * totals.astype(object) + counts) // (2 * counts)  # To the nearest.
+        elif self._is_decimal:
+            return decimals.as_array(totals.tolist())
+        try:
+            totals = totals.astype(np.int64) if totals.dtype == object else totals
+        except OverflowError:
+            if self._is_duration:
+                raise Misfit(f"its sum is outside the range of {self.field.type}") from None
+            return pa.array(totals.tolist(), pa.decimal128(38))
+        return numbers_array(totals, None, self.field.type if self._is_duration else None)
+
+
+class _Deviation(_Arithmetic):
+    """A sample's standard deviation.
+
+    A partial result is a count, an origin, the mean's distance from that origin, and the sum of
+    squared distances from the mean. The origin is one of the values, so that no precision is lost
+    when the mean is huge beside the spread.
+    """
+
+    def of_rows(self, values: Array, times: Numbers | None, runs: Runs) -> Columns:
+        return self.merged([np.ones(len(values)), self._floats(values), 0.0, 0.0], runs)
+
+    def merged(self, columns: Columns, runs: Runs) -> Columns:
+        counts, origins, offsets, squares = columns
+        count, origin = runs.sums(counts), origins[runs.starts]
+        means = origins - runs.spread(origin) + offsets
+        mean = runs.sums(counts * means) / count
+        return [count, origin, mean, runs.sums(squares + counts * (means - runs.spread(mean)) ** 2)]
+
+    def finish(self, columns: Columns, runs: Runs) -> Array:
+        counts, _, _, squares = columns
+        return self._from_floats(np.sqrt(squares / np.maximum(counts - 1, 1)), counts > 1)
+
+
+class _Quantile(_Arithmetic):
+    """An exact quantile needs all the values, so its partial results are the values themselves."""
+
+    keeps_rows = True
+
+    def of_rows(self, values: Array, times: Numbers | None, runs: Runs) -> Columns:
+        return [self._floats(values)]
+
+    def merged(self, columns: Columns, runs: Runs) -> Columns:
+        return columns
+
+    def finish(self, columns: Columns, runs: Runs) -> Array:
+        values = columns[0].copy()
+        for start, size in zip(runs.starts.tolist(), runs.sizes.tolist(), strict=True):
+            values[start : start + size].sort()
+        share, whole = np.modf((runs.sizes - 1) * self.measure.q)
+        below = runs.starts + whole.astype(np.int64)
+        low, high = values[below], values[below + (share > 0)]
+        return self._from_floats(np.where(low == high, low, low * (1 - share) + high * share))
+
+
+REDUCERS: dict[str, type[Reducer]] = {
+    "count": _Count,
+    **dict.fromkeys(("sum", "mean"), _Sum),
+    **dict.fromkeys(("min", "max", "first", "last"), _Choice),
+    "std": _Deviation,
+    "quantile": _Quantile,
+}

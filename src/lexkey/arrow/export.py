@@ -1,9 +1,9 @@
 """Stored rows as Arrow record batches."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -14,29 +14,45 @@ from lexkey.arrow.numbers import DECIMAL_LABEL
 from lexkey.catalog.resolver import Resolved
 
 BATCH_ROWS = 2048
+"""With many more, the rows' stored bytes would leave the processor's cache before being decoded."""
 BATCH_BYTES = 8 << 20
-"""A batch ends with the engine's chunk that takes it to either limit. Many more rows, and
-their stored bytes would have left the processor's cache before they are decoded."""
 
 Rows = tuple[list[bytes], list[bytes]]
+_T = TypeVar("_T")
 
 
-def _gathered(chunks: Iterable[Rows]) -> Iterator[Rows]:
-    keys: list[bytes] = []
-    values: list[bytes] = []
-    size = 0
-    for more_keys, more_values in chunks:
-        if not keys and len(more_keys) >= BATCH_ROWS:
-            yield more_keys, more_values
-            continue
-        keys += more_keys
-        values += more_values
-        size += total_size(more_keys) + total_size(more_values)
-        if len(keys) >= BATCH_ROWS or size >= BATCH_BYTES:
-            yield keys, values
-            keys, values, size = [], [], 0
-    if keys:
-        yield keys, values
+def gathered(
+    items: Iterable[_T], measure: Callable[[_T], tuple[int, int]], enough_rows: int
+) -> Iterator[list[_T]]:
+    """Consecutive items in lists. `measure` gives the rows and the bytes of an item.
+
+    A list ends with the item that takes it to `enough_rows` or to `BATCH_BYTES`.
+    """
+    held: list[_T] = []
+    rows = size = 0
+    for item in items:
+        held.append(item)
+        more_rows, more_bytes = measure(item)
+        rows, size = rows + more_rows, size + more_bytes
+        if rows >= enough_rows or size >= BATCH_BYTES:
+            yield held
+            held, rows, size = [], 0, 0
+    if held:
+        yield held
+
+
+def measure_rows(rows: Rows) -> tuple[int, int]:
+    return len(rows[0]), total_size(rows[0]) + total_size(rows[1])
+
+
+def joined_rows(chunks: Sequence[Rows]) -> Rows:
+    if len(chunks) == 1:
+        return chunks[0]
+    joined: Rows = ([], [])
+    for keys, values in chunks:
+        joined[0].extend(keys)
+        joined[1].extend(values)
+    return joined
 
 
 class Export:
@@ -52,8 +68,8 @@ class Export:
 
     def batches(self, chunks: Iterable[Rows]) -> Iterator[Any]:
         """`chunks` has the rows' stored keys and values."""
-        for keys, values in _gathered(chunks):
-            yield pa.RecordBatch.from_arrays(self.decode(keys, values), schema=self.schema)
+        for some in gathered(chunks, measure_rows, BATCH_ROWS):
+            yield pa.RecordBatch.from_arrays(self.decode(*joined_rows(some)), schema=self.schema)
 
     def table(self, batches: Iterable[Any]) -> Any:
         return pa.Table.from_batches(batches, self.schema)

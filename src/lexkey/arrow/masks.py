@@ -65,9 +65,9 @@ def _set_mask(passing: ValueSet, schema: Any) -> _Mask:
     compare = _comparison(passing, given)
 
     def judge(array: Array) -> Array:
-        if pa.types.is_run_end_encoded(array.type):
-            runs = pa.RunEndEncodedArray.from_arrays(array.run_ends, judge(array.values))
-            return pc.run_end_decode(runs.slice(array.offset, len(array)))
+        if isinstance(array, pa.DictionaryArray):
+            mask = judge(array.dictionary).take(array.indices)
+            return mask.fill_null(passing.null) if array.null_count else mask
         array = plain(array)
         mask = pc.invert(compare(array)) if passing.lowest else compare(array)
         if pa.types.is_floating(given):
@@ -89,15 +89,6 @@ def _mask(test: Test, schema: Any) -> _Mask:
     return lambda batch: reduce(combine, [part(batch) for part in parts])
 
 
-def _filtered(array: Array, mask: Array) -> Array:
-    if not pa.types.is_run_end_encoded(array.type):
-        return array.filter(mask)
-    # Arrow has no filter for runs. This one never repeats their values.
-    places = pa.RunEndEncodedArray.from_arrays(array.run_ends, pa.array(range(len(array.values))))
-    runs = pc.run_end_encode(pc.run_end_decode(places.slice(array.offset, len(array))).filter(mask))
-    return pa.RunEndEncodedArray.from_arrays(runs.run_ends, array.values.take(runs.values))
-
-
 def batch_filter(test: Test, schema: Any) -> Callable[[Any, list[str]], Any]:
     """Gives some columns of the rows of a batch that pass. Raises `Unsupported` at once."""
     mask_of = _mask(test, schema)
@@ -105,9 +96,6 @@ def batch_filter(test: Test, schema: Any) -> Callable[[Any, list[str]], Any]:
     def keep(batch: Any, names: list[str]) -> Any:
         mask = mask_of(batch)
         batch = batch.select(names)
-        if mask.true_count == len(mask):
-            return batch
-        columns = [_filtered(column, mask) for column in batch.columns]
-        return pa.RecordBatch.from_arrays(columns, schema=batch.schema)
+        return batch if mask.true_count == len(mask) else batch.filter(mask)
 
     return keep

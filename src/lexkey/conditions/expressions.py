@@ -157,7 +157,8 @@ class Column:
     def bucket(self, every: timedelta | str, tz: tzinfo | str | None = None) -> Bucket:
         """For `aggregate`: this time, rounded down on the clocks of `tz`, or of UTC.
 
-        `every` is a timedelta, or the calendar's "day", "week" (from Monday), "month" or "year".
+        `every` is the calendar's "day", "week" (from Monday), "month" or "year"; or a length, as a
+        timedelta or in words such as "hour", "15min", "30s", "6h" and "7d".
         """
         return Bucket(self._name, every, tz)
 
@@ -173,6 +174,14 @@ class Column:
         """For `aggregate`: the arithmetic mean."""
         return Measure(self._name, "mean")
 
+    def std(self) -> Measure:
+        """For `aggregate`: the standard deviation of a sample, which is None for one value."""
+        return Measure(self._name, "std")
+
+    def quantile(self, q: float) -> Measure:
+        """For `aggregate`: the exact quantile, with linear interpolation. 0.5 is the median."""
+        return Measure(self._name, "quantile", q)
+
     def min(self) -> Measure:
         """For `aggregate`: the least value."""
         return Measure(self._name, "min")
@@ -182,11 +191,11 @@ class Column:
         return Measure(self._name, "max")
 
     def first(self) -> Measure:
-        """For `aggregate`: the first value that is not None, in the scan's order."""
+        """For `aggregate`: the first value that is not None, in a bucket's time or scan order."""
         return Measure(self._name, "first")
 
     def last(self) -> Measure:
-        """For `aggregate`: the last value that is not None, in the scan's order."""
+        """For `aggregate`: the last value that is not None, in a bucket's time or scan order."""
         return Measure(self._name, "last")
 
     def _refuse(self, _: Any = None) -> NoReturn:

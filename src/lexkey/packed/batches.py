@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from lexkey.arrow.buffers import numbers_array
 from lexkey.arrow.column_type import Array
 from lexkey.arrow.decoding import Decode
 from lexkey.backends.contract import View, walk
-from lexkey.packed.column import array_of, numbers_array
+from lexkey.packed.column import array_of
 from lexkey.packed.reading import PackedRows, Part
 from lexkey.packed.shape import Shape
 from lexkey.structures.byte_range import ByteRange

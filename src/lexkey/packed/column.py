@@ -3,18 +3,16 @@
 from collections.abc import Sequence
 from itertools import accumulate
 from operator import mul
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lexkey.arrow.buffers import Numbers, numbers_array, numbers_of, valid_of
 from lexkey.arrow.column_type import Array, DataType
 from lexkey.arrow.kernel import Buffers
 from lexkey.keys.field import KINDS, Field
-
-Numbers: TypeAlias = Any
-"""A numpy array of one dimension."""
 
 AS_GIVEN = ""
 """The kind of a column whose strings are stored bytes, of any type."""
@@ -76,32 +74,12 @@ class Column(NamedTuple):
         )
 
 
-def _bitmap(flags: Numbers | None) -> Any:
-    return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))
-
-
-def _flags(bitmap: Any, array: Array) -> Numbers:
-    bits = np.unpackbits(np.frombuffer(bitmap, np.uint8), bitorder="little")
-    return bits[array.offset : array.offset + len(array)]
-
-
-def numbers_of(array: Array, dtype: Any, extra: int = 0) -> Numbers:
-    """A view of an array's values or, with one `extra`, of its offsets."""
-    size = np.dtype(dtype).itemsize
-    return np.frombuffer(array.buffers()[1], dtype, len(array) + extra, array.offset * size)
-
-
-def numbers_array(numbers: Numbers, valid: Numbers | None = None) -> Array:
-    kind = pa.from_numpy_dtype(numbers.dtype)
-    return pa.Array.from_buffers(kind, len(numbers), [_bitmap(valid), pa.py_buffer(numbers)])
-
-
 def column_of(kind: str, array: Array) -> Column:
     """The cells of a non-empty array, whose values are laid out as those of `kind` are."""
-    valid = _flags(array.buffers()[0], array) if array.null_count else None
+    valid = valid_of(array)
     offsets = data = None
     if kind == "bool":
-        numbers = _flags(array.buffers()[1], array).astype(np.int64)
+        numbers = numbers_of(array).astype(np.int64)
     elif kind in NUMBER_TYPES:
         numbers = numbers_of(array, KINDS[kind].cell_type).astype(NUMBER_TYPES[kind])
     else:
@@ -131,8 +109,7 @@ def read_buffers(field: Field, count: int, buffers: Buffers) -> Column:
 
 def _number_array(kind: DataType, numbers: Numbers, valid: Numbers | None) -> Array:
     if kind.bit_width in (1, 64):
-        data = pa.py_buffer(numbers) if kind.bit_width == 64 else _bitmap(numbers)
-        return pa.Array.from_buffers(kind, len(numbers), [_bitmap(valid), data])
+        return numbers_array(numbers, valid, kind)
     wide = numbers_array(numbers, valid)
     narrow = wide.cast(pa.int32()).view(kind) if kind == pa.date32() else wide.cast(kind)
     if kind == pa.float32() and np.isinf(numbers_of(narrow, "f")).sum() > np.isinf(numbers).sum():
@@ -157,10 +134,9 @@ def _runs_array(kind: DataType, columns: Sequence[Column], encoded: bool) -> Arr
             string.decode()
     if encoded:
         offsets = np.array([0, *accumulate(map(len, strings))], np.int64)
-        ends = numbers_array(np.array([*accumulate(counts)], np.int32))
-        return pa.RunEndEncodedArray.from_arrays(
-            ends, _strings_as(kind, offsets, b"".join(strings))
-        )
+        places = numbers_array(np.arange(len(counts), dtype=np.int32).repeat(counts))
+        distinct = _strings_as(kind, offsets, b"".join(strings))
+        return pa.DictionaryArray.from_arrays(places, distinct, safe=False)
     if len(set(map(len, strings))) == 1:
         offsets = np.arange(sum(counts) + 1, dtype=np.int64) * len(strings[0])
     else:
@@ -186,7 +162,7 @@ def _string_array(
 def array_of(kind: DataType, columns: Sequence[Column], encoded: bool) -> Array:
     """The cells of the columns, end to end. Raises `ValueError` if one does not fit `kind`.
 
-    If `encoded`, strings that do not change within a column are given as runs.
+    If `encoded`, strings that do not change within a column are dictionary encoded.
     """
     valid = None
     if any(column.valid is not None for column in columns):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow.compute as pc
 
+from lexkey.arrow.buffers import Numbers, numbers_of
 from lexkey.arrow.sources import Batch
 from lexkey.backends.contract import View
 from lexkey.catalog.layouts import Layout
@@ -13,7 +14,7 @@ from lexkey.keys.field import Field
 from lexkey.packed import sizes
 from lexkey.packed.admission import NotPlain, admit
 from lexkey.packed.block import Rows, encode_columns
-from lexkey.packed.column import Column, Numbers, numbers_of
+from lexkey.packed.column import Column
 from lexkey.packed.cutting import cuts
 from lexkey.packed.kernel import Assembled
 from lexkey.packed.shape import Shape, Values, shape_of

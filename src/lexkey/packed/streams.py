@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 from pcodec import ChunkConfig, standalone
 
-from lexkey.packed.column import NUMBER_TYPES, Column, Numbers
+from lexkey.arrow.buffers import Numbers
+from lexkey.packed.column import NUMBER_TYPES, Column
 
 MOST_ROWS = 4096
 """In a block, by the format."""
