@@ -10,7 +10,7 @@ from lexkey.arguments import in_batches
 from lexkey.catalog.resolver import Resolved, Resolver
 from lexkey.errors import EncodeError, UniqueViolationError, described
 from lexkey.jobs.expire import set_expiry
-from lexkey.jobs.packing import put_columns, set_packed
+from lexkey.jobs.packing import set_packed
 from lexkey.keys.key_layout import Inclusive, as_tuple
 from lexkey.query.kernel import Lookup
 from lexkey.query.points import stored_values
@@ -21,10 +21,11 @@ from lexkey.rows.changes import (
     DeleteRange,
     DeleteRows,
     OnConflict,
+    PutColumns,
     PutRows,
     whole_partition,
 )
-from lexkey.rows.encoded_rows import check_on_conflict
+from lexkey.rows.encoded_rows import check_on_conflict, counted_from
 from lexkey.rows.write import (
     apply,
 )
@@ -120,17 +121,8 @@ class Collection(Selectable[_Item, _Value], ABC):
         is_declared = resolver.latest.codec.annotations
         resolved = resolver.latest if is_declared else self._router.read(resolver.resolve)
         for number, batch in enumerate(in_batches(items, batch_size)):
-            self._put_batch(resolved, batch, number * (batch_size or 0), on_conflict)
-
-    def _put_batch(
-        self, resolved: Resolved, items: Iterable[Any], first_row: int, on_conflict: OnConflict
-    ) -> None:
-        try:
-            self._store(self._encode(resolved, items, on_conflict))
-        except (EncodeError, UniqueViolationError) as error:
-            if error.row is not None:
-                error.row += first_row
-            raise
+            with counted_from(number * (batch_size or 0)):
+                self._store(self._encode(resolved, batch, on_conflict))
 
     def put_arrow(
         self, data: Any, *, batch_size: int | None = None, on_conflict: OnConflict = "replace"
@@ -148,9 +140,15 @@ class Collection(Selectable[_Item, _Value], ABC):
                 self._put_many(read_items(resolved, data, batch_size), batch_size, on_conflict)
                 return
             check_on_conflict(on_conflict)
+            longest_key = self._router.backend.max_key_size
             for first_row, batches, items in read_commits(resolved, data, batch_size):
-                if not put_columns(self._router, self._resolver, resolved, batches, on_conflict):
-                    self._put_batch(resolved, items, first_row, on_conflict)
+                with counted_from(first_row):
+                    if columns := packed_storage().load_of(
+                        resolved, batches, on_conflict, longest_key
+                    ):
+                        self._store(PutColumns(columns, on_conflict, resolved.codec))
+                    else:
+                        self._store(self._encode(resolved, items, on_conflict))
 
     def _delete(self, key: Any, *, must_exist: bool) -> None:
         resolver, router = self._resolver, self._router

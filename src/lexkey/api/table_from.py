@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from typing import Any
 
@@ -16,14 +16,14 @@ from lexkey.declare.declarations import check_packed, key_names, with_indexes
 from lexkey.declare.indexes import check_indexes
 from lexkey.errors import EncodeError, SchemaError, UniqueViolationError, brief, described
 from lexkey.jobs.declare import create_loaded
-from lexkey.jobs.packing import fold_name, put_columns
+from lexkey.jobs.packing import fold_name
 from lexkey.jobs.steps import step_rows
 from lexkey.keys.annotations import Escaped
 from lexkey.keys.field import check_key, parse_field
 from lexkey.rows.changes import (
     OnConflict,
 )
-from lexkey.rows.encoded_rows import check_on_conflict
+from lexkey.rows.encoded_rows import check_on_conflict, counted_from
 from lexkey.transactions.router import Router
 from lexkey.values.description import describe
 from lexkey.values.record_class import MAX_RECORD_FIELDS
@@ -77,20 +77,26 @@ def _batches(records: Iterator[Any], most: int) -> Iterator[list[Any]]:
         yield batch
 
 
-def _put(table: Table[Any], records: list[Any], before: int, on_conflict: OnConflict) -> None:
-    """A refusal gets the position of its record, of which there were so many `before` these."""
-    try:
-        table.put_many(records, on_conflict=on_conflict)
-        return
-    except (EncodeError, UniqueViolationError) as refusal:
-        if len(records) == 1:
-            refusal.row = before
-            refusal.add_note(f"It is row {before} of the data, counted from 0.")
-            raise
-    # A refused write changes nothing, so halving finds the first record at fault.
-    half = len(records) // 2
-    _put(table, records[:half], before, on_conflict)
-    _put(table, records[half:], before + half, on_conflict)
+def _put_all(table: Table[Any], records: Iterator[Any], size: int, on_conflict: OnConflict) -> None:
+    count = 0
+    for batch in _batches(records, size):
+        with counted_from(count):
+            table.put_many(batch, on_conflict=on_conflict)
+        count += len(batch)
+
+
+def _fill(table: Table[Any], data: Any, size: int, on_conflict: OnConflict) -> None:
+    """Put the data, at most `size` rows to a commit."""
+    resolved = table._resolver.latest
+    if not hasattr(data, "__arrow_c_stream__"):
+        _put_all(table, iter(data), size, on_conflict)
+    elif resolved.layout.definition.packed:
+        table.put_arrow(data, batch_size=size, on_conflict=on_conflict)
+    else:
+        from lexkey.arrow import column_refusals, read_items
+
+        with column_refusals():
+            _put_all(table, read_items(resolved, data, None), size, on_conflict)
 
 
 def _typed(owner: str, data: Any, types: Any) -> AbstractContextManager[tuple[Any, Any]]:
@@ -125,33 +131,14 @@ def table_from(
     check_packed(packed)
 
     def load(layout: Layout) -> None:
-        resolver = Resolver(layout, catalog_codec)
-        table: Table[Any] = Table(router, resolver)
-        resolved, size = resolver.latest, max(step_rows(router) // (1 + len(indexes)), 1)
-
-        def put_all(records: Iterator[Any], count: int = 0) -> None:
-            for batch in _batches(records, size):
-                _put(table, batch, count, on_conflict)
-                count += len(batch)
-
-        def put_stream() -> None:
-            from lexkey.arrow import column_refusals, read_commits, read_items
-
-            with column_refusals():
-                if not packed:
-                    put_all(read_items(resolved, data, None))
-                    return
-                for first_row, columns, records in read_commits(resolved, data, size):
-                    # Columns go to blocks far faster, but only records show which row is refused.
-                    with suppress(UniqueViolationError):
-                        if put_columns(router, resolver, resolved, columns, on_conflict):
-                            continue
-                    put_all(records, first_row)
-
-        if hasattr(data, "__arrow_c_stream__"):
-            put_stream()
-        else:
-            put_all(iter(data))
+        table: Table[Any] = Table(router, Resolver(layout, catalog_codec))
+        size = max(step_rows(router) // (1 + len(indexes)), 1)
+        try:
+            _fill(table, data, size, on_conflict)
+        except (EncodeError, UniqueViolationError) as refusal:
+            if refusal.row is not None and f"row {refusal.row}:" not in str(refusal):
+                refusal.add_note(f"It is row {refusal.row} of the data, counted from 0.")
+            raise
         fold_name(router, name)
 
     with _typed(owner, data, types) as (found, data):

@@ -85,8 +85,10 @@ class Expiry:
         try:
             row_sieve(self.living(0), self._row)(b"\1" * len(keys), keys, values)
         except EncodeError:
+            [times] = self._row.columns([self.field])(keys, values)
             raise EncodeError(
                 f"the rows of {self._row.owner} expire by field {self.field!r}, so it needs a "
                 "datetime with a time zone",
                 field=self.field,
+                row=next(row for row, time in enumerate(times) if time and not time.tzinfo),
             ) from None

@@ -91,8 +91,9 @@ class IndexLayout:
     def entries(self, keys: list[bytes], values: list[bytes], records: Iterable[Any]) -> Entries:
         """The entries of these stored rows. `records` has their indexed fields, decoded.
 
-        A key comes twice only if two of the rows clash in a unique index.
+        A key comes twice only if two of the rows clash in a unique index. A refusal has its `row`.
         """
+        given = keys
         if self.where is not None:
             chosen = self.where(keys, values)
             keys, records = list(compress(keys, chosen)), compress(records, chosen)
@@ -104,7 +105,7 @@ class IndexLayout:
             entry_keys = self._full_packer.pack_many(map(self._full_values, records))
             return entry_keys, [b""] * len(entry_keys)
         except EncodeError as error:
-            row = error.row if self.where is None and self.each is None else None
+            row = None if error.row is None else given.index(keys[error.row])
             raise EncodeError(f"{self.owner}: {error}", field=error.field, row=row) from None
 
     def _derived_entries(self, keys: list[bytes], records: Iterable[Any]) -> Entries:
@@ -116,7 +117,11 @@ class IndexLayout:
                     own[self.each] = item
                 row_keys.append(key)
                 indexed.append(self.fold(own) if self.folded else tuple(own))
-        distinct = dict.fromkeys(zip(*self._point_to(row_keys, indexed), strict=True))
+        try:
+            distinct = dict.fromkeys(zip(*self._point_to(row_keys, indexed), strict=True))
+        except EncodeError as error:
+            error.row = keys.index(row_keys[error.row or 0])
+            raise
         return [key for key, _ in distinct], [value for _, value in distinct]
 
     def _point_to(self, row_keys: list[bytes], indexed: list[Any]) -> Entries:

@@ -2,23 +2,18 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from lexkey.catalog.definitions import decode_definition
 from lexkey.catalog.layouts import Layout
-from lexkey.catalog.resolver import Resolved, Resolver
+from lexkey.catalog.resolver import Resolver
 from lexkey.catalog.storing import find_layout, stored_definitions
 from lexkey.errors import SchemaError, StoreError, described
 from lexkey.jobs.steps import run_steps
 from lexkey.rows.access import packed_storage
-from lexkey.rows.changes import (
-    OnConflict,
-    PutColumns,
-)
 from lexkey.rows.write import (
-    apply,
     save_definition,
 )
 from lexkey.transactions.router import Router
@@ -107,23 +102,3 @@ def set_packed(router: Router, resolver: Resolver, packed: object) -> None:
     if name := router.write(start):
         fold_name(router, name)
     router.read(resolver.resolve)
-
-
-def put_columns(
-    router: Router,
-    resolver: Resolver,
-    resolved: Resolved,
-    batches: list[dict[str, Any]],
-    on_conflict: OnConflict,
-) -> bool:
-    """Commit Arrow batches to a packed name. False, with nothing done, if they must go as items."""
-    load = packed_storage().load_of(resolved, batches, on_conflict, router.backend.max_key_size)
-    if load is None:
-        return False
-
-    def put(transaction: Transaction) -> None:
-        change = PutColumns(load, on_conflict, resolved.codec)
-        apply(transaction, resolver.resolve(transaction).layout, change, router.now)
-
-    router.write(put)
-    return True

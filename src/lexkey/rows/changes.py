@@ -36,6 +36,8 @@ class PutRows(msgspec.Struct, gc=False):
     indexed_for: Layout | None = None
     entries: Sequence[Entries] = ()
     """What the rows have in each index of `indexed_for`, worked out before the lock was taken."""
+    checks_expiry: bool = True
+    """Whether to refuse a naive time in the field that rows expire by. A copy keeps any."""
 
     def position(self, key: bytes) -> int:
         """Where the row that has this key stood among those given."""

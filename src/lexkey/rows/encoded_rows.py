@@ -1,6 +1,7 @@
 """Turns what a user puts into rows and index entries, before the writer's lock is taken."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
@@ -22,9 +23,26 @@ def check_on_conflict(choice: Any) -> None:
         raise EncodeError(f"on_conflict is 'replace', 'error' or 'ignore', got {described(choice)}")
 
 
+@contextmanager
+def counted_from(first_row: int) -> Iterator[None]:
+    """Makes the `row` of a refusal count the rows that came before these."""
+    try:
+        yield
+    except (EncodeError, UniqueViolationError) as refusal:
+        if refusal.row is not None:
+            refusal.row += first_row
+        raise
+
+
 def key_refusal(layout: Layout, key: bytes, problem: str) -> UniqueViolationError:
     text, field = brief(layout.keys.unpacker.unpack(key)), layout.keys.fields[-1].name
     return UniqueViolationError(f"{layout.owner} {problem} with the key {text}", field=field)
+
+
+def longest_field(layout: Layout, names: list[str], key: bytes, value: bytes) -> str:
+    """Of these fields of a row, the one to blame for a key or value that is too long."""
+    sizes = [len(str(part)) for [part] in layout.flat.columns(names)([key], [value])]
+    return names[sizes.index(max(sizes))]
 
 
 def _distinct(

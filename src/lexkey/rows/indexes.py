@@ -9,6 +9,7 @@ from lexkey.catalog.layouts import Layout, TableLayout
 from lexkey.errors import EncodeError, UniqueViolationError, brief
 from lexkey.rows.access import existing, unexpired
 from lexkey.rows.changes import DeleteRange, DeleteRows, PutRows
+from lexkey.rows.encoded_rows import longest_field
 from lexkey.rows.maintainer import Maintainer, Write
 from lexkey.structures.byte_range import ByteRange
 from lexkey.structures.kernel import present_rows
@@ -114,12 +115,21 @@ class Indexes(Maintainer):
                 write.blame(error, keys[error.row])
             raise
 
-    def _store(self, write: Write, index: IndexLayout, entries: Mapping[bytes, bytes]) -> None:
+    def _store(
+        self,
+        write: Write,
+        index: IndexLayout,
+        entries: Mapping[bytes, bytes],
+        rows: Mapping[bytes, bytes],
+    ) -> None:
         try:
             write.transaction.put_many(entries, index.owner)
         except EncodeError as error:
-            key = list(entries)[error.row or 0]
-            write.blame(error, index.row_keys([key], [entries[key]])[0])
+            entry = list(entries)[error.row or 0]
+            [key] = index.row_keys([entry], [entries[entry]])
+            names = {field.name for field in (*index.keys.fields, *self.layout.keys.fields)}
+            error.field = longest_field(self.layout, sorted(names), key, rows[key])
+            write.blame(error, key)
             raise
 
     def put(self, write: Write, new: PutRows, old: Mapping[bytes, bytes]) -> None:
@@ -143,7 +153,7 @@ class Indexes(Maintainer):
         if stale:
             write.transaction.delete_many(stale)
         for index, entries in writes:
-            self._store(write, index, entries)
+            self._store(write, index, entries, new.rows)
 
     def delete(self, write: Write, rows: DeleteRows) -> None:
         values = rows.values or []
@@ -169,7 +179,7 @@ class Indexes(Maintainer):
             entries = _distinct(write, index, *self._entries(write, some))
             if index.definition.unique:
                 self._claim(write, index, entries, {})
-            self._store(write, index, entries)
+            self._store(write, index, entries, some)
 
         add(live := unexpired(self.layout, rows, write.now) if index.definition.unique else rows)
         for key in rows.keys() - live.keys():

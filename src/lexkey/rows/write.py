@@ -12,7 +12,7 @@ from lexkey.catalog.storing import store_definition
 from lexkey.errors import EncodeError, UniqueViolationError
 from lexkey.rows.access import existing, rows_of, unexpired
 from lexkey.rows.changes import Change, DeleteRange, DeleteRows, PutColumns, PutRows, Reset
-from lexkey.rows.encoded_rows import key_refusal
+from lexkey.rows.encoded_rows import key_refusal, longest_field
 from lexkey.rows.indexes import Indexes
 from lexkey.rows.maintainer import Maintainer, Refusal, Write
 from lexkey.rows.notes import MigrationNotes
@@ -85,7 +85,7 @@ def _apply(layout: Layout, change: Change, now: int, transaction: Transaction) -
 
 
 def _put_rows(write: Write, new: PutRows, maintainers: tuple[Maintainer, ...]) -> None:
-    layout, on_conflict = write.layout, new.on_conflict
+    layout, on_conflict, checks_expiry = write.layout, new.on_conflict, new.checks_expiry
     complete = new.codec and new.codec.completion(layout)
     old: Mapping[bytes, bytes] = {}
     if complete or on_conflict != "replace" or any(each.needs_old_rows for each in maintainers):
@@ -106,12 +106,16 @@ def _put_rows(write: Write, new: PutRows, maintainers: tuple[Maintainer, ...]) -
     for maintainer in maintainers:
         maintainer.put(write, new, old)
     try:
-        if layout.expiry and layout.expiry.admits_naive:
+        if layout.expiry and layout.expiry.admits_naive and checks_expiry:
             layout.expiry.check(list(new.rows), list(new.rows.values()))
         write.rows.put_many(new.rows, layout.owner)
     except EncodeError as error:
         if error.row is not None:
-            write.blame(error, list(new.rows)[error.row])
+            key = list(new.rows)[error.row]
+            is_key = len(key) > write.transaction.backend.max_key_size
+            names = [field.name for field in layout.keys.fields] if is_key else [*layout.flat.types]
+            error.field = error.field or longest_field(layout, names, key, new.rows[key])
+            write.blame(error, key)
         raise
 
 
