@@ -225,3 +225,13 @@ def test_polars_types_that_arrow_lacks_are_passed_over_or_read(memory_db):
     assert rows[1] == memory_db.table_from("t", frame[:, :3], key="id")[1]["value"] == 2**63 + 1
     with pytest.raises(EncodeError, match="cannot read the data"):
         rows.put_arrow(frame.with_columns(value=pl.Series([2**127 - 1], dtype=pl.Int128)))
+
+
+def test_duckdb_sees_the_transaction_on_whichever_thread_it_reads(memory_db, sql):
+    readings = readings_in(memory_db)
+    points = readings.scan()  # noqa: F841
+    sql.execute("SET threads = 4")
+    for value in range(30):
+        with memory_db.transaction():
+            readings["boiler", NOON] = value
+            assert sql.sql("SELECT sum(value) FROM points").fetchall() == [(value,)]

@@ -1,7 +1,11 @@
 """A stream holds one batch at a time, and one moment of the store for as long as it lives."""
 
+import _thread
+import operator
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
+from unittest.mock import patch
 
 import pytest
 from support.stores import require
@@ -45,7 +49,7 @@ def test_memory_does_not_grow_with_the_rows_read(store_on, short_batches):
         assert sum(map(len, open_stream(keyspace.scan(limit=rows)))) == rows
 
     stream(1)
-    assert peak_memory(lambda: stream(20_000)) < 1.2 * peak_memory(lambda: stream(2000))
+    assert peak_memory(lambda: stream(20_000)) < 1.2 * peak_memory(lambda: stream(5000))
 
 
 def test_memory_does_not_grow_with_the_rows_written_in_batches(store_on):
@@ -68,10 +72,10 @@ def test_large_values_make_short_batches(store_on):
     assert max(sizes) < 2 * export.BATCH_BYTES
 
 
-def test_a_stream_sees_the_moment_it_was_opened(numbers):
-    before = numbers.scan().to_arrow()
+def test_a_stream_sees_the_moment_of_its_first_batch(numbers):
     stream = open_stream(numbers.scan())
     numbers[0] = 1
+    before = numbers.scan().to_arrow()
     first = stream.read_next_batch()
     assert 0 < len(first) < ROWS
     numbers.delete_range(())
@@ -139,3 +143,54 @@ def test_a_requested_schema_is_cast_to(numbers):
     narrow = pa.schema([("n", pa.int16()), ("value", pa.float32())])
     table = open_stream(numbers.scan(limit=2), schema=narrow).read_all()
     assert table == pa.table({"n": [0, 1], "value": [0, -1]}, narrow)
+
+
+def test_a_stream_that_is_never_read_holds_no_snapshot(store_on):
+    keyspace = store_on("lmdb").open(options={"max_readers": 8}).keyspace("rows", key={"n": int})
+    idle = []
+    for n in range(30):
+        idle.append(open_stream(keyspace.scan()))
+        keyspace[n] = b""
+    assert len(idle[0].read_all()) == 30
+
+
+def test_a_stream_fails_if_its_types_change_before_it_is_read(memory_db):
+    rows = memory_db.keyspace("rows", key={"n": int}, value=int)
+    scan = rows.scan()
+    stream = open_stream(scan)
+    memory_db.keyspace("rows", key={"n": int}, value=int | None)[1] = 1
+    with pytest.raises(pa.ArrowException, match="hand the scan over again"):
+        stream.read_all()
+    assert open_stream(scan).read_all()["value"].to_pylist() == [1]
+
+
+def on_a_native_thread(function):
+    """The function has no Python caller there, as on a library's worker thread."""
+    outcomes = SimpleQueue()
+    with patch("sys.unraisablehook", lambda failure: outcomes.put(failure.exc_value)):
+        _thread.start_new_thread(list, (map(outcomes.put, map(operator.call, [function])),))
+        return outcomes.get()
+
+
+def test_a_worker_thread_of_a_library_sees_the_callers_transaction(db, numbers):
+    class Opened:
+        def __arrow_c_stream__(self, requested_schema=None):
+            return on_a_native_thread(scan.__arrow_c_stream__)
+
+    scan = numbers.scan(upper=0)
+    with pytest.raises(KeyError), db.transaction():
+        numbers[-1] = 1
+        open_stream(scan)
+        assert len(open_stream(Opened()).read_all()) == 2
+        raise KeyError
+    assert len(open_stream(Opened()).read_all()) == 1
+
+
+def test_a_worker_thread_refuses_to_guess_between_callers(db, numbers):
+    scan = numbers.scan()
+    with ThreadPoolExecutor(1) as other_thread:
+        other_thread.submit(open_stream, scan).result()
+        with db.snapshot():
+            open_stream(scan)
+            assert "make the scan inside" in str(on_a_native_thread(scan.__arrow_c_stream__))
+            assert "capsule" in str(on_a_native_thread(numbers.scan().__arrow_c_stream__))

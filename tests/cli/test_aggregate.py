@@ -49,10 +49,15 @@ def test_the_weather_in_two_commands(data, tmp_path):
     found = answer(
         *("aggregate", store, "weather", "--where", "time_hour >= 2013-06-01", "--by", "origin"),
         *("--bucket", "time_hour=day", "--mean", "temp", "--max", "wind_gust", "--count"),
+        *("--std", "temp", "--quantile", "temp=0.5,0.999", "--quantile", "temp=0.07"),
     )
     frame = pd.read_csv(file, parse_dates=["time_hour"]).query("time_hour >= '2013-06-01T00:00Z'")
     expected = frame.groupby(["origin", frame.time_hour.dt.strftime("%Y-%m-%dT00:00:00Z")]).agg(
-        count=("year", "size"), mean_temp=("temp", "mean"), max_wind_gust=("wind_gust", "max")
+        count=("year", "size"),
+        mean_temp=("temp", "mean"),
+        std_temp=("temp", "std"),
+        max_wind_gust=("wind_gust", "max"),
+        **{f"p{n}_temp": ("temp", lambda x, n=n: x.quantile(n / 100)) for n in (50, 99.9, 7)},
     )
     pd.testing.assert_frame_equal(found, expected.reset_index(), rtol=1e-12)
 
@@ -122,6 +127,7 @@ def test_results_are_spelled_as_their_types_are(prepared):
         ("--mean tenant", "'tenant'"),
         ("--bucket value=day", "'value'"),
         ("--bucket at=5m", "such as 30s, 15min"),
+        ("--quantile value=95", "from 0 to 1"),
         ("--plot a.png", "needs --by or --bucket"),
         ("--by tenant --plot a.txt", "writes .png, .svg, .pdf"),
         ("--by tenant --max at --plot a.png", "max_at is not one"),

@@ -238,25 +238,21 @@ class Scan(Generic[_Item, _Value]):
         return table_to_pandas(self.to_arrow())
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        """Stream the columns of `to_arrow` in bounded memory, as polars and DuckDB ask for."""
-        from lexkey.query.columns import batches_of, export_of
+        """Stream the columns of `to_arrow` in bounded memory, as polars and DuckDB ask for.
 
-        router = self._router
-        reading = Reading(router, scope := self._scope or router.scope(), self._query)
-        try:
-            export = export_of(reading.resolved, self._query.fields)
-            batches = batches_of(reading, export)
-            guarded = Iteration(router.engine, scope, reading.moment, batches, lambda each: [each])
-            return export.stream(guarded, requested_schema)
-        except BaseException:
-            reading.moment.close()
-            raise
+        The stream sees the moment at which its first batch is read, and holds none before that.
+        """
+        from lexkey.query.columns import open_stream, stream_scope
+
+        scope = self._scope or stream_scope(self, self._router)
+        return open_stream(self._router, scope, self._query, requested_schema)
 
     def aggregate(self, /, *by: str | Bucket, **measures: Measure) -> Any:
         """A `pyarrow.Table` with a row for each group, sorted, and a column for each measure.
 
         `by` has field names and `col(f).bucket(...)`; without any, all the rows are one group. A
-        measure is such as `col(f).mean()`. Memory grows with the groups, and not the rows.
+        measure is such as `col(f).mean()`. Memory grows with the groups and not the rows, except
+        that a quantile holds all its values.
         """
         from lexkey.aggregate import Aggregation
         from lexkey.query.columns import batches_of, export_of

@@ -68,8 +68,10 @@ class Export:
 
     def batches(self, chunks: Iterable[Rows]) -> Iterator[Any]:
         """`chunks` has the rows' stored keys and values."""
-        for some in gathered(chunks, measure_rows, BATCH_ROWS):
-            yield pa.RecordBatch.from_arrays(self.decode(*joined_rows(some)), schema=self.schema)
+        return map(self._batch, gathered(chunks, measure_rows, BATCH_ROWS))
+
+    def _batch(self, chunks: list[Rows]) -> Any:
+        return pa.RecordBatch.from_arrays(self.decode(*joined_rows(chunks)), schema=self.schema)
 
     def table(self, batches: Iterable[Any]) -> Any:
         return pa.Table.from_batches(batches, self.schema)

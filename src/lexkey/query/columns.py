@@ -1,22 +1,30 @@
 """A reading's rows as Arrow record batches. This loads pyarrow, so it is imported on first use."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
+from threading import Thread, current_thread
+from traceback import walk_stack
 from typing import Any
+from weakref import WeakKeyDictionary, ref
 
 from lexkey.arrow import Export
 from lexkey.arrow.masks import Unsupported, batch_filter
 from lexkey.catalog.resolver import Resolved
 from lexkey.conditions.literals import check_field
 from lexkey.conditions.value_sets import ALWAYS, joined, sets_in
-from lexkey.errors import EncodeError
+from lexkey.errors import EncodeError, SchemaError, TransactionError
 from lexkey.query.fields import needs_values
+from lexkey.query.kernel import Iteration
 from lexkey.query.plan import Plan
 from lexkey.query.reading import Reading
 from lexkey.query.seeking import CHUNK_ROWS, Seeker, clipped
+from lexkey.query.steps import Query
 from lexkey.rows.access import packed_storage
 from lexkey.structures.byte_range import ByteRange
+from lexkey.transactions.router import Router
+from lexkey.transactions.scopes import Scope
 
 # A value that Arrow cannot hold is no error if it is in a row that fails the test.
 _NEEDS_ROWS = (Unsupported, EncodeError)
@@ -63,7 +71,7 @@ def _from_blocks(reading: Reading, names: list[str], is_encoded: bool) -> Iterat
 
 
 def batches_of(reading: Reading, export: Export, *, is_encoded: bool = False) -> Iterator[Any]:
-    """With `is_encoded`, a column may be run-end or dictionary encoded."""
+    """With `is_encoded`, a column of strings may be dictionary encoded."""
     query, given = reading.query, 0
     with suppress(*_NEEDS_ROWS):
         for batch in _from_blocks(reading, export.schema.names, is_encoded):
@@ -86,3 +94,57 @@ def count_in_blocks(reading: Reading) -> int:
     with suppress(*_NEEDS_ROWS):
         return sum(batch.num_rows for batch in _from_blocks(reading, [], True))
     return reading.count()
+
+
+_callers: WeakKeyDictionary[object, dict[Thread, Callable[[], Scope | None]]] = WeakKeyDictionary()
+"""For each scan and Python thread, a weak reference to the scope of its last stream."""
+
+
+def _is_library_thread() -> bool:
+    """Whether native code started this thread, and no code of the user's is running on it."""
+    *_, (outermost, _) = walk_stack(sys._getframe())
+    package = outermost.f_globals.get("__name__", "").partition(".")[0]
+    return package in ("lexkey", "duckdb", "polars", "pyarrow")
+
+
+def stream_scope(scan: object, router: Router) -> Scope | None:
+    """The `with` block that a stream of a scan belongs to, if the scan was made outside any.
+
+    DuckDB opens a stream on the caller's thread for its schema, and then another for the rows,
+    often on a thread of its own. That thread is in no `with` block, so it takes the caller's.
+    """
+    callers = _callers.setdefault(scan, {})
+    for thread in [each for each in list(callers) if not each.is_alive()]:
+        callers.pop(thread, None)
+    if not _is_library_thread():
+        scope = router.scope()
+        callers[current_thread()] = (lambda: None) if scope is None else ref(scope)
+        return scope
+    found = [reference() for reference in list(callers.values())]
+    scopes = {None if scope is None or scope.ended else scope for scope in found}
+    if len(scopes) > 1:
+        raise TransactionError(
+            "several threads have streamed this scan and not all are in the same transaction or "
+            "snapshot, so it is unknown which one this query belongs to; make the scan inside the "
+            "`with` block"
+        )
+    return scopes.pop() if scopes else None
+
+
+def open_stream(router: Router, scope: Scope | None, query: Query, requested: object) -> object:
+    """An Arrow C stream. Until it is read it holds no snapshot, since it may never be."""
+    with Reading(router, scope, query) as reading:
+        promised = export_of(reading.resolved, query.fields)
+
+    def batches() -> Iterator[Any]:
+        with Reading(router, scope, query) as reading:
+            export = export_of(reading.resolved, tuple(promised.schema.names))
+            if export.schema != promised.schema:
+                raise SchemaError(
+                    f"{reading.layout.owner}: its types changed after this stream was opened; "
+                    "hand the scan over again"
+                )
+            found = batches_of(reading, export)
+            yield from Iteration(router.engine, scope, reading.moment, found, lambda each: [each])
+
+    return promised.stream(batches(), requested)

@@ -1,15 +1,13 @@
 """`lexkey aggregate`."""
 
-import re
 from collections.abc import Iterator
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import click
 import msgspec
 
-from lexkey import Definition, UnixNanos, col
+from lexkey import Definition, EncodeError, UnixNanos, col
 from lexkey.cli import output
 from lexkey.cli.arguments import TakesNegatives, field_list, pairs
 from lexkey.cli.failure import Failure
@@ -21,30 +19,34 @@ from lexkey.cli.values.building import form_of, nature_of
 _FUNCTIONS = {
     "sum": "The sum",
     "mean": "The mean",
+    "std": "The standard deviation of a sample",
     "min": "The least value",
     "max": "The greatest value",
-    "first": "The first value in scan order",
-    "last": "The last value in scan order",
+    "first": "The first value, by a bucket's time or in scan order",
+    "last": "The last value, likewise",
     "count-of": "The number of values",
 }
-_CALENDAR_UNITS = "day", "week", "month", "year"
-_SECONDS = {"s": 1, "second": 1, "min": 60, "minute": 60, "h": 3600, "hour": 3600, "d": 86400}
-
-
-def _every(word: str) -> str | timedelta:
-    if word in _CALENDAR_UNITS:
-        return word
-    found = re.fullmatch(rf"([1-9]\d{{0,7}})? ?({'|'.join(_SECONDS)})s?", word, re.ASCII)
-    if not found or word == "ss":
-        raise click.BadParameter(
-            f"expected hour, day, week, month, year or a length such as 30s, 15min, 6h or 7d, "
-            f"got {word!r}."
-        )
-    return timedelta(seconds=int(found[1] or 1) * _SECONDS[found[2]])
 
 
 def _buckets(context: click.Context, option: click.Parameter, texts: Any) -> dict[str, Any]:
-    return {field: _every(word) for field, word in pairs(context, option, texts).items()}
+    try:
+        words = pairs(context, option, texts).items()
+        return {field: col(field).bucket(word).every for field, word in words}
+    except EncodeError as error:
+        raise click.BadParameter(f"{error}.") from None
+
+
+def _quantiles(context: click.Context, option: click.Parameter, texts: Any) -> dict[str, Any]:
+    """The measures by the names of their columns, such as p95_value."""
+    try:
+        return {
+            f"p{float(q) * 100:.12g}_{field}": col(field).quantile(float(q))
+            for text in texts
+            for field, shares in pairs(context, option, [text]).items()
+            for q in shares.split(",")
+        }
+    except ValueError:
+        raise click.BadParameter("a quantile is from 0 to 1, as in value=0.5,0.95.") from None
 
 
 def _measure_options(command: Any) -> Any:
@@ -101,6 +103,14 @@ def _plain(table: Any) -> Iterator[dict[str, Any]]:
 )
 @click.option("--count", is_flag=True, help="The number of rows. It is the default measure.")
 @_measure_options
+@click.option(
+    "--quantile",
+    "quantiles",
+    multiple=True,
+    metavar="FIELD=Q,...",
+    callback=_quantiles,
+    help="Quantiles from 0 to 1, such as value=0.5,0.95, without None.",
+)
 @click.option("--plot", metavar="FILE", help="Also draw a chart, as .png, .svg or .pdf.")
 @range_options
 @filter_options
@@ -113,6 +123,7 @@ def aggregate(
     by: list[str],
     buckets: dict[str, Any],
     count: bool,
+    quantiles: dict[str, Any],
     plot: str | None,
     as_json: bool,
     as_csv: bool,
@@ -120,11 +131,12 @@ def aggregate(
     **rest: Any,
 ) -> None:
     """Count, sum or average the rows that scan prints, by group."""
-    asked = {
-        f"{function.removesuffix('-of')}_{field}": (function.removesuffix("-of"), field)
-        for function in _FUNCTIONS
-        for field in rest.pop(function.replace("-", "_"))
-    }
+    asked = {}
+    for option in _FUNCTIONS:
+        function = option.removesuffix("-of")
+        for field in rest.pop(option.replace("-", "_")):
+            asked[f"{function}_{field}"] = getattr(col(field), function)()
+    asked |= quantiles
     selection, form = Selection(**rest), output.printed_format(as_json, as_csv)
     if plot is not None:
         from lexkey.cli.chart import Chart
@@ -134,18 +146,17 @@ def aggregate(
             raise Failure(f"{plot} is in the store's own directory; draw it in another place")
     with open_existing(store) as db:
         definition = db.describe(name)
-        types = types_of(definition, [*by, *buckets, *(field for _, field in asked.values())])
+        types = types_of(definition, [*by, *buckets, *(each.field for each in asked.values())])
         groups: list[Any] = list(by)
         for field, every in buckets.items():
             is_zoned = nature_of(types[field]).kind in ("aware", "nanos")
             groups.append(col(field).bucket(every, tz=selection.zone if is_zoned else None))
         measures = {"count": _row_count(definition)} if count or not asked else {}
-        measures |= {each: getattr(col(field), f)() for each, (f, field) in asked.items()}
         rows = selection.scan(db, definition)
         with working(f"Aggregating {name}"):
-            table = rows.aggregate(*groups, **measures)
+            table = rows.aggregate(*groups, **measures, **asked)
     # Only a column that holds a field's own values can hold text.
-    sources = {each: field for each, (_, field) in asked.items()} | {field: field for field in by}
+    sources = {name: each.field for name, each in asked.items()} | {field: field for field in by}
     shown = {each: types.get(sources.get(each, ""), int) for each in table.column_names}
     if plot is not None:
         chart.draw(table, name)
