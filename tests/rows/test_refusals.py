@@ -9,7 +9,7 @@ from support.stores import require
 
 from lexkey import EncodeError, Index, UniqueViolationError, col, each
 
-NEVER = datetime(2999, 1, 1, tzinfo=UTC)
+NEVER = datetime(2200, 1, 1, tzinfo=UTC)
 
 
 class User(msgspec.Struct):
@@ -40,7 +40,7 @@ REFUSED = {
     "a long item": (User("new", tags=["a", "b", LONG]), "tags"),
     "an item that no key can hold": (User("new", visits=[NEVER, datetime(2020, 1, 1)]), "visits"),
     "a misfit in a partial index": (User("new", "seen", seen=datetime(2020, 1, 1)), "seen"),
-    "a naive time to expire by": (User("new", ends=datetime(2999, 1, 1)), "ends"),
+    "a naive time to expire by": (User("new", ends=datetime(2200, 1, 1)), "ends"),
 }
 
 

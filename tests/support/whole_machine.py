@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 import lexkey
+from support.mirror import Mirror
 from support.packing import use_tiny_blocks
 from support.whole_model import KEYS, START, Model
 from support.whole_program import INDEXES, Program, open_name
@@ -121,6 +122,7 @@ class WholeMachine(RuleBasedStateMachine):
         patch = self.cleanup.enter_context(pytest.MonkeyPatch.context())
         patch.setattr(time, "time_ns", self.clock)
         use_tiny_blocks(patch)
+        self.mirror = Mirror.attached(patch)
         self.store = self.cleanup.enter_context(new_store())
         self.db = self.store.open()
         self.is_embedded = self.db.engine != "mongodb"
@@ -276,6 +278,7 @@ class WholeMachine(RuleBasedStateMachine):
             measured = {name: each.rows for name, each in self.db.usage(matching=fields).items()}
             assert self.db.purge(fields, batch_size=batch_size) == sorted(KEYS)
             assert elsewhere.check() == []
+            self.mirror.check(elsewhere)
             without = self.model.copy()
             assert measured == without.remove(lambda _, row: row["tenant"] == tenant)
             if comes_back:
@@ -288,7 +291,8 @@ class WholeMachine(RuleBasedStateMachine):
     @rule()
     def reopen(self):
         self.finish_held_scan()
-        self.db = self.store.reopen()
+        closed, self.db = self.db._router.backend, self.store.reopen()
+        self.mirror.follow(closed, self.db)
         self.open_handles()
 
     @invariant()
@@ -298,3 +302,4 @@ class WholeMachine(RuleBasedStateMachine):
         stored = {name: each.rows for name, each in self.db.usage().items()}
         assert stored == {name: len(rows) for name, rows in self.model.rows.items()}
         assert self.db.check() == []
+        self.mirror.check(self.db)

@@ -2,16 +2,19 @@
 
 import asyncio
 import gc
+import threading
 import time
 import warnings
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from msgspec.structs import replace
 from support.concurrency import on_another_thread
 from support.orders import Order, orders_in
 from support.packing import blocks_of, use_tiny_blocks
 from support.selection_model import RollBack
+from support.stores import require
 
 import lexkey
 from lexkey import (
@@ -23,6 +26,8 @@ from lexkey import (
     TransactionError,
     UniqueViolationError,
 )
+from lexkey.rows.write import save_definition
+from lexkey.transactions.read_set import ReadSet
 
 
 def test_it_sees_its_moment_and_its_own_writes_and_nobody_else_sees_them(db, numbers, orders):
@@ -170,6 +175,85 @@ def test_it_reads_the_clock_once(db, monkeypatch):
             1,
             False,
         )
+
+
+@pytest.mark.parametrize("read", ["get", "count", "index", "refusal"])
+def test_a_row_that_it_read_must_not_have_expired_by_the_commit(db, orders, monkeypatch, read):
+    orders.set_expiry("placed", after=timedelta(hours=1))
+    orders.put(Order("acme", 1, placed=datetime.now(UTC), receipt="r"))
+    reader, bystander = db.begin(), db.begin()
+    seen = reader[orders]
+    if read == "refusal":
+        with pytest.raises(UniqueViolationError):
+            seen.put(Order("acme", 2, receipt="r"))
+    elif read == "get":
+        assert seen.get(("acme", 1))
+    else:
+        assert (seen.index("by_customer") if read == "index" else seen).scan("acme").count()
+    seen.put(Order("other", 1))
+    bystander[orders].put(Order("other", 2))
+    later = time.time_ns() + 7200 * 10**9
+    monkeypatch.setattr(time, "time_ns", lambda: later)
+    bystander.commit()
+    with pytest.raises(ConflictError, match="expired"):
+        reader.commit()
+
+
+def test_a_rollback_cannot_stop_a_commit_that_another_thread_has_begun(db, numbers, monkeypatch):
+    tx, parts = db.begin(), ReadSet.parts
+    tx[numbers][1] = -tx[numbers][2]
+
+    def parts_after_a_rollback(read_set):
+        (cancelled := threading.Thread(target=tx.rollback)).start()
+        cancelled.join()
+        return parts(read_set)
+
+    monkeypatch.setattr(ReadSet, "parts", parts_after_a_rollback)
+    tx.commit()
+    assert numbers[1] == -4
+
+
+def test_a_write_that_depends_on_the_stored_row_has_read_it(db, numbers):
+    with pytest.raises(ConflictError), db.begin() as tx:
+        tx[numbers].put_many({50: 1}, on_conflict="ignore")
+        tx[numbers][51] = tx[numbers][50]
+        numbers[50] = 2
+
+
+@pytest.mark.parametrize("state", ["plain", "packed", "unpacking"])
+def test_no_job_loses_its_rows_or_its_deletes(db, monkeypatch, state):
+    use_tiny_blocks(monkeypatch)
+    rows = [{"n": n, "spare": n, "at": None} for n in range(12)]
+    types = {"n": int, "spare": int, "at": datetime}
+    table = db.table_from("t", rows, key="n", types=types, packed=state != "plain")
+    if state == "unpacking":  # As a `set_packed(False)` leaves it when it is killed.
+        definition = replace(db._layout("t").definition, packed=False, unpacking=True)
+        db._router.write(lambda transaction: save_definition(transaction, "t", definition))
+    with db.begin() as tx:
+        tx[table].delete_range((), 2, 5)
+        tx[table].set_expiry("at", timedelta(days=1))
+        with suppress(TransactionError):
+            tx[table].drop_field("spare")
+            assert state == "plain"
+        tx[table].delete(7)
+    if state != "plain":
+        table.drop_field("spare")
+    expected = [{"n": n, "at": None} for n in (0, 1, 6, 8, 9, 10, 11)]
+    assert (list(table.scan()), db.describe("t").expiry is None, db.check()) == (
+        expected,
+        False,
+        [],
+    )
+
+
+def test_it_takes_more_packed_names_than_calls_can_nest(memory_db):
+    require("pcodec")
+    arguments = {"key": {"n": int}, "value": int, "packed": True}
+    names = [memory_db.keyspace(f"k{number}", **arguments) for number in range(1100)]
+    with memory_db.begin() as tx:
+        for rows in names:
+            tx[rows][1] = tx[rows].get(1, 0) + 1
+    assert all(rows[1] == 1 for rows in names)
 
 
 def test_it_moves_between_threads_and_tasks(db, numbers):
