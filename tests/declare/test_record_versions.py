@@ -1,12 +1,14 @@
 """Old and new versions of a record class never lose or silently change a field."""
 
 import dataclasses
+import subprocess
+import sys
 import uuid
-import warnings
 
 import msgspec
 import pytest
 from msgspec import defstruct
+from support.stores import require
 
 import lexkey
 from lexkey import U8, DecodeError, EncodeError, Index, SchemaError
@@ -75,24 +77,54 @@ def test_a_narrower_class_refuses_only_the_rows_that_do_not_fit(version):
     assert list(new.scan()) == [New(1, None), New(2, "bob"), New(3, "cy")]
 
 
-def test_what_looks_like_a_rename_gives_a_warning_once(db, version):
+@pytest.mark.parametrize("new", [("title", str, ""), ("title", int | None, None)])
+def test_what_looks_like_a_rename_is_refused_every_time_and_changes_nothing(db, version, new):
     Old, old = version(*BASE)
     old.put(Old(1, "ann"))
-    with pytest.warns(UserWarning, match=r"deletes.*rename_fields\(name='title'\)"):
-        version(("id", int), ("title", str, ""))
-    with warnings.catch_warnings(action="error"):
-        version(("id", int), ("title", str, ""))
-        version(("id", int), ("title", str, ""), ("age", int, 0))
-    assert db["users"][1] == {"id": 1, "name": "ann", "title": "", "age": 0}
+    before = db.describe("users")
+    for _ in range(2):
+        with pytest.raises(SchemaError, match=r"rename_fields\(name='title'\).*retired=\['name'\]"):
+            version(("id", int), new, by_id=Index("id"))
+    assert db.describe("users") == before
+
+
+def test_a_refused_rename_goes_through_with_its_migration(db, version):
+    Old, old = version(*BASE)
+    old.put(Old(1, "ann"))
+    New = defstruct("New", [("id", int), ("title", str, "")])
+    new = db.table("users", New, key="id", migrations=[lexkey.rename_fields(name="title")])
+    assert new[1] == New(1, "ann")
+
+
+def test_a_retired_field_keeps_its_values_through_a_deploy_and_a_rollback(db, version):
+    Old, old = version(("id", int), ("name", str, ""), ("nick", str, ""))
+    old.put(Old(1, "ann", "an"))
+    New = defstruct("New", [("id", int), ("age", int, 0)])
+    with pytest.raises(SchemaError, match=r"If 'nick' was.*retired=\['nick', 'name'\]"):
+        db.table("users", New, key="id", retired=["name"])
+    db.table("users", New, key="id", retired=["name", "nick"]).put(New(1, 30))
+    old.put(Old(1, "anne", "an"))
+    assert db.table("users", Old, key="id")[1] == Old(1, "anne", "an")
+    assert db["users"][1] == {"id": 1, "name": "anne", "nick": "an", "age": 30}
+    assert list(db.table("fresh", New, key="id", retired=["name", "nick"]).scan()) == []
+    with pytest.raises(SchemaError, match="retired is a list"):
+        db.table("users", New, key="id", retired="name")
+
+
+def test_a_field_that_moves_into_a_nested_class_looks_like_a_rename(db, version):
+    Home, Zipped = defstruct("Home", [("city", str)]), [("city", str), ("zip", str, "")]
+    version(("id", int), ("home", Home), ("zip", str))
+    with pytest.raises(SchemaError, match=r"If 'zip' was renamed to 'home.zip'"):
+        version(("id", int), ("home", defstruct("Home", Zipped)))
 
 
 @pytest.mark.parametrize("column", ["Temp (C)", "from"])
-def test_the_warning_spells_a_rename_of_any_column_as_python(db, column):
+def test_the_refusal_spells_a_rename_of_any_column_as_python(db, column):
     db.table_from("t", [{"id": 1, column: "a"}], key="id", types={"id": int, column: str})
     Renamed = msgspec.defstruct("Renamed", [("id", int), ("title", str | None, None)])
-    with pytest.warns(UserWarning, match="rename_fields") as caught:
+    with pytest.raises(SchemaError) as caught:
         db.table("t", Renamed, key="id")
-    assert f"rename_fields(**{{'{column}': 'title'}})" in str(caught[0].message)
+    assert f"rename_fields(**{{'{column}': 'title'}})" in str(caught.value)
 
 
 def test_a_catalog_handle_need_not_give_the_fields_added_since_it_was_opened(db, version):
@@ -190,9 +222,54 @@ def test_a_field_that_is_named_like_a_special_method_can_be_a_key(memory_db):
     assert [table[1]] == list(table.index("i").scan(2)) == [Row(1, 2)]
 
 
-def test_a_read_only_open_says_why_a_declaration_needs_to_write(tmp_path):
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_newer_class_reads_a_read_only_backup(tmp_path, packed):
+    if packed:
+        require("pcodec")
+    Home = defstruct("Home", [("city", str)])
+    Zipped = defstruct("Home", [("city", str), ("zip", str, "?")])
+    Old = defstruct("Old", [("id", int), ("n", U8), ("home", Home)])
+    New = defstruct("New", [("id", int), ("n", int | None), ("home", Zipped), ("rank", int, 5)])
     with lexkey.open(tmp_path) as db:
-        db.keyspace("k", key={"id": int}, value=int)
-    with lexkey.open(tmp_path, read_only=True) as db, pytest.raises(lexkey.ReadOnlyError) as error:
-        db.keyspace("k", key={"id": int}, value=int | None)
-    assert "db['k'] reads it as it is" in error.value.__notes__[0]
+        db.table("t", Old, key="id", packed=packed).put(Old(1, 2, Home("Oslo")))
+        db.keyspace("k", key={"id": int}, value=Home, packed=packed)[1] = Home("Rome")
+        db.compact()
+        before = db.describe("t")
+    with lexkey.open(tmp_path, read_only=True) as db:
+        table = db.table("t", New, key="id", indexes={} if packed else {"i": Index("rank")})
+        row = New(1, 2, Zipped("Oslo"))
+        assert [table[1]] == list(table.scan().where(lexkey.col("rank") == 5)) == [row]
+        assert list(table.scan().select("rank", "home")) == [(5, row.home)]
+        if packed:
+            assert table.scan().to_arrow()["rank"].to_pylist() == [5]
+        assert db.keyspace("k", key={"id": int}, value=Zipped)[1] == Zipped("Rome")
+        assert db.describe("t") == before
+        with pytest.raises(KeyError, match="no index"):
+            table.index("i")
+        with pytest.raises(lexkey.ReadOnlyError):
+            table.put(row)
+        with pytest.raises(SchemaError, match="retired"):
+            db.table("t", defstruct("Renamed", [("id", int), ("count", int, 0)]), key="id")
+        with pytest.raises(lexkey.ReadOnlyError) as error:
+            db.table("t", New, key="id", migrations=[dict])
+        assert "db['t'] reads it as it is" in error.value.__notes__[0]
+
+
+def test_a_newer_read_only_class_follows_what_a_writer_does_to_the_definition(tmp_path):
+    def write(field, row):
+        program = f"""
+import lexkey, msgspec
+Row = msgspec.defstruct("Row", [("id", int), {field}])
+db = lexkey.open({str(tmp_path)!r})
+db.table("t", Row, key="id", retired=["note"]).put(Row{row})
+"""
+        subprocess.run([sys.executable, "-c", program], check=True)
+
+    write("", "(1)")
+    New = defstruct("New", [("id", int), ("rank", int, 5)])
+    with lexkey.open(tmp_path, read_only=True) as db:
+        table = db.table("t", New, key="id")
+        write("('note', str, '')", "(2, 'hi')")
+        assert list(table.scan()) == [New(1), New(2)]
+        write("('rank', int, 5)", "(3, 7)")
+        assert list(table.scan()) == [New(1), New(2), New(3, 7)]

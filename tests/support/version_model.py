@@ -137,7 +137,11 @@ class Versions(RuleBasedStateMachine):
         if number not in self.handles:
             version = VERSIONS[number]
             self.handles[number] = self.store.db.table(
-                "orders", version.cls, key="id", indexes=version.indexes
+                "orders",
+                version.cls,
+                key="id",
+                indexes=version.indexes,
+                retired=["note", "rank", "lines.gift", "lines.size"],
             )
             self.defaults = version.defaults | self.defaults
             self.line_defaults = version.line_defaults | self.line_defaults

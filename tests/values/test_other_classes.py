@@ -2,21 +2,27 @@
 
 import subprocess
 import sys
-import warnings
+import threading
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from enum import Enum
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Generic, TypeVar
 from uuid import UUID, uuid4
 
 import msgspec
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 from support.stores import require
 
 import lexkey
 from lexkey import DecodeError, EncodeError, Index, SchemaError
+from lexkey.catalog.layouts import layout_of
+from lexkey.values.description import describe
+from lexkey.values.widening import covers
 
 attrs, pydantic = require("attrs"), require("pydantic")
 BaseModel, Field = pydantic.BaseModel, pydantic.Field
@@ -207,15 +213,27 @@ class Stripped:
 @pytest.mark.parametrize(
     ("cls", "name"), [(Derived, "domain"), (Lowered, "email"), (Stripped, "email")]
 )
-def test_a_hook_that_changes_a_stored_row_gives_a_warning(memory_db, cls, name):
+def test_a_hook_that_would_change_a_stored_row_is_refused_until_a_migration(memory_db, cls, name):
     Plain = msgspec.defstruct("Plain", [("id", int), ("email", str)])
     for table in ("clean", "changed"):
         memory_db.table(table, Plain, key="id").put(Plain(1, "ann"))
     memory_db["changed"].put({"id": 2, "email": " Bob@x"})
-    with warnings.catch_warnings(action="error"):
-        memory_db.table("clean", cls, key="id", indexes={"i": Index(name)})
-    with pytest.warns(RuntimeWarning, match=rf"field '{name}' of the row \(2,\).*migrations"):
-        memory_db.table("changed", cls, key="id", indexes={"i": Index(name)})
+    before, options = memory_db.describe("changed"), {"key": "id", "indexes": {"i": Index(name)}}
+    memory_db.table("clean", cls, **options)
+    for migrations in ([], [], [dict]):
+        with pytest.raises(SchemaError, match=rf"field '{name}' of the row \(2,\).*migrations"):
+            memory_db.table("changed", cls, **options, migrations=migrations)
+    assert memory_db.describe("changed") == before
+    migrations = [lambda row: row | {name: getattr(cls(**row), name)}]
+    table = memory_db.table("changed", cls, **options, migrations=migrations)
+    assert list(table.index("i").scan(getattr(table[2], name))) == [table[2]]
+
+
+def test_a_hook_inside_a_keyspaces_value_is_refused_too(memory_db):
+    Plain = msgspec.defstruct("Plain", [("id", int), ("email", str)])
+    memory_db.keyspace("k", key={"id": int}, value=list[Plain])[1] = [Plain(1, "ann@x")]
+    with pytest.raises(SchemaError, match=r"field 'value' of the row \(1,\).*migrations"):
+        memory_db.keyspace("k", key={"id": int}, value=list[Derived])
 
 
 def test_update_runs_the_hook_as_put_would(memory_db):
@@ -271,3 +289,92 @@ def test_urls_and_paths_serve_as_defaults_and_in_updates(memory_db):
     assert table[1] == New(id=1)
     table.scan().update(links=[link, link])
     assert table[1].links == [link, link]
+
+
+PIECES = [*"^$.a|()*+?[]-{}\n", r"\z", r"\A", r"\d", r"\$", r"\\", "[$a]", "[^a]", "{1,2}", "(?:"]
+TEXTS = ["", "a", "a\n", "\n", "aa", "a1", "$", "a$", "\\", "1\n", "\na", "-", "]", "a]"]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=5).map("".join))
+@example("^a$")
+@example(r"^a\z")
+@example("^a++a")
+@example("^[a[1]]$")
+def test_a_pattern_that_the_catalog_keeps_means_what_it_does_to_pydantic(pattern):
+    try:
+        Row = model("Row", {"id": int, "text": Annotated[str, Field(pattern=pattern)]})
+    except Exception:
+        return  # It is no pattern.
+
+    def accepts(write, text):
+        try:
+            write({"id": 1, "text": text})
+        except ValueError:
+            return False
+        return True
+
+    with lexkey.open(":memory:") as db:
+        db.table("t", Row, key="id")
+        is_kept = "pattern" in db.describe("t").fields[1].type_text
+        assert is_kept or pattern not in ("^a$", r"^a\z")
+        for text in TEXTS:
+            assert accepts(db["t"].put, text) == (accepts(Row.model_validate, text) or not is_kept)
+
+
+def test_a_model_with_pythons_patterns_keeps_their_meaning(memory_db):
+    hints = {"id": int, "text": Annotated[str, Field(pattern="^a$")]}
+    Row = model("Row", hints, model_config={"regex_engine": "python-re"})
+    memory_db.table("t", Row, key="id").put(Row(id=1, text="a\n"))
+    assert memory_db["t"][1]["text"] == "a\n"
+
+
+@pytest.mark.parametrize("stored", ["^a$", r"^a\z"])
+def test_a_pattern_that_was_stored_in_rusts_spelling_opens_and_stays(stored):
+    description = {"type": "str", "pattern": stored}
+    definition = {"is": "keyspace", "key": [{"name": "id", "kind": "i64"}], "value": description}
+    layout = layout_of("k", msgspec.json.encode(definition))
+    Row = model("Row", {"text": Annotated[str, Field(pattern=stored)]})
+    assert covers(layout.definition.value, describe(Row).members["text"])
+    assert layout.flat.values.decode(b"\xa1a") == "a"
+    with pytest.raises(DecodeError):
+        layout.flat.values.decode(b"\xa1b")
+
+
+@pytest.mark.parametrize("slots", [True, False])
+def test_an_attrs_instance_comes_back_with_working_caches(memory_db, slots):
+    @attrs.frozen(cache_hash=True, slots=slots)
+    class Tag:
+        id: int
+
+        @cached_property
+        def lock(self):
+            return threading.Lock()
+
+    Post = msgspec.defstruct("Post", [("id", int), ("tags", set[Tag]), ("votes", dict[Tag, int])])
+    tag = Tag(1)
+    assert not tag.lock.locked()
+    tags, posts = memory_db.table("tags", Tag, key="id"), memory_db.table("posts", Post, key="id")
+    tags.put(tag)
+    posts.put(post := Post(1, {tag}, {tag: 2}))
+    assert (hash(tags[1]), tags[1].lock.locked(), posts[1]) == (hash(tag), False, post)
+    assert list(posts.scan().select("tags")) == [({tag},)]
+    assert memory_db.check() == []
+
+
+def test_an_attribute_that_only_init_sets_is_refused_until_a_hook_sets_it(memory_db):
+    @dataclass
+    class Page:
+        id: int
+
+        def __init__(self, id):
+            self.id, self.cache = id, {}
+
+    class HookedPage(Page):
+        def __post_init__(self):
+            self.cache = {}
+
+    with pytest.raises(SchemaError, match=r"sets 'cache'.*__post_init__"):
+        memory_db.keyspace("k", key={"id": int}, value=list[Page])
+    pages = memory_db.table("t", HookedPage, key="id")
+    pages.put(HookedPage(1))
+    assert pages[1].cache == {}

@@ -27,6 +27,8 @@ from support import format1
 
 import lexkey
 from lexkey import F32, U8, U64, EncodeError, Fixed, SchemaError
+from lexkey.values.description import Description
+from lexkey.values.restoration import restore
 
 T = TypeVar("T")
 Pair = tuple[int, int]
@@ -234,3 +236,9 @@ def open_a_stored_one():
 
 def test_a_stored_one_opens():
     run(open_a_stored_one)
+
+
+def test_a_catalog_handle_never_gets_an_equal_bound_that_typing_has_cached():
+    _cached = Annotated[float, Meta(ge=-0.0)]
+    restored = restore(Description("float", ge=0))
+    assert repr(restored.__metadata__[0].ge) == "0"

@@ -138,3 +138,28 @@ def test_a_type_that_would_need_pickling_is_refused(memory_db, value_type):
     with pytest.raises(SchemaError):
         memory_db.keyspace("k", key={"n": int}, value=value_type)
     assert memory_db.names() == []
+
+
+@pytest.mark.parametrize("declared", [Any, list[list[Any]], list[str], int])
+def test_a_vast_value_made_of_shared_parts_is_refused_without_encoding_it(memory_db, declared):
+    Row = msgspec.defstruct("Row", [("id", int), ("data", declared)])
+    table = memory_db.table("t", Row, key="id")
+    space = memory_db.keyspace("k", key={"id": int}, value=declared)
+    lists, maps, objects = [1], {}, None
+    for _ in range(60):
+        lists, maps, objects = [lists, lists], {1: maps, 2: maps}, Shared(objects, objects)
+    for vast in (lists, maps, objects, ["x" * 2**20] * 10**6):
+        for write in (
+            lambda value: space.put(1, value),
+            lambda value: table.put(Row(1, value)),
+            lambda value: table.scan().update(data=value),
+            lambda value: memory_db["t"].put({"id": 1, "data": value}),
+        ):
+            with pytest.raises(EncodeError, match="more than 268,435,456 bytes") as refusal:
+                write(vast)
+            assert refusal.value.field in ("data", "value")
+
+
+class Shared(msgspec.Struct):
+    left: Any
+    right: Any

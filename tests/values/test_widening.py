@@ -21,6 +21,7 @@ from lexkey import (
     U16,
     U64,
     DecodeError,
+    EncodeError,
     Fixed,
     Index,
     NaiveDatetime,
@@ -363,12 +364,27 @@ def test_select_and_update_see_nested_fields_as_get_and_put_do(memory_db):
     ]
 
 
-def test_what_looks_like_a_nested_rename_gives_a_warning(open_as):
-    open_as(list[defstruct("Address", [("city", str), ("zip", str)])] | None)
-    Renamed = defstruct("Address", [("city", str), ("postcode", str, "")])
-    with pytest.warns(UserWarning, match=r"'value.postcode'.*'value.zip'.*rename_fields") as caught:
-        open_as(list[Renamed] | None)
-    assert [warning.filename for warning in caught] == [__file__]
+def test_what_looks_like_a_nested_rename_is_refused_until_it_is_explained(memory_db):
+    Before = defstruct("Address", [("city", str), ("zip", int)])
+    After = defstruct("Address", [("city", str), ("postcode", str, "")])
+
+    def opened(name, cls, **options):
+        return memory_db.keyspace(name, key={"id": int}, value=list[cls] | None, **options)
+
+    def moved(row):
+        return row | {
+            "value": [{"city": a["city"], "postcode": str(a["zip"])} for a in row["value"]]
+        }
+
+    for name in ("moved", "retired"):
+        opened(name, Before)[1] = [Before("Oslo", 150)]
+        with pytest.raises(SchemaError, match=r"'zip'.*'postcode'.*rename_fields.*retired=\['zip'"):
+            opened(name, After)
+    with pytest.raises(EncodeError, match="zip"):
+        opened("moved", After, migrations=[dict])
+    assert opened("moved", After, migrations=[moved])[1] == [After("Oslo", "150")]
+    assert opened("retired", After, retired=["zip"])[1] == [After("Oslo")]
+    assert opened("retired", Before)[1] == [Before("Oslo", 150)]
 
 
 @pytest.mark.parametrize(

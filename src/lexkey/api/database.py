@@ -95,6 +95,7 @@ class Database:
         key: Mapping[str, "TypeForm[Any]"],
         migrations: Sequence[Migration] | None = None,
         packed: bool | None = None,
+        retired: Sequence[str] | None = None,
     ) -> Keyspace[bytes]: ...
     @overload
     def keyspace(
@@ -105,6 +106,7 @@ class Database:
         value: "TypeForm[_T]",
         migrations: Sequence[Migration] | None = None,
         packed: bool | None = None,
+        retired: Sequence[str] | None = None,
     ) -> Keyspace[_T]: ...
     def keyspace(
         self,
@@ -114,18 +116,19 @@ class Database:
         value: Any = bytes,
         migrations: Sequence[Migration] | None = None,
         packed: bool | None = None,
+        retired: Sequence[str] | None = None,
     ) -> Keyspace[Any]:
-        """Create or reopen a keyspace. `migrations` and `packed` are as for `table`.
+        """Create or reopen a keyspace. `migrations`, `packed` and `retired` are as for `table`.
 
         `bytes` values are stored raw, and any other type that msgspec supports as MessagePack.
         A name of None uses no prefix and no catalog, for a store of another LexKey library.
         """
-        declaration = KeyspaceDeclaration(name, key, value, migrations, packed)
+        declaration = KeyspaceDeclaration(name, key, value, migrations, packed, retired)
         if name is None:
             resolver = Resolver(new_layout("", declaration.first()), declaration.codec)
             self._router.read(resolver.resolve)
         else:
-            resolver = Resolver(declare(self._router, declaration), declaration.codec)
+            resolver = declare(self._router, declaration)
         return Keyspace(self._router, resolver)
 
     def table(
@@ -137,16 +140,18 @@ class Database:
         indexes: Mapping[str, Index] | None = None,
         migrations: Sequence[Migration] | None = None,
         packed: bool | None = None,
+        retired: Sequence[str] | None = None,
     ) -> Table[_T]:
         """Create or reopen a table of a record class, keyed by the fields in `key`.
 
         Before this returns, types are widened, fields with a constant default are added, indexes
         are built, and the `migrations` that the store lacks are run: functions from a flat row to
-        a flat row. Any other difference from the catalog raises `SchemaError`. `packed` stores a
-        new name as compressed columns; None accepts an existing one as it is.
+        a flat row. Any other difference from the catalog raises `SchemaError`. A class that adds
+        a field may lack only the stored fields in `retired`, since anything else may be a rename.
+        `packed` stores a new table as compressed columns; None accepts an existing one as it is.
         """
-        declaration = TableDeclaration(name, record, key, indexes, migrations, packed)
-        return Table(self._router, Resolver(declare(self._router, declaration), declaration.codec))
+        declaration = TableDeclaration(name, record, key, indexes, migrations, packed, retired)
+        return Table(self._router, declare(self._router, declaration))
 
     def table_from(
         self,

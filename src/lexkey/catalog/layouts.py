@@ -109,7 +109,8 @@ class TableLayout(Layout):
         return FlatRecord(f"table {self.name!r}", self.keys, types, defaults)
 
 
-def _layout(name: str, stored: bytes | None, definition: StoredDefinition) -> Layout:
+def make_layout(name: str, stored: bytes | None, definition: StoredDefinition) -> Layout:
+    """`stored` is the catalog's entry for as long as the layout applies, or None if it has none."""
     if isinstance(definition, StoredKeyspace):
         return KeyspaceLayout(name, stored, definition)
     return TableLayout(name, stored, definition)
@@ -120,14 +121,14 @@ def layout_of(name: str, stored: bytes) -> Layout:
     """Raises `CorruptionError` unless `stored` is a usable definition."""
     definition = decode_definition(name, stored)
     try:
-        return _layout(name, stored, definition)
+        return make_layout(name, stored, definition)
     except Exception as error:  # Damaged type descriptions can make msgspec fail in any way.
         raise damaged_definition(name, error) from error
 
 
 @lru_cache(maxsize=256)
 def _planned_layout(name: str, encoded: bytes) -> Layout:
-    return _layout(name, None, decode_definition(name, encoded))
+    return make_layout(name, None, decode_definition(name, encoded))
 
 
 def new_layout(name: str, definition: StoredDefinition) -> Layout:

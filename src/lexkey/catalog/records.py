@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
+from itertools import chain, starmap
 from typing import Any
 
 import msgspec
 
 from lexkey.catalog.layouts import KeyspaceLayout, Layout, TableLayout
 from lexkey.errors import EncodeError, SchemaError, brief, described
-from lexkey.values.classes import has_hook
+from lexkey.keys.key_layout import KeyLayout
+from lexkey.values.classes import classes_in, has_hook
 from lexkey.values.codec import (
     CODEC_ERRORS,
     RAW_BYTES,
@@ -17,8 +19,8 @@ from lexkey.values.codec import (
     Reader,
     fits,
     map_header,
+    pack_fields,
     pack_message,
-    pack_with_class_defaults,
     split_fields,
     value_codec,
 )
@@ -35,6 +37,7 @@ from lexkey.values.flat_row import (
 from lexkey.values.map_class import Member, map_class, members_getter
 from lexkey.values.models import decoder_of, is_model, with_text
 from lexkey.values.record_class import RecordClass
+from lexkey.values.restoration import restore
 from lexkey.values.versions import Version
 from lexkey.values.widening import covers
 
@@ -53,6 +56,11 @@ class Codec(Reader):
     has_hook = False
     """Whether patching a row runs the program's own code."""
 
+    version: Version
+    """The program's type beside the stored one."""
+    _has_any_hook = False
+    """Whether a class at some depth of the program's type has a hook."""
+
     _finishing: tuple[Layout | None, Completion | None] = (None, None)
     """The last layout that `completion` was asked about, and its answer."""
 
@@ -67,6 +75,49 @@ class Codec(Reader):
             complete = partial(self._completed, version) if version.lacks_fields else None
             self._finishing = layout, complete
         return complete
+
+    def _fields(self, data: bytes) -> Mapping[str, Any]:
+        """The encoded fields of the flat row that a stored value holds."""
+        return split_fields(data)
+
+    def check_hooks(
+        self, chunks: Iterable[tuple[list[bytes], list[bytes]]], keys: KeyLayout
+    ) -> None:
+        """Raise `SchemaError` if the program's classes change a stored row as they read it.
+
+        `chunks` is not touched unless one of the classes has a hook.
+        """
+        if not self._has_any_hook:
+            return
+        for key, row in chain.from_iterable(starmap(zip, chunks)):
+            try:
+                changed = self._changed_field(row)
+            except Exception:  # The class cannot read this row, and says so to whoever reads it.
+                continue
+            if changed:
+                name, stored, read = changed
+                raise SchemaError(
+                    f"a hook or validator changes field {name!r} of the row "
+                    f"{brief(keys.unpacker.unpack(key))} in {self.owner} from {brief(stored)} to "
+                    f"{brief(read)} as it reads it, but indexes, conditions and columns see what "
+                    "is stored; give the rows those values with a function in migrations="
+                )
+
+    def _changed_field(self, row: bytes) -> tuple[str, Any, Any] | None:
+        """A field that the program reads differently, with the stored value and the program's."""
+        if (rewritten := pack_fields(self.unchecked(row))) == row:
+            return None
+        before = self._fields(self.version.seen(row))
+        for name, after in self._fields(rewritten).items():
+            if name in before and after != before[name]:
+                stored, read = map(self._plain_decoders[name], (before[name], after))
+                if stored != read and not is_same(stored, read):
+                    return name, stored, read
+        return None
+
+    @cached_property
+    def _plain_decoders(self) -> dict[str, Callable[[bytes], Any]]:
+        return {name: decoder_of(restore(type_)) for name, type_ in self.types.items()}
 
     def _version(self, layout: Layout) -> Version:
         """What this encodes, beside the layout's types. Raises `SchemaError` if it cannot fit."""
@@ -99,11 +150,15 @@ class Values(Codec):
             self.types = {**self.types, name: describe(annotation)}
             self.annotations = {**key, name: annotation}
             self._value = describe(annotation, with_defaults=True)
-        version = self._version(layout)
+            self._has_any_hook = any(map(has_hook, classes_in(annotation)))
+        self._name, self.version = name, self._version(layout)
         codec = value_codec(layout.owner, annotation, self._value, name)
         self.encode = codec.encode
-        decode = version.reader(codec.unchecked) if declared else flat.values.unchecked
+        decode = self.version.reader(codec.unchecked) if declared else flat.values.unchecked
         super().__init__(layout.owner, decode)
+
+    def _fields(self, data: bytes) -> Mapping[str, Any]:
+        return {self._name: data}
 
     def _version(self, layout: Layout) -> Version:
         assert isinstance(layout, KeyspaceLayout)
@@ -144,7 +199,7 @@ class Records(Codec):
         values = {name: getattr(record, attribute_of(name), msgspec.UNSET) for name in self.types}
         values = {name: value for name, value in values.items() if value is not msgspec.UNSET}
         with suppress(*CODEC_ERRORS):
-            copy = self._codec.unchecked(pack_message(record))
+            copy = self._codec.unchecked(self._codec.pack(record))
             yield from (n for n in values if not is_same(values[n], getattr(copy, attribute_of(n))))
         for name, value in values.items():
             # Only the model itself can read back a class such as a URL from its text.
@@ -203,6 +258,7 @@ class ClassRecords(Records):
     def __init__(self, layout: TableLayout, record_class: RecordClass) -> None:
         self._class = record_class.cls
         self.has_hook = has_hook(self._class)
+        self._has_any_hook = any(map(has_hook, classes_in(self._class)))
         self.types = record_class.types
         self.annotations = record_class.annotations
         self._record = record_class.offered
@@ -260,11 +316,10 @@ class ClassRecords(Records):
             )
         row = self._checked(self.annotations, record)
         if not row[0].startswith(self._map_header):
-            written = split_fields(pack_with_class_defaults(row[1]))
+            written = split_fields(pack_fields(row[1]))
             if unset := [name for name in self.types if name not in written]:
                 problem = f"field {unset[0]!r} is not set in {brief(record)}"
                 raise EncodeError(f"{self.owner}: {problem}", field=unset[0])
-            # msgspec also encodes whatever else an attrs instance has in its `__dict__`.
             return pack_message({name: written[name] for name in self.types}), row[1]
         return row
 

@@ -55,9 +55,17 @@ def _is_successor(new: Layout, old: Layout, fields: set[str]) -> bool:
 
 
 class Resolver:
-    """Every read and write resolves the definition in its own view, and uses only that result."""
+    """Every read and write resolves the definition in its own view, and uses only that result.
 
-    def __init__(self, layout: Layout, make_codec: Callable[[Any], Codec]) -> None:
+    `widen` gives the layout that a read-only handle uses in place of each stored one.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        make_codec: Callable[[Any], Codec],
+        widen: Callable[[Layout], Layout] | None = None,
+    ) -> None:
         # The unnamed keyspace has no definition. It relies on there being no catalog at all.
         self.definition_key = definition_key(layout.name) if layout.name else MARKER_KEY
         self.latest = Resolved(layout, make_codec(layout))
@@ -65,7 +73,7 @@ class Resolver:
         self._first = layout
         self._fields = set(self.latest.codec.types)
         """The handle's own fields, less any that it has seen dropped. Others may change type."""
-        self._make_codec = make_codec
+        self._make_codec, self._widen = make_codec, widen
         self._known = {layout.stored: self.latest}
 
     __reduce__ = refuse_pickling
@@ -114,6 +122,8 @@ class Resolver:
         if layout.definition.migrations > first.definition.migrations:
             raise SchemaError(f"{first.owner} has been migrated; open it with the newer code")
         is_older = layout.definition.migrations < first.definition.migrations
+        if self._widen and not is_older:
+            layout = self._widen(layout)
         if is_older or not _is_successor(layout, first, self._fields):
             is_older = is_older or _is_successor(first, layout, self._fields)
             raise SchemaError(

@@ -130,4 +130,5 @@ class Conversion:
             self._declared.decode_many(new_values)  # The class may have validators of its own.
         except DecodeError as error:
             raise EncodeError(f"the result does not fit the declaration: {error}") from error
+        self._declared.check_hooks([(new_keys, new_values)], self._target.keys)
         return new_keys, new_values

@@ -8,10 +8,16 @@ from msgspec.structs import replace
 
 from lexkey.catalog.definitions import StoredDefinition, StoredIndex, StoredKeyspace, StoredTable
 from lexkey.catalog.expiry import Expiry
-from lexkey.catalog.layouts import KeyspaceLayout, Layout, TableLayout, new_layout
+from lexkey.catalog.layouts import KeyspaceLayout, Layout, TableLayout, make_layout, new_layout
 from lexkey.catalog.names import check_name
 from lexkey.catalog.records import ClassRecords, Codec, Values
-from lexkey.declare.evolution import first_fields, revised_fields, revised_value
+from lexkey.declare.evolution import (
+    added_and_lacked,
+    first_fields,
+    rename_refusal,
+    revised_fields,
+    revised_value,
+)
 from lexkey.declare.indexes import (
     Index,
     as_declared,
@@ -21,8 +27,8 @@ from lexkey.declare.indexes import (
 )
 from lexkey.errors import SchemaError, described
 from lexkey.keys.field import Field, check_key, fields_text, parse_key
-from lexkey.values.description import describe
-from lexkey.values.flat_row import FlatRow
+from lexkey.values.description import Description, describe
+from lexkey.values.flat_row import FlatRow, value_name
 from lexkey.values.record_class import RecordClass
 
 Migration = Callable[[dict[str, Any]], Mapping[str, Any]]
@@ -74,9 +80,16 @@ def _widened_row(layout: Layout, definition: StoredDefinition) -> FlatRow:
 
 class Declaration(ABC):
     key: tuple[Field, ...]
+    types: Mapping[str, Description]
+    """Those of a table's fields, or of a keyspace's value, by their names in the flat row."""
 
-    def __init__(self, name: str, migrations: Any, packed: Any) -> None:
+    def __init__(self, name: str, migrations: Any, packed: Any, retired: Any) -> None:
         self.name = name
+        if not isinstance(retired, list | tuple | set | frozenset | None) or not all(
+            isinstance(path, str) for path in retired or ()
+        ):
+            raise SchemaError(f"retired is a list of field names, got {described(retired)}")
+        self._retired = frozenset(retired or ())
         if not isinstance(migrations, list | tuple | None) or not all(
             map(callable, migrations or ())
         ):
@@ -95,6 +108,21 @@ class Declaration(ABC):
     @abstractmethod
     def codec(self, layout: Any) -> Codec:
         """Raises `SchemaError` unless the layout fits."""
+
+    def check_renames(self, layout: Layout) -> bool:
+        """Whether this adds a field, at any depth, to a layout for which `revised` succeeds.
+
+        If it does, it may lack no stored field but the retired ones: a renamed field would read as
+        its default in every stored row. Old code, which lacks fields but adds none, passes.
+        """
+        added, lacked = added_and_lacked(layout, self.types)
+        if added and not self._retired.issuperset(lacked):
+            raise rename_refusal(layout, added, sorted(lacked, key=self._retired.__contains__))
+        return bool(added)
+
+    def widened(self, layout: Layout) -> Layout:
+        """The layout as `revised` would leave it, for a reader that cannot store the change."""
+        return make_layout(layout.name, layout.stored, self.revised(layout))
 
     def check_kind(self, layout: Layout) -> None:
         """Raise `SchemaError` for a difference that no migration could mend."""
@@ -127,10 +155,12 @@ class Declaration(ABC):
 
 
 class KeyspaceDeclaration(Declaration):
-    def __init__(self, name: Any, key: Any, value: Any, migrations: Any, packed: Any) -> None:
+    def __init__(
+        self, name: Any, key: Any, value: Any, migrations: Any, packed: Any, retired: Any
+    ) -> None:
         self.key, self._value = parse_key(key), describe(value)
-        super().__init__("" if name is None else check_name(name), migrations, packed)
-        self._declared = dict(key), value
+        super().__init__("" if name is None else check_name(name), migrations, packed, retired)
+        self._declared, self.types = (dict(key), value), {value_name(self.key): self._value}
         if name is None and (self.migrations or packed):
             raise SchemaError("the unnamed keyspace has no catalog, so no migrations or packing")
 
@@ -153,10 +183,18 @@ class KeyspaceDeclaration(Declaration):
 
 class TableDeclaration(Declaration):
     def __init__(
-        self, name: Any, record: Any, key: Any, indexes: Any, migrations: Any, packed: Any
+        self,
+        name: Any,
+        record: Any,
+        key: Any,
+        indexes: Any,
+        migrations: Any,
+        packed: Any,
+        retired: Any,
     ) -> None:
-        super().__init__(check_name(name), migrations, packed)
+        super().__init__(check_name(name), migrations, packed, retired)
         self.record_class = RecordClass(record)
+        self.types = self.record_class.types
         self.key = tuple(map(self.record_class.key_field, key_names(key)))
         check_key(self.key)
         self.indexes = {
@@ -189,7 +227,7 @@ class TableDeclaration(Declaration):
             indexes[name] = wider
         return replace(table, indexes=indexes)
 
-    def missing_indexes(self, layout: TableLayout) -> dict[str, StoredIndex]:
+    def missing_indexes(self, layout: Layout) -> dict[str, StoredIndex]:
         """The declared indexes that the table lacks, of those that its types are ready for."""
         if self.indexes.keys() <= layout.indexes.keys():
             return {}

@@ -1,21 +1,15 @@
 """What a stored definition's types become when a program declares its own."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from keyword import iskeyword
 from typing import Any
 
-import msgspec
-
 from lexkey.catalog.definitions import RecordField
 from lexkey.catalog.layouts import KeyspaceLayout, Layout, TableLayout
-from lexkey.catalog.records import ClassRecords
-from lexkey.errors import SchemaError, brief
-from lexkey.values.classes import classes_in, has_hook
-from lexkey.values.codec import RAW_BYTES, pack_message, split_fields
+from lexkey.errors import SchemaError
+from lexkey.values.codec import RAW_BYTES
 from lexkey.values.description import Description, describe, type_text
-from lexkey.values.equality import is_same
 from lexkey.values.record_class import RecordClass
-from lexkey.values.restoration import restore
 from lexkey.values.widening import counterparts, widened
 
 _MIGRATE = "to convert the stored rows, add a function to migrations="
@@ -70,89 +64,55 @@ def revised_fields(table: TableLayout, record_class: RecordClass) -> tuple[Recor
     return tuple(fields.values())
 
 
-def _renames(
+def _unshared(
     stored: Mapping[str, Description], declared: Mapping[str, Description], path: str = ""
-) -> Iterator[tuple[str, str]]:
-    """Each field that is lacked, with one of its type that is added to the same class."""
-    lacked = [name for name in stored if name not in declared]
-    for name, type_ in declared.items():
-        if name in stored:
-            yield from _renames_inside(stored[name], type_, f"{path}{name}.")
+) -> Iterator[tuple[str, bool]]:
+    """The path of each field, at any depth, that only one side has, and whether it is stored."""
+    for name in {**stored, **declared}:
+        if name in stored and name in declared:
+            yield from _unshared_inside(stored[name], declared[name], f"{path}{name}.")
         else:
-            yield from ((path + old, path + name) for old in lacked if widened(stored[old], type_))
+            yield path + name, name in stored
 
 
-def _renames_inside(
+def _unshared_inside(
     stored: Description, declared: Description, path: str
-) -> Iterator[tuple[str, str]]:
+) -> Iterator[tuple[str, bool]]:
     own = counterparts(declared)
     for key, part in counterparts(stored).items():
         if key in own and part.fields is not None:
-            yield from _renames(part.members, own[key].members, path)
+            yield from _unshared(part.members, own[key].members, path)
         elif key in own:
             for pair in zip(part.parts, own[key].parts, strict=True):
-                yield from _renames_inside(*pair, path)
+                yield from _unshared_inside(*pair, path)
 
 
-def rename_warning(before: Layout, declared: Mapping[str, Description]) -> str | None:
-    """What to say if a program's class adds one field, and lacks another of that type."""
-    for old, new in _renames(before.flat.types, declared):
-        cure = "move them with a function in migrations=, as rename_fields does for a record"
-        if old in before.flat.types:
-            is_argument = old.isidentifier() and not iskeyword(old)
-            pair = f"{old}={new!r}" if is_argument else f"**{ {old: new} }"
-            cure = (
-                f"call db[{before.name!r}].drop_field({new!r}), which deletes the new field's "
-                f"values, and then add rename_fields({pair}) to migrations="
-            )
-        return (
-            f"the class adds the field {new!r} to {before.owner} and lacks {old!r}, whose values "
-            f"stay where they are. If that is a rename, {cure}"
-        )
-    return None
+def added_and_lacked(layout: Layout, declared: Mapping[str, Description]) -> tuple[list[str], ...]:
+    """The fields that only the program has, and those that only the catalog has.
 
-
-def hook_warning(
-    table: TableLayout,
-    record_class: RecordClass,
-    chunks: Iterable[tuple[list[bytes], list[bytes]]],
-) -> str | None:
-    """What to say if the class, which fits the table, changes one of these rows as it reads it.
-
-    `chunks` is not touched unless the class has a hook.
+    Each is a dotted path from the record, or from a keyspace's value. `declared` has the types of
+    the flat row, which must be able to widen the stored ones.
     """
-    if not any(map(has_hook, classes_in(record_class.cls))):
-        return None
-    records = ClassRecords(table, record_class)
-    decoders = {
-        name: msgspec.msgpack.Decoder(restore(type_)).decode
-        for name, type_ in record_class.types.items()
-    }
-    for keys, values in chunks:
-        for key, row in zip(keys, values, strict=True):
-            try:
-                changed = _changed_field(records, decoders, row)
-            except Exception:  # The class cannot read this row, and says so to whoever reads it.
-                continue
-            if changed:
-                name, stored, read = changed
-                return (
-                    f"{record_class.name} changes field {name!r} of the row "
-                    f"{brief(table.keys.unpacker.unpack(key))} in {table.owner} from "
-                    f"{brief(stored)} to {brief(read)} as it reads it, but indexes, conditions and "
-                    f"columns see what is stored; {_MIGRATE}"
-                )
-    return None
+    stored, value = layout.flat.types, layout.flat.value_name
+    found = dict(
+        _unshared_inside(stored[value], declared[value], "")
+        if value
+        else _unshared(stored, declared)
+    )
+    return [path for path in found if not found[path]], [path for path in found if found[path]]
 
 
-def _changed_field(
-    records: ClassRecords, decoders: dict[str, Any], row: bytes
-) -> tuple[str, Any, Any] | None:
-    """A field that the class reads differently, with the stored value and the class's."""
-    before = split_fields(records.version.seen(row))
-    for name, after in split_fields(pack_message(records.unchecked(row))).items():
-        if name in before and after != before[name]:
-            stored, read = decoders[name](before[name]), decoders[name](after)
-            if stored != read and not is_same(stored, read):
-                return name, stored, read
-    return None
+def rename_refusal(layout: Layout, added: list[str], lacked: list[str]) -> SchemaError:
+    """For a class that adds fields and lacks others, which is how a rename looks."""
+    old, new = lacked[0], added[0]
+    if layout.flat.value_name or old not in layout.flat.types or "." in new:
+        move = "a function that moves the value (rename_fields reaches no nested field)"
+    elif old.isidentifier() and not iskeyword(old):
+        move = f"rename_fields({old}={new!r})"
+    else:
+        move = f"rename_fields(**{ {old: new} })"
+    return SchemaError(
+        f"the class adds {', '.join(map(repr, added))} to {layout.owner} and lacks "
+        f"{', '.join(map(repr, lacked))}. If {old!r} was renamed to {new!r}, add {move} to "
+        f"migrations=. If nothing was renamed, pass retired={lacked}, which keeps the stored values"
+    )

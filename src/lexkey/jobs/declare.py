@@ -2,20 +2,18 @@
 
 import contextlib
 import os
-import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 from msgspec.structs import replace
 
 from lexkey.backends.contract import View, walk
-from lexkey.catalog.definitions import StoredDefinition
-from lexkey.catalog.layouts import Layout, TableLayout
+from lexkey.catalog.definitions import StoredDefinition, StoredTable
+from lexkey.catalog.layouts import Layout
 from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolver
 from lexkey.catalog.storing import find_layout, lower_format
 from lexkey.declare.declarations import Declaration, TableDeclaration
-from lexkey.declare.evolution import hook_warning, rename_warning
 from lexkey.errors import LexKeyError, ReadOnlyError, SchemaError
 from lexkey.jobs.drop import drop
 from lexkey.jobs.fields import finish_dropping_fields
@@ -53,59 +51,58 @@ def _save(router: Router, name: str, before: Layout | None, after: StoredDefinit
     router.write(save)
 
 
-def _warn(router: Router, table: TableLayout, declaration: TableDeclaration) -> None:
-    """Warn if a hook of the class changes a stored row as it reads it."""
-
-    def hooks(view: View) -> str | None:
-        now = find_layout(view, table.name)
-        if not isinstance(now, TableLayout):
-            return None
-        chunks = walk(rows_of(view, now), *now.keys.everything)
-        return hook_warning(now, declaration.record_class, chunks)
-
-    if message := router.read(hooks):
-        warnings.warn(message, RuntimeWarning, stacklevel=4)
+def _check_hooks(declaration: Declaration, view: View) -> None:
+    """Raise `SchemaError` if a hook of the class would change a stored row as it reads it."""
+    stored = find_layout(view, declaration.name)
+    if stored is not None:
+        wider = declaration.widened(stored)
+        chunks = walk(rows_of(view, stored), *stored.keys.everything)
+        declaration.codec(wider).check_hooks(chunks, wider.keys)
 
 
-def _plan(router: Router, declaration: Declaration, layout: Layout | None) -> list[Step]:
-    """The steps that can be foreseen from this definition. None are left once it fits."""
-    save = partial(_save, router, declaration.name, layout)
+def _next_step(
+    router: Router, declaration: Declaration, layout: Layout | None, check_hooks: Step
+) -> Step | None:
+    """What to do to this definition next, or None if it fits. A refusal comes before any change."""
+    save, can_write = partial(_save, router, declaration.name, layout), not router.backend.read_only
     if layout is None:
-        return [partial(save, declaration.first())]
-    if layout.definition.loading:
-        return [partial(drop, router, layout.name, only_if=layout.stored)]
-    if len(declaration.migrations) > layout.definition.migrations or (
-        layout.definition.leftovers and not router.backend.read_only and not router.scope()
+        return partial(save, declaration.first())
+    stored = layout.definition
+    if stored.loading:
+        return partial(drop, router, layout.name, only_if=layout.stored)
+    if len(declaration.migrations) > stored.migrations or (
+        stored.leftovers and can_write and not router.scope()
     ):
-        return [partial(migrate, router, declaration)]
-    revised = declaration.revised(layout)
-    if not isinstance(declaration, TableDeclaration):
-        return [partial(save, revised)] * (revised != layout.definition)
-    assert isinstance(layout, TableLayout)
-    table = layout.definition
-    for name in declaration.indexes:
-        if name in table.indexes and table.indexes[name].building:
-            return [partial(build_index, router, Resolver(layout, catalog_codec), name)]
-    if any(name in table.dropping for name in declaration.record_class.types):
-        return [partial(finish_dropping_fields, router, Resolver(layout, catalog_codec))]
-    # One index at a time, so that a build that fails leaves no other waiting behind it. Those that
-    # need no new field go first, so that such a failure leaves the definition as it was.
-    for name, index in declaration.missing_indexes(layout).items():
-        indexes = {**table.indexes, name: replace(index, building=True)}
-        return [partial(save, replace(table, indexes=indexes))]
-    return [partial(save, revised)] * (revised != table)
+        return partial(migrate, router, declaration)
+    revised, adds = declaration.revised(layout), declaration.check_renames(layout)
+    if isinstance(declaration, TableDeclaration) and isinstance(stored, StoredTable):
+        for name, index in stored.indexes.items():
+            if index.building and name in declaration.indexes and can_write:
+                return partial(build_index, router, Resolver(layout, catalog_codec), name)
+        if not declaration.types.keys().isdisjoint(stored.dropping):
+            return partial(finish_dropping_fields, router, Resolver(layout, catalog_codec))
+        # One index at a time, so that a build that fails leaves no other waiting behind it. Those
+        # that need no new field go first, so that such a failure leaves the definition as it was.
+        if can_write and (missing := declaration.missing_indexes(layout)):
+            name, index = next(iter(missing.items()))
+            indexes = {**stored.indexes, name: replace(index, building=True)}
+            revised, adds = replace(stored, indexes=indexes), True
+    if adds:
+        check_hooks()
+    return partial(save, revised) if can_write and revised != stored else None
 
 
-def declare(router: Router, declaration: Declaration) -> Layout:
-    """Create or change a name until it fits the declaration. If it does already, this only reads.
+def declare(router: Router, declaration: Declaration) -> Resolver:
+    """Create or change a keyspace or table until it fits the declaration, and tie a handle to it.
 
-    Other processes may be doing the same, so it plans again after the steps have run.
+    If it fits already, this only reads. Other processes may be doing the same, so the definition
+    is read again after each step. A read-only handle gets its wider types without storing them.
     """
+    check_hooks = cache(lambda: router.read(partial(_check_hooks, declaration)))
     first = layout = router.read(partial(find_layout, name=declaration.name))
-    while steps := _plan(router, declaration, layout):
+    while step := _next_step(router, declaration, layout, check_hooks):
         try:
-            for step in steps:
-                step()
+            step()
         except LexKeyError as error:
             if first and layout and layout.flat.types.keys() > first.flat.types.keys():
                 error.add_note(_FIELDS_REMAIN)
@@ -117,23 +114,9 @@ def declare(router: Router, declaration: Declaration) -> Layout:
             raise
         layout = router.read(partial(find_layout, name=declaration.name))
     assert layout is not None
-    if (
-        first is not None
-        and first.storage_name == layout.storage_name
-        and not first.definition.loading
-        and first.flat.types != layout.flat.types
-        and (message := rename_warning(first, declaration.codec(layout).types))
-    ):
-        warnings.warn(message, UserWarning, stacklevel=3)
-    if (
-        isinstance(declaration, TableDeclaration)
-        and isinstance(first, TableLayout)
-        and first.storage_name == layout.storage_name
-        and (first.flat.types.keys(), first.indexes.keys())
-        != (layout.flat.types.keys(), layout.indexes.keys())
-    ):
-        _warn(router, first, declaration)
-    return layout
+    if router.backend.read_only and declaration.revised(layout) != layout.definition:
+        return Resolver(declaration.widened(layout), declaration.codec, declaration.widened)
+    return Resolver(layout, declaration.codec)
 
 
 def create_loaded(

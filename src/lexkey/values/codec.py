@@ -4,6 +4,7 @@ import dataclasses
 import sys
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator
+from copy import copy as shallow_copy
 from enum import Enum
 from typing import Any
 
@@ -14,11 +15,14 @@ from lexkey.errors import DecodeError, EncodeError, brief, described
 from lexkey.values.classes import classes_in, field_names
 from lexkey.values.description import MAX_NESTING, Description, type_text
 from lexkey.values.equality import is_plain, is_same
-from lexkey.values.kernel import RoundTrips
+from lexkey.values.kernel import BoundedPacker, RoundTrips, TooLarge
 from lexkey.values.models import CODEC_ERRORS as CODEC_ERRORS
 from lexkey.values.models import decoder_of
 from lexkey.values.models import pack_message as pack_message
 from lexkey.values.restoration import restore
+
+MAX_VALUE_SIZE = 256 << 20
+"""No engine stores more."""
 
 RAW_BYTES = Description("bytes")
 
@@ -70,17 +74,42 @@ def _has_class_defaults(cls: type) -> bool:
     )
 
 
-def pack_with_class_defaults(copy: Any) -> bytes:
-    """msgspec leaves out a dataclass's field whose value is only on the class.
+class _Fields(dict[str, Any]):
+    """An object's fields, as a dict that can stand for the object as the key of another."""
 
-    `init=False` makes such a field, and so does msgspec itself, when it decodes data that lacks it.
+    __hash__ = object.__hash__  # type: ignore[assignment]
+
+
+def _with_fields_only(value: Any) -> Any:
+    cls = type(value)
+    if cls in (int, str, float) or isinstance(value, Enum):
+        return value
+    if isinstance(value, dict):
+        return {_with_fields_only(key): _with_fields_only(item) for key, item in value.items()}
+    if (names := field_names(cls)) is None:
+        is_sequence = isinstance(value, list | tuple | set | frozenset)
+        return tuple(map(_with_fields_only, value)) if is_sequence else value
+    fields = {name: _with_fields_only(getattr(value, name, msgspec.UNSET)) for name in names}
+    if not isinstance(value, msgspec.Struct):
+        return _Fields({name: item for name, item in fields.items() if item is not msgspec.UNSET})
+    value = shallow_copy(value)  # Only msgspec knows the shape in which a Struct is stored.
+    for name, item in fields.items():
+        msgspec.structs.force_setattr(value, name, item)
+    return value
+
+
+def pack_fields(value: Any) -> bytes:
+    """Like `pack_message`, but each object gives all of its fields and nothing else.
+
+    msgspec leaves out a dataclass's field whose value is only on the class, as with `init=False`.
+    For an attrs instance it writes every attribute, cached properties included.
     """
-    for item in _containers(copy):
-        if dataclasses.is_dataclass(item):
-            for field in dataclasses.fields(item):
-                if hasattr(item, field.name):
-                    object.__setattr__(item, field.name, getattr(item, field.name))
-    return pack_message(copy)
+    return pack_message(_with_fields_only(value))
+
+
+def _bounded(pack: Callable[[Any], bytes]) -> Callable[[Any], bytes]:
+    # One level more than is allowed, since the values at the bottom may be objects, such as dates.
+    return BoundedPacker(pack, field_names, MAX_VALUE_SIZE, MAX_NESTING + 1).pack
 
 
 class Reader:
@@ -124,6 +153,8 @@ class MessageCodec(Reader):
         self._may_nest = any(part.type in ("any", "recursion") for part in description.walk())
         classes = list(classes_in(annotation))
         self._is_plain = all(map(is_plain, classes))
+        has_attrs = any(hasattr(cls, "__attrs_attrs__") for cls in classes)
+        self.pack = _bounded(pack_fields if has_attrs else pack_message)
         self._strict: Callable[[bytes], Any] | None = None
         """Refuses data that lacks a field, where a dataclass could leave one out."""
         unchecked_classes = classes[1:] if field is None and not self._may_nest else classes
@@ -139,21 +170,22 @@ class MessageCodec(Reader):
     ) -> RoundTrips:
         """A faster `checked`, which adds to `round_trip` at most a check of class and header."""
         longest = (MAX_NESTING if self._may_nest else sys.maxsize) if self._is_plain else 0
-        pack = self._pack_whole if self._strict else pack_message
+        pack = self._pack_whole if self._strict else self.pack
         return RoundTrips(checked, pack, self.unchecked, longest, exact, header)
 
     def _pack_whole(self, value: Any) -> bytes:
-        data = pack_message(value)
+        data = self.pack(value)
         if self._strict:
             try:
                 self._strict(data)
             except msgspec.ValidationError:
-                return pack_with_class_defaults(self.unchecked(data))
+                return pack_fields(self.unchecked(data))
         return data
 
     def round_trip(self, value: Any) -> tuple[bytes, Any]:
         """The encoding of `value`, and the copy that it reads back as."""
         shows_type = not self._description.fields
+        shown = ""  # The `repr` of a value that is past a limit may be endless too.
         try:
             data = self._pack_whole(value)
             copy = self.unchecked(data)
@@ -166,18 +198,21 @@ class MessageCodec(Reader):
             except ArithmeticError:
                 pass  # A signalling NaN refuses to be compared.
             if is_same(value, copy):
-                return data if self._is_plain else pack_with_class_defaults(copy), copy
+                return data if self._is_plain else pack_fields(copy), copy
             problem = f"it would read back as {brief(copy)}"
             if (member := next(iter(_members(copy) - _members(value)), None)) is not None:
                 problem = f"give the member {member!s}, and not its value {brief(member._value_)}"
                 shows_type = False  # An enum is described by its values, which were just refused.
         except RecursionError:
-            problem = f"it is nested more than {MAX_NESTING} deep"
+            problem, shown = f"it is nested more than {MAX_NESTING} deep", type(value).__name__
+        except TooLarge as error:
+            problem, shown = str(error), type(value).__name__
         except CODEC_ERRORS as error:
             problem = str(error)
         expected = f" as {type_text(self._description)}" if shows_type else ""
         raise EncodeError(
-            f"{self.owner}: cannot store {described(value)}{expected}: {problem}", field=self._field
+            f"{self.owner}: cannot store {shown or described(value)}{expected}: {problem}",
+            field=self._field,
         )
 
 
@@ -209,7 +244,7 @@ def value_codec(
 def fits(decode: Callable[[bytes], Any], value: Any, *, exactly: bool = True) -> bool:
     """Whether a value reads back, `exactly` or at all. `MessageCodec` says why not, at a cost."""
     try:
-        copy = decode(pack_message(value))
+        copy = decode(_bounded(pack_fields)(value))
         return not exactly or is_same(value, copy)
     except CODEC_ERRORS:
         return False

@@ -2,6 +2,7 @@
 
 import enum
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
@@ -96,6 +97,12 @@ class Description(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
     kind: str | None = None
     defaults: tuple[tuple[str, bytes], ...] = ()
     """Fields, each with the MessagePack of its value in the objects that lack it."""
+
+    def __post_init__(self) -> None:
+        if self.pattern and r"\z" in self.pattern:
+            # Python 3.14 added this spelling of `\Z`, and the store may be opened by an older one.
+            pattern = re.sub(r"\\.", lambda found: found[0].replace("z", "Z"), self.pattern)
+            msgspec.structs.force_setattr(self, "pattern", pattern)
 
     @property
     def parts(self) -> "tuple[Description, ...]":

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from itertools import product
 from pathlib import PurePath
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -31,9 +32,18 @@ _CONSTRAINTS_OF: dict[Any, tuple[str, ...]] = {
     str: (*_LENGTHS, "pattern"),
     **dict.fromkeys((bytes, list, set, frozenset, dict), _LENGTHS),
 }
-# pydantic's patterns are Rust's. Python gives other meanings to its classes of word and space
-# characters, its word boundaries, its operations on sets, and its flags.
-_RUST_ONLY = re.compile(r"\\[wWsSbB<>]|\[\[|\[:|&&|--|~~|\(\?[a-z]")
+# The part of Rust's pattern syntax, which pydantic uses, that Python reads in the same way or, for
+# the end of the text, can spell otherwise. Left out are the classes of word and space characters,
+# word boundaries, nested sets, flags, and repeats of repeats.
+_ESCAPE = r"\\(?:[dDtnrfv]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|[ -/:;=?@\[-`{-~])"
+_SHARED_SYNTAX = re.compile(
+    rf"""{_ESCAPE} | \\[Az]
+    | \[ \^? (?: (?!&&|--|~~|\|\|) [^\[\]\\] | {_ESCAPE} )+ \]
+    | \( (?: \?: | \?P<\w+> | (?!\?) )
+    | (?: [*+?] | \{{ [0-9]+ (?:,[0-9]*)? \}} ) \?? (?![*+?{{])
+    | [^\\\[(*+?{{]""",
+    re.VERBOSE,
+)
 # Looked up through Any, since these annotations are computed and mypy wants them written out.
 _annotated: Any = Annotated
 _union: Any = Union
@@ -85,40 +95,62 @@ def _flattened(metadata: Iterable[Any]) -> Iterator[Any]:
             yield item
 
 
-def _can_state(name: str, limit: Any, cls: Any) -> bool:
-    if name != "pattern":
-        return type(limit) in (int, cls) and abs(limit) < 2**63 - 1
+def python_pattern(pattern: object) -> str | None:
+    """A pattern of Rust's as every Python reads it, or None if it cannot be written so."""
+    if (
+        not isinstance(pattern, str)
+        or "".join(tokens := _SHARED_SYNTAX.findall(pattern)) != pattern
+    ):
+        return None
+    # Python's `$` also matches before a final newline, and its `\z` is new in 3.14.
+    translated = "".join(r"\Z" if token in ("$", r"\z") else token for token in tokens)
     try:
-        return isinstance(limit, str) and not _RUST_ONLY.search(limit) and bool(re.compile(limit))
+        return re.compile(translated).pattern
     except re.error:
-        return False
+        return None
 
 
-def _constraints(cls: Any, metadata: list[Any]) -> dict[str, Any]:
+def limited(annotation: Any, limits: dict[str, Any], marks: Iterable[Any] = ()) -> Any:
+    """`Annotated[annotation, *marks, Meta(**limits)]`, or the bare annotation if there are none."""
+    if "extra" not in limits and limits.keys() & _BOUNDS:
+        # `typing` caches annotations by equality, and would answer a bound of 0 with an earlier
+        # one of 0.0 or -0.0, which msgspec treats differently.
+        limits = limits | {"description": repr(limits)}
+    marks = (*marks, msgspec.Meta(**limits)) if limits else tuple(marks)
+    return _annotated[(annotation, *marks)] if marks else annotation
+
+
+def _constraints(cls: Any, metadata: list[Any], is_rust: bool) -> dict[str, Any]:
     """Those of pydantic's that the catalog can state, so that `db[name]` keeps to them too."""
-    limits = {
-        name: limit
-        for item in metadata
-        for name in _CONSTRAINTS_OF.get(cls, ())
-        if _can_state(name, limit := getattr(item, name, None), cls)
-    }
+    limits: dict[str, Any] = {}
+    for item, name in product(metadata, _CONSTRAINTS_OF.get(cls, ())):
+        limit: Any = getattr(item, name, None)
+        if type(limit) in (int, cls) and (name == "pattern" or abs(limit) < 2**63 - 1):
+            limits[name] = limit
+    if "pattern" in limits and is_rust:
+        limits["pattern"] = python_pattern(limits["pattern"])
     if {"gt", "ge"} <= limits.keys():
         del limits["gt"]
     if {"lt", "le"} <= limits.keys():
         del limits["lt"]
-    return limits
+    return {name: limit for name, limit in limits.items() if limit is not None}
 
 
-def _plain(annotation: Any, metadata: list[Any]) -> Any:
-    """The annotation in terms that msgspec knows. Models inside it stay as they are."""
+def _plain(annotation: Any, metadata: list[Any], is_rust: bool) -> Any:
+    """The annotation in terms that msgspec knows. Models inside it stay as they are.
+
+    `is_rust` says whether the model's patterns are Rust's, as by default, or Python's.
+    """
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        return _plain(arguments[0], [*arguments[1:], *metadata])
+        return _plain(arguments[0], [*arguments[1:], *metadata], is_rust)
     if origin in (Union, UnionType):
-        members = [each if each is NoneType else _plain(each, metadata) for each in arguments]
+        members = [
+            each if each is NoneType else _plain(each, metadata, is_rust) for each in arguments
+        ]
         return _union[tuple(members)]
     if arguments and origin is not Literal:
-        annotation = origin[tuple(_plain(each, []) for each in arguments)]
+        annotation = origin[tuple(_plain(each, [], is_rust) for each in arguments)]
     elif isinstance(annotation, type):
         if is_stored_as_text(annotation):
             annotation = str
@@ -128,27 +160,26 @@ def _plain(annotation: Any, metadata: list[Any]) -> Any:
     elif origin is None and hasattr(annotation, "__value__"):  # The `type` statement
         if annotation.__name__ == "JsonValue":
             return Any
-        return _plain(annotation.__value__, metadata)
+        return _plain(annotation.__value__, metadata, is_rust)
     metadata = list(_flattened(metadata))
     marks = [item for item in metadata if isinstance(item, msgspec.Meta | Flag)]
     has_meta = any(isinstance(mark, msgspec.Meta) for mark in marks)
-    if not has_meta and (limits := _constraints(origin or annotation, metadata)):
-        marks.append(msgspec.Meta(**limits))
-    return _annotated[(annotation, *marks)] if marks else annotation
+    limits = {} if has_meta else _constraints(origin or annotation, metadata, is_rust)
+    return limited(annotation, limits, marks)
 
 
 @lru_cache(maxsize=1024)
 def struct_like(model: Any) -> type[msgspec.Struct]:
     """The Struct that is stored as the model is: by the names of its fields, not their aliases."""
     model.model_rebuild()
-    fields = []
+    fields, is_rust = [], model.model_config.get("regex_engine") != "python-re"
     for name, info in model.model_fields.items():
         factory = info.default_factory
         if not info.is_required() and factory is None:
             factory = Constant(with_text(info.default))
         elif factory is None or info.default_factory_takes_validated_data:
             factory = msgspec.NODEFAULT
-        annotation = _plain(info.annotation, info.metadata)
+        annotation = _plain(info.annotation, info.metadata, is_rust)
         fields.append((name, annotation, msgspec.field(default_factory=factory)))
     return msgspec.defstruct(model.__name__, fields, kw_only=True)
 

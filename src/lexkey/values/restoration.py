@@ -10,7 +10,7 @@ from lexkey.keys.annotations import KIND
 from lexkey.values.classes import Restored
 from lexkey.values.description import SCALARS, Description
 from lexkey.values.map_class import prepare_keys
-from lexkey.values.models import LIMITS
+from lexkey.values.models import LIMITS, limited
 from lexkey.values.tuple_unions import is_zero
 
 # Looked up through Any, since these annotations are computed and mypy wants them written out.
@@ -63,7 +63,7 @@ def _restore(description: Description, enclosing: list[Any], *, hashable: bool) 
     limits = description.constraints
     if description.kind:
         limits["extra"] = {KIND: description.kind}
-    return _forms.Annotated[annotation, msgspec.Meta(**limits)] if limits else annotation
+    return limited(annotation, limits)
 
 
 def _restore_object(description: Description, enclosing: list[Any], *, hashable: bool) -> Any:

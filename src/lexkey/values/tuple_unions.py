@@ -13,7 +13,7 @@ from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origi
 
 import msgspec
 
-from lexkey.values.classes import field_names, known_field_types, with_arguments
+from lexkey.values.classes import field_names, known_field_types, prepare_class, with_arguments
 from lexkey.values.models import LIMITS
 
 _Walked = defaultdict[type, list[tuple[Any, ...]]]
@@ -73,6 +73,7 @@ def _hazards(annotation: Any, walked: _Walked) -> set[str]:
                 return _hazards(target[arguments] if arguments else target, walked)
     elif cls not in (dict, tuple) and arguments not in walked[cls]:
         walked[cls].append(arguments)
+        prepare_class(cls)
         inner += [with_arguments(hint, annotation) for hint in _stored_types(cls)]
     for each in inner:
         _hazards(each, walked)

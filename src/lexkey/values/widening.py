@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from lexkey.keys.kinds import KINDS
 from lexkey.values.description import Description, describe, literal_of, union_of
+from lexkey.values.models import python_pattern
 from lexkey.values.restoration import restore
 
 _WIDTHS = [
@@ -158,6 +159,13 @@ def _highest(number: Description) -> tuple[float, bool]:
     return (_INFINITY if number.le is None else number.le), True
 
 
+def _looser_pattern(stored: str | None, declared: str | None) -> str | None:
+    """Only patterns that differ in how they mark the end of the text can be compared."""
+    if declared in (stored, python_pattern(stored)):
+        return stored if declared else None
+    return declared if stored and stored == python_pattern(declared) else None
+
+
 def _loosened(stored: Description, declared: Description) -> Description:
     """`stored`, with the looser of each pair of constraints."""
     if {stored.tz, declared.tz} == {True, False}:
@@ -179,7 +187,7 @@ def _loosened(stored: Description, declared: Description) -> Description:
         multiple_of=step,
         min_length=shortest.min_length,
         max_length=longest.max_length,
-        pattern=stored.pattern if stored.pattern == declared.pattern else None,
+        pattern=_looser_pattern(stored.pattern, declared.pattern),
         tz=stored.tz if stored.tz == declared.tz else None,
     )
 
