@@ -8,7 +8,7 @@ from typing import NoReturn, TypeVar
 
 from lexkey.backends.contract import View
 from lexkey.errors import ConflictError, TransactionError
-from lexkey.transactions.commits import commit
+from lexkey.transactions.group_commit import commit
 from lexkey.transactions.engine import Engine
 from lexkey.transactions.scopes import Scope, current_owner, entered
 from lexkey.transactions.transaction import Transaction
