@@ -19,8 +19,8 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's l
 
 
 def start(function, *arguments, environment=None):
-    """A process that calls a function of a module in this directory, with JSON arguments."""
-    module = f"robustness.{Path(function.__code__.co_filename).stem}"
+    """A process that calls a function of a test module, with JSON arguments."""
+    module = ".".join(Path(function.__code__.co_filename).relative_to(TESTS).with_suffix("").parts)
     program = (
         f"import json, sys; sys.path.append({str(TESTS)!r}); import {module}; "
         f"{module}.{function.__name__}(*json.loads(sys.argv[1]))"

@@ -1,9 +1,9 @@
-"""A block belongs to the thread, the asyncio task and the context that entered it."""
+"""Who is in a `with` block: threads, asyncio tasks, contexts and generators."""
 
 import asyncio
 import contextvars
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 
 import pytest
 from support.stores import require
@@ -13,29 +13,87 @@ from lexkey import TransactionError
 
 def test_another_task_neither_joins_nor_deadlocks(db, numbers):
     async def bystander():
-        assert numbers[1] == 1
-        with pytest.raises(TransactionError):
+        with pytest.raises(TransactionError, match="begin"):
             numbers[2] = -2
-        with pytest.raises(TransactionError):
+        with pytest.raises(TransactionError, match="begin"):
             db.transact(lambda: None)
+        return numbers[1]
 
     async def main():
         with db.transaction():
             numbers[1] = -1
-            await asyncio.create_task(bystander())  # It inherits a copy of this context.
+            assert await asyncio.create_task(bystander(), context=contextvars.Context()) == 1
             numbers[3] = numbers[1]
 
     asyncio.run(main())
     assert numbers.get_many([1, 2, 3]) == [-1, 4, -1]
 
 
-def test_a_worker_thread_with_the_tasks_context_does_not_join(db, numbers):
+async def in_a_task(function, *arguments):
+    async def call():
+        return function(*arguments)
+
+    return await asyncio.create_task(call())
+
+
+elsewhere = pytest.mark.parametrize("elsewhere", [asyncio.to_thread, in_a_task])
+
+
+def write_from_outside(rows, key, value):
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(contextvars.Context().run, rows.put, key, value).result()
+
+
+@elsewhere
+def test_work_that_leaves_a_transactions_task_is_refused_and_begin_allows_it(
+    db, numbers, elsewhere
+):
     async def main():
         with db.transaction():
             numbers[1] = -1
-            return await asyncio.to_thread(numbers.get, 1)
+            scan = numbers.scan(lower=1)
+            assert await elsewhere(scan.first) == ((1,), -1)
+            for call in [(numbers.get, 1), (numbers.scan,), (db.names,), (numbers.put, 2, -2)]:
+                with pytest.raises(TransactionError, match="begin"):
+                    await elsewhere(*call)
+        with db.begin() as tx:
+            tx[numbers][3] = -3
+            assert await elsewhere(tx[numbers].get, 3) == -3
 
-    assert asyncio.run(main()) == 1
+    asyncio.run(main())
+    assert numbers.get_many([1, 2, 3]) == [-1, 4, -3]
+
+
+@elsewhere
+def test_a_snapshot_follows_its_context(db, numbers, elsewhere):
+    async def main():
+        with db.snapshot():
+            write_from_outside(numbers, 1, -1)
+            assert await elsewhere(numbers.get, 1) == 1
+            assert await elsewhere(lambda: dict(numbers.scan())[1,]) == 1
+            with pytest.raises(TransactionError, match="snapshot"):
+                await elsewhere(numbers.put, 2, -2)
+        assert await elsewhere(numbers.get, 1) == -1
+
+    asyncio.run(main())
+
+
+def test_a_tasks_snapshot_outlasts_the_one_that_it_was_started_in(db, numbers):
+    async def report(go):
+        with db.snapshot():
+            await go.wait()
+            return numbers[1]
+
+    async def main():
+        with db.snapshot():
+            task = asyncio.create_task(report(go := asyncio.Event()))
+            await asyncio.sleep(0)
+        numbers[1] = -1
+        go.set()
+        assert (await task, numbers[1]) == (1, -1)
+
+    asyncio.run(main())
+    assert not db._router.engine.views
 
 
 def test_a_task_begun_inside_a_transaction_writes_freely_after_it(db, numbers):
@@ -130,20 +188,119 @@ def test_another_greenlet_does_not_join(db, numbers):
         assert require("greenlet").greenlet(bystander).switch() == 1
 
 
-def test_a_generator_shares_its_block_and_warns_if_it_is_closed_on_writes(db, numbers):
+@contextmanager
+def wrapped(block):
+    with block:
+        yield
+
+
+@contextmanager
+def delegating(block):
+    yield from wrapped.__wrapped__(block)
+
+
+class Stacked(ExitStack):
+    def __init__(self, block):
+        super().__init__()
+        self.block = block
+
+    def __enter__(self):
+        return self.enter_context(self.block)
+
+
+spellings = pytest.mark.parametrize("spelled", [lambda block: block, wrapped, delegating, Stacked])
+
+
+@spellings
+def test_a_context_manager_gives_its_block_to_the_body(memory_db, spelled):
+    rows = memory_db.keyspace("rows", key={"n": int}, value=int)
+    with spelled(memory_db.transaction()):
+        rows[1] = 1
+    with pytest.raises(ZeroDivisionError), spelled(memory_db.transaction()):
+        rows[2] = 2
+        rows[3] = 1 // 0
+    assert dict(rows.scan()) == {(1,): 1}
+
+
+@spellings
+def test_a_callers_write_never_joins_a_generators_transaction(db, numbers, spelled):
+    def in_block():
+        with spelled(db.transaction()):
+            numbers[1] = -1
+            yield numbers[1]
+            numbers[2] = numbers[1]
+
+    for seen in in_block():
+        assert (seen, numbers[1]) == (-1, 1)
+        with pytest.raises(TransactionError, match="begin"):
+            numbers[3] = -3
+    assert numbers.get_many([1, 2, 3]) == [-1, -1, 9]
+
+
+def test_a_generator_that_is_closed_rolls_its_writes_back(db, numbers):
+    def in_block():
+        with db.transaction():
+            numbers[2] = -2
+            yield
+
+    generator = in_block()
+    next(generator)
+    with pytest.warns(RuntimeWarning, match="begin"):
+        generator.close()
+    numbers[1] = -1
+    assert numbers.get_many([1, 2]) == [-1, 4]
+
+
+def test_a_generator_keeps_its_snapshot_on_any_thread_and_its_caller_is_outside(db, numbers):
+    def read(key):
+        with db.snapshot():
+            return numbers[key]
+
+    def export():
+        with db.snapshot():
+            yield from map(read, range(4))
+
+    rows, seen = export(), []
+    with ThreadPoolExecutor(1) as pool:
+        for key in range(4):  # As a framework streams a response, each step in a new context.
+            step = pool.submit(contextvars.Context().run, next, rows) if key else None
+            seen.append(step.result() if step else next(rows))
+            numbers[key + 1] = -1
+            assert numbers[key + 1] == -1
+    assert (seen, list(rows), db._router.engine.views) == ([0, 1, 4, 9], [], {})
+
+
+def test_an_async_generators_snapshot_reaches_its_own_threads_only(db, numbers):
+    @asynccontextmanager
+    async def frozen():
+        with db.snapshot():
+            yield
+
+    async def export():
+        async with frozen():
+            for key in range(3):
+                yield await asyncio.to_thread(numbers.get, key)
+
+    async def main():
+        seen = []
+        async for value in export():
+            seen.append(value)
+            await asyncio.to_thread(numbers.put, len(seen), -1)
+            assert await asyncio.to_thread(numbers.get, len(seen)) == numbers[len(seen)] == -1
+        return seen
+
+    assert asyncio.run(main()) == [0, 1, 4]
+
+
+def test_a_generator_that_outlasts_the_transaction_that_it_joined_is_told(db, numbers):
     def in_block():
         with db.transaction():
             yield
 
-    with contextmanager(in_block)():
-        numbers[1] = -1
-    next(in_block())  # It has no writes, and so nothing to say.
-    generator = in_block()
-    next(generator)
-    numbers[2] = -2
-    with pytest.warns(RuntimeWarning, match="begin"):
-        generator.close()
-    assert numbers.get_many([1, 2]) == [-1, 4]
+    with db.transaction():
+        next(generator := in_block())
+    with pytest.raises(TransactionError, match="ended first"):
+        next(generator)
 
 
 def test_a_context_does_not_collect_the_blocks_that_have_ended(memory_db):

@@ -1,22 +1,30 @@
 """The `with` blocks of `Database.transaction` and `Database.snapshot`."""
 
+import sys
 import warnings
 import weakref
 from collections.abc import Callable
 from functools import partial
-from threading import current_thread
 from typing import Any
 
 from lexkey.errors import TransactionError
+from lexkey.transactions.generators import holding_generator
 from lexkey.transactions.router import Router
 from lexkey.transactions.scopes import Scope
 from lexkey.transactions.transaction import Transaction
-from lexkey.transactions.writer_lock import Turn
+from lexkey.transactions.writer_lock import Waiter
 
 _CLOSED_GENERATOR = (
-    "a generator was closed inside `with db.transaction()`, so the block has been rolled back, "
-    "with whatever the generator's caller wrote meanwhile; to hold a transaction across a yield, "
-    "use db.begin()"
+    "a generator was closed inside `with db.transaction()`, so its writes have been rolled "
+    "back; to hold a transaction across a yield, use db.begin()"
+)
+_LEFT_ELSEWHERE = (
+    "the block was entered on another thread, task or context, so it has been rolled back; for a "
+    "transaction that moves between them, use db.begin()"
+)
+_ENDED_FIRST = (
+    "this block joined an outer one that ended first, so its later work was outside both; finish "
+    "a generator inside the block in which it was started"
 )
 
 
@@ -28,7 +36,7 @@ class _WatchedExit:
     `__exit__` before it enters and drops it when it is done, however it ends: so we watch that.
     """
 
-    def __get__(self, block: "Block | None", owner: type["Block"]) -> Callable[..., None]:
+    def __get__(self, block: "Block | None", owner: type["WithBlock"]) -> Callable[..., None]:
         if block is None:
             return owner.leave
         leave = partial(block.leave)
@@ -47,9 +55,8 @@ class Block:
     is_entered = False
     watch: object = None
     _scope: Scope | None = None
-    _turn: Turn | None = None
-    """Only the outermost block has one. It owns the scope."""
-    _thread: object = None
+    _waiter: Waiter | None = None
+    """Only a block that has a scope of its own has one."""
 
     def __init__(self, router: Router, *, writes: bool) -> None:
         self._router = router
@@ -62,21 +69,20 @@ class Block:
         engine = router.engine
         engine.check_open()
         outer = router.joinable() if self._writes else router.scope()
-        self.is_entered, self._scope = True, outer
-        if outer is not None:
+        generator = holding_generator(sys._getframe(1))
+        self.is_entered = True
+        if outer and (outer.transaction is not None or not router.may_outlast(outer, generator)):
+            self._scope = outer
             return
         try:
-            self._turn = Turn()
+            self._waiter = Waiter()
             if self._writes:
-                router.writer_lock.acquire(self._turn)
+                router.writer_lock.acquire(self._waiter)
                 writer = engine.begin()
                 self._scope = Scope(writer, Transaction(writer, engine.backend))
-                self._thread = current_thread()
-                router.writing_threads.add(self._thread)
             else:
-                self._scope = Scope(engine.snapshot(), None)
-            self._scope.join_context()
-            router.scopes.add(self._scope)
+                self._scope = Scope(engine.snapshot(), None) if outer is None else outer.branch()
+            router.enter(self._scope, generator)
         except BaseException:
             self.end(failed=True)
             raise
@@ -87,23 +93,17 @@ class Block:
         if (scope := self._scope) is None:
             return
         try:
-            transaction = scope.transaction if self._turn else None
+            transaction = scope.transaction if self._waiter else None
             if error_type is GeneratorExit:
                 # Whoever drops a generator closes it, and could do nothing about an error.
                 self.end(failed=True)
                 if transaction is not None and transaction.has_writes:
                     warnings.warn(_CLOSED_GENERATOR, RuntimeWarning, stacklevel=2)
                 return
-            if not scope.ended and self._router.scope() is not scope:
-                raise TransactionError(
-                    "the block was entered on another thread, task or context, so it has been "
-                    "rolled back; for a transaction that moves between them, use db.begin()"
-                )
+            if self._router.scope() is not scope:
+                raise TransactionError(_ENDED_FIRST if scope.ended else _LEFT_ELSEWHERE)
             if transaction is not None and error_type is None:
-                if scope.inner_block_failed:
-                    raise TransactionError(
-                        "an inner transaction block failed, so this one has been rolled back"
-                    )
+                scope.check_committable()
                 self._router.engine.check_open()
                 with scope.lock:
                     if batch := transaction.batch():
@@ -115,16 +115,14 @@ class Block:
 
     def end(self, *, failed: bool) -> None:
         """Free what the block holds, without committing. Safe to repeat, from any thread."""
-        scope, router, turn = self._scope, self._router, self._turn
-        if turn is not None:
+        scope, router, waiter = self._scope, self._router, self._waiter
+        if waiter is not None:
             try:
                 if scope is not None:
-                    router.writing_threads.discard(self._thread)
-                    router.scopes.discard(scope)
-                    scope.end()
+                    router.leave(scope)
             finally:
                 if self._writes:
-                    router.writer_lock.release(turn)
+                    router.writer_lock.release(waiter)
         elif scope is not None and failed and self._writes:
             scope.inner_block_failed = True
         self._scope = self.watch = None

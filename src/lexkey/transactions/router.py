@@ -1,18 +1,24 @@
 """Routes each read and write to the transaction or snapshot that its caller is in."""
 
+import inspect
 import random
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from threading import current_thread
-from typing import NoReturn, TypeVar
+from types import FrameType
+from typing import Any, NoReturn, TypeVar, cast
 
 from lexkey.backends.contract import View
 from lexkey.errors import ConflictError, TransactionError
-from lexkey.transactions.group_commit import commit
 from lexkey.transactions.engine import Engine
+from lexkey.transactions.generators import has_yielded
+from lexkey.transactions.group_commit import commit
+from lexkey.transactions.kernel import EngineView
 from lexkey.transactions.scopes import Scope, current_owner, entered
 from lexkey.transactions.transaction import Transaction
-from lexkey.transactions.writer_lock import Turn, WriterLock
+from lexkey.transactions.writer_lock import Waiter, WriterLock
 
 _T = TypeVar("_T")
 
@@ -27,6 +33,17 @@ def _pauses(timeout: float) -> Iterator[bool]:
         pause = min(pause * 2, 0.2)
         yield True
     yield False
+
+
+def _plain_result(result: _T) -> _T:
+    if inspect.iscoroutine(result) or inspect.isgenerator(result):
+        result.close()
+    elif not inspect.isasyncgen(result):
+        return result
+    raise TransactionError(
+        "transact needs a plain function: the body of a coroutine or generator would run after "
+        "the commit"
+    )
 
 
 def refuse_pickling(_: object) -> NoReturn:
@@ -46,22 +63,73 @@ class Router:
         self.writer_lock = WriterLock(engine)
         self.scopes: set[Scope] = set()
         """Those that are open. While it is empty, every read may go straight to the engine."""
-        self.writing_threads: set[object] = set()
-        """The threads that have a transaction block open."""
+        self._writers: dict[object, Scope] = {}
+        """The threads that are in a transaction, and so hold the writer's lock."""
+        self._generators: dict[FrameType | None, Scope] = {}
+        self.async_queues: dict[object, Any] = {}
+        """For each event loop, the calls of `transact_async` that wait."""
 
     __reduce__ = refuse_pickling
 
     def scope(self) -> Scope | None:
-        """The open block of the caller's thread, task and context."""
-        if self.scopes:
+        """The scope that the caller is in.
+
+        A snapshot follows its context into tasks and threads. A transaction serves only the task
+        or thread that entered it, and raises `TransactionError` for any other with its context.
+        """
+        if not self.scopes:
+            return None
+        scope = self._of_running_generator() if self._generators else None
+        if scope is None:
             for reference in entered.get():
                 scope = reference()
-                if scope in self.scopes and scope.owner == current_owner():
-                    return scope
-        return None
+                if scope in self.scopes and (
+                    (generator := scope.generator) is None
+                    # Other tasks and threads may be at work for the generator.
+                    or not (scope.owner == current_owner() or has_yielded(generator))
+                ):
+                    break
+            else:
+                return None
+        if scope.transaction is not None and scope.owner != current_owner():
+            raise TransactionError(
+                "a transaction block serves only the thread and task that entered it; for a "
+                "transaction that moves between them, use db.begin()"
+            )
+        return scope
+
+    def _of_running_generator(self) -> Scope | None:
+        frame: FrameType | None = sys._getframe()
+        while frame is not None and frame not in self._generators:
+            frame = frame.f_back
+        return self._generators.get(frame)
+
+    def may_outlast(self, outer: Scope, generator: FrameType | None) -> bool:
+        """Whether a block that the caller, or this generator, enters now may end after `outer`."""
+        if generator not in (None, outer.generator):
+            return True
+        return outer.owner != current_owner() and outer is not self._of_running_generator()
+
+    def enter(self, scope: Scope, generator: FrameType | None = None) -> None:
+        """Put the caller, or only this generator, in the scope. Always call `leave` afterwards."""
+        scope.join_context()
+        if generator is not None:
+            scope.generator = generator
+            self._generators[generator] = scope
+        if scope.transaction is not None:
+            self._writers[current_thread()] = scope
+        self.scopes.add(scope)
+
+    def leave(self, scope: Scope) -> None:
+        """End a scope. Safe to repeat, from any thread."""
+        self.scopes.discard(scope)
+        self._generators.pop(scope.generator, None)
+        if scope.owner is not None and self._writers.get(scope.owner[0]) is scope:
+            self._writers.pop(scope.owner[0], None)
+        scope.end()
 
     def now(self, scope: Scope | None = None) -> int:
-        """The time in nanoseconds since 1970. `scope`, or the caller's, reads the clock once."""
+        """The time in nanoseconds since 1970: in `scope`, or the caller's, that of its start."""
         scope = scope or self.scope()
         return time.time_ns() if scope is None else scope.now()
 
@@ -107,12 +175,12 @@ class Router:
             self._check_open(scope)
             if scope.transaction is None:
                 raise TransactionError("cannot write or start a transaction inside a snapshot")
-        elif self.writing_threads and current_thread() in self.writing_threads:
+        elif current_thread() in self._writers:
             self.engine.check_open()
             raise TransactionError(
-                "another task, request or greenlet on this thread is in a transaction block, and "
-                "waiting for it would deadlock; to hold a transaction across an await or a yield, "
-                "use db.begin()"
+                "a generator, task, request or greenlet on this thread is in a transaction block "
+                "of its own, and waiting for it would deadlock; to hold a transaction across an "
+                "await or a yield, use db.begin()"
             )
         return scope
 
@@ -139,23 +207,49 @@ class Router:
                 if not next(pauses):
                     raise
 
+    def transact(self, function: Callable[[], _T]) -> _T:
+        """Run `function` on this thread, in a transaction whose commit other writers may share."""
+        if (scope := self.joinable()) is None:
+            work = partial(self.run_inside, function)
+            return self.retrying(lambda: commit(self.engine, self.writer_lock, work, True, True))
+        try:
+            return _plain_result(function())
+        except BaseException:
+            scope.inner_block_failed = True
+            raise
+
+    def run_inside(self, function: Callable[[], _T], transaction: Transaction) -> _T:
+        """Call `function` with its reads and writes routed to `transaction`, which stays open."""
+        scope = Scope(cast(EngineView, transaction.stored), transaction, users={transaction})
+        try:
+            self.enter(scope)
+            result = _plain_result(function())
+            scope.check_committable()
+            with scope.lock:
+                self.leave(scope)
+            return result
+        except BaseException:  # Not `finally`, so that Ctrl-C inside leave() runs it again.
+            self.leave(scope)
+            raise
+
     def retrying(self, attempt: Callable[[], _T]) -> _T:
         """Repeat `attempt` while it conflicts, for up to the timeout."""
-        pauses = _pauses(self.engine.timeout)
+        pauses = None
         while True:
             try:
                 return attempt()
             except ConflictError:
+                pauses = pauses or _pauses(self.engine.timeout)
                 if not next(pauses):
                     raise
 
     def vacuum(self) -> None:
         """Have the backend rewrite its files, while writers wait. Call it outside any block."""
-        turn = Turn()
+        waiter = Waiter()
         try:
-            self.writer_lock.acquire(turn)
+            self.writer_lock.acquire(waiter)
             self.engine.call(self.backend.vacuum, self.engine.alone)
-            self.writer_lock.release(turn)
+            self.writer_lock.release(waiter)
         except BaseException:  # Not `finally`, so that Ctrl-C inside release() runs it again.
-            self.writer_lock.release(turn)
+            self.writer_lock.release(waiter)
             raise

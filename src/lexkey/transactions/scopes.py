@@ -1,10 +1,11 @@
-"""A `Scope` is an open block or `begin` transaction: one moment of the store, for many calls."""
+"""A `Scope` is one moment of the store for many calls: a `with` block, `transact` or `begin`."""
 
 import sys
 import threading
 import time
 import weakref
 from contextvars import ContextVar
+from types import FrameType
 
 from lexkey.backends.contract import View
 from lexkey.errors import TransactionError
@@ -17,9 +18,9 @@ Owner = tuple[object, object]
 """A thread, and the asyncio task that it is running, if any."""
 
 entered: ContextVar[tuple["weakref.ref[Scope]", ...]] = ContextVar("lexkey_blocks", default=())
-"""The blocks that were entered in this context, or in the one that it was copied from.
+"""The scopes that were entered in this context, or in the one that it was copied from.
 
-Those that have ended are dropped when the next is entered: a block may end in any context.
+Those that have ended are dropped when the next is entered: a scope may end in any context.
 """
 
 
@@ -32,33 +33,48 @@ def current_owner() -> Owner:
 
 
 class Scope:
-    """Reads go to `view`: the `transaction` if there is one, or else `stored`, which it owns."""
+    """Reads go to `view`: the `transaction` if there is one, or else `stored`.
+
+    It frees `stored` when it ends, unless others among `users` still need that.
+    """
 
     owner: Owner | None = None
-    """Who entered the block. A `begin` transaction belongs to nobody."""
+    """Who entered it. A `begin` transaction belongs to nobody."""
+    generator: FrameType | None = None
+    """The generator that entered it, if one did. Its caller is then outside the scope."""
     ended = False
     inner_block_failed = False
-    _now: int | None = None
 
-    def __init__(self, stored: EngineView, transaction: Transaction | None) -> None:
+    def __init__(
+        self, stored: EngineView, transaction: Transaction | None, users: set[object] | None = None
+    ) -> None:
         self.stored = stored
         self.transaction = transaction
         self.view: View = stored if transaction is None else transaction
         self.lock = threading.RLock()
         """Held to use `transaction`, since a scan may be taken to another thread."""
         self.iterations: WeakGroup[Revocable] = WeakGroup()
-        stored.is_lent = True
-        stored.remember()
+        self._now = time.time_ns()
+        self._users = set() if users is None else users
+        self._users.add(weakref.ref(self))
+        if not stored.is_lent:
+            stored.is_lent = True
+            stored.remember()
+
+    def branch(self) -> "Scope":
+        """Another scope for this snapshot's moment, which may outlast this one."""
+        branch = Scope(self.stored, None, self._users)
+        branch._now = self._now
+        return branch
 
     def join_context(self) -> None:
-        """Make this the caller's block."""
+        """Make this the caller's scope."""
         self.owner = current_owner()
         still_open = [each for each in entered.get() if (scope := each()) and not scope.ended]
         entered.set((weakref.ref(self), *still_open))
 
     def now(self) -> int:
-        if self._now is None:
-            self._now = time.time_ns()
+        """The time at which it began, in nanoseconds since 1970. Expiry is judged by that."""
         return self._now
 
     def check_open(self) -> None:
@@ -71,9 +87,17 @@ class Scope:
             f"this scan belongs to a {kind} that has ended; use it inside the block"
         )
 
+    def check_committable(self) -> None:
+        if self.inner_block_failed:
+            raise TransactionError(
+                "an inner transaction block failed, so this one has been rolled back"
+            )
+
     def end(self) -> None:
         """Safe to repeat, from any thread."""
-        self.ended = True
+        self.ended, self.generator = True, None
         for iteration in self.iterations.members():
             iteration.revoke()
-        self.stored.free()
+        self._users.discard(weakref.ref(self))
+        if not self._users:
+            self.stored.free()

@@ -1,4 +1,4 @@
-"""Makes the writers of one store take turns, in the order of their arrival."""
+"""The queue in which the writers of one store wait, in the order of their arrival."""
 
 import contextlib
 import threading
@@ -10,74 +10,83 @@ from lexkey.backends.contract import Backend
 from lexkey.errors import ClosedError, LockedError
 from lexkey.transactions.engine import Engine
 
-# A waiter wakes this often to notice that the database was closed.
-_PATIENCE = 0.05
+POLL_SECONDS = 0.05
+"""A waiting thread wakes this often, to notice a closed database or a wake-up that Ctrl-C lost."""
 _LONGEST_GATHERING = 0.005
 
-Outcome = tuple[Any, Exception | None]
+Outcome = tuple[Any, BaseException | None]
 """What a piece of work returned, or else what it raised."""
 
 
-class Turn:
-    """One writer's place in the line."""
+class Waiter:
+    """One writer's place in the queue. The first is the *leader*, and holds the store."""
 
     work: Callable[..., Any] | None = None
-    """If set, the holder of the lock may run this in the writer's stead."""
+    """If set, a leader may take this into its own commit."""
+    needs_own_thread = False
+    """Whether `work` calls the program's code, so that no other thread may run it."""
+    errand: Callable[["Waiter"], None] | None = None
+    """What a leader has asked this waiter's thread to do now."""
     outcome: Outcome | None = None
-    """What came of that. It is final once the writer `is_served`."""
+    """What came of `work`. It is final once the writer `is_served`."""
     is_served = False
     has_woken = False
-    followers: Sequence["Turn"] = ()
-    """The writers whose work this one has taken on."""
-    rival = "thread"
-    """What keeps those behind this one waiting."""
-    bell: "threading.Lock | None" = None
-    """A waiter sleeps on this, and another thread releases it to wake the waiter."""
-    _taker: dict[None, "Turn"]
+    members: Sequence["Waiter"] = ()
+    """The writers whose work this one has taken into its commit."""
+    waits_for = "thread"
+    """What keeps the queue from moving while this one is first: a thread or a process."""
+    wakeup: "threading.Lock | None" = None
+    """The waiter sleeps on this lock, and another thread releases it to wake the waiter."""
+    _taker: dict[None, "Waiter"]
 
-    def prepare_to_wait(self, work: Callable[..., Any] | None) -> "threading.Lock":
-        bell = threading.Lock()
-        bell.acquire()
-        self.bell, self._taker = bell, {}
-        self.work = work
-        return bell
+    def prepare_to_wait(self) -> None:
+        wakeup = threading.Lock()
+        wakeup.acquire()
+        self._taker, self.wakeup = {}, wakeup
 
-    def take(self, taker: "Turn") -> bool:
+    def sleep(self, seconds: float = POLL_SECONDS) -> None:
+        assert self.wakeup is not None
+        self.wakeup.acquire(timeout=seconds)
+
+    def wake(self) -> None:
+        if self.wakeup is not None:
+            try:  # noqa: SIM105 (`suppress` would cost each write a microsecond)
+                self.wakeup.release()
+            except RuntimeError:
+                pass  # It has been woken already.
+
+    def take(self, taker: "Waiter") -> bool:
         """Give `work` to `taker`, unless another was first. Taking one's own withdraws it."""
         return self.work is not None and self._taker.setdefault(None, taker) is taker
 
-    def give_back(self, taker: "Turn") -> None:
+    def give_back(self, taker: "Waiter") -> None:
         if self.work is not None and self._taker.get(None) is taker:
+            self.errand = None
             self._taker.clear()
 
     def withdraw(self) -> bool:
-        """Whether the work is now sure not to be run by another."""
+        """Whether the work is now sure to be in no other writer's commit."""
         return self.work is None or self.take(self)
-
-    def wake(self) -> None:
-        if self.bell is not None:
-            with contextlib.suppress(RuntimeError):  # It has been woken already.
-                self.bell.release()
 
 
 class WriterLock:
-    """Held by the first `Turn` in a line, and released from any thread.
+    """Held by the first `Waiter` in a queue, and released from any thread.
 
-    Each change to the line is one call on a built-in list, and `release` can be repeated. So Ctrl-C
-    cannot leave the lock with no owner. An engine whose writers may overlap has no line.
+    Each change to the queue is one call on a built-in list, and `release` can be repeated. So
+    Ctrl-C cannot leave the lock with no owner. An engine whose writers may overlap has no queue.
     """
 
     def __init__(self, engine: Engine) -> None:
-        self.line: list[Turn] = []
-        self.last_followers: Sequence[Turn] = ()
+        self.line: list[Waiter] = []
+        self.last_members: Sequence[Waiter] = ()
         """Those who shared the last commit, if the next should wait for them."""
         self._engine = engine
         self._backend = backend = engine.backend
         self._has_process_lock = type(backend).lock is not Backend.lock
-        self._first_wait = min(_PATIENCE, engine.timeout)
+        self._first_wait = min(POLL_SECONDS, engine.timeout)
 
-    def acquire(self, turn: Turn, work: Callable[..., Any] | None = None) -> None:
-        """Wait, up to the timeout, to hold the lock or to be served by a holder that ran `work`.
+    def acquire(self, waiter: Waiter, work: Callable[..., Any] | None = None) -> None:
+        """Wait, up to the timeout, to hold the lock or to be served by a leader that took `work`.
 
         Call `release` afterwards, even if this raises.
         """
@@ -86,78 +95,82 @@ class WriterLock:
             engine.check_writable()
         if not backend.single_writer:
             return
-        line.append(turn)
-        if line[0] is not turn:
+        line.append(waiter)
+        if line[0] is not waiter:
             deadline = time.monotonic() + engine.timeout
-            self._wait_for_threads(turn, work, deadline)
-            if not turn.is_served:
-                self._wait_for_processes(turn, deadline)
+            waiter.prepare_to_wait()
+            waiter.work = work
+            self._wait_for_threads(waiter, deadline)
+            if not waiter.is_served:
+                self._wait_for_processes(waiter, deadline)
         elif self._has_process_lock and not engine.call(backend.lock, self._first_wait):
-            self._wait_for_processes(turn, time.monotonic() - self._first_wait + engine.timeout)
+            self._wait_for_processes(waiter, time.monotonic() - self._first_wait + engine.timeout)
 
-    def _wait_for_threads(
-        self, turn: Turn, work: Callable[..., Any] | None, deadline: float
-    ) -> None:
-        bell = turn.prepare_to_wait(work)
-        while (first := self.line[:1]) != [turn] and not turn.is_served:
+    def _wait_for_threads(self, waiter: Waiter, deadline: float) -> None:
+        while (first := self.line[:1]) != [waiter] and not waiter.is_served:
+            if (errand := waiter.errand) is not None:
+                waiter.errand = None
+                errand(waiter)
+                continue
             left = deadline - time.monotonic()
-            if (left <= 0 or self._engine.closed_because is not None) and turn.withdraw():
+            if (left <= 0 or self._engine.closed_because is not None) and waiter.withdraw():
                 self._engine.check_open()
-                raise self._timed_out(first[0].rival)
-            bell.acquire(timeout=left if 0 < left < _PATIENCE else _PATIENCE)
+                raise self.timed_out(first[0].waits_for)
+            waiter.sleep(left if 0 < left < POLL_SECONDS else POLL_SECONDS)
 
-    def _wait_for_processes(self, turn: Turn, deadline: float) -> None:
-        turn.rival = "process"
+    def _wait_for_processes(self, waiter: Waiter, deadline: float) -> None:
+        waiter.waits_for = "process"
         while self._has_process_lock:
             left = max(deadline - time.monotonic(), 0)
-            if self._engine.call(self._backend.lock, min(left, _PATIENCE)):
+            if self._engine.call(self._backend.lock, min(left, POLL_SECONDS)):
                 break
             if time.monotonic() >= deadline:
-                raise self._timed_out("process")
-        turn.rival = "thread"
+                raise self.timed_out("process")
+        waiter.waits_for = "thread"
 
-    def _timed_out(self, rival: str) -> LockedError:
+    def timed_out(self, rival: str) -> LockedError:
         return LockedError(
             f"a writer in another {rival} has held the store for over "
             f"{self._engine.timeout:g} s; shorten its transaction, or raise the timeout"
         )
 
     def gather(self) -> None:
-        """Give the followers of the last commit time to come back with their next writes.
+        """Give the members of the last commit time to come back with their next writes.
 
         They need the GIL for that, and RocksDB's binding keeps it while it waits for the disk.
         They are ready to run, so the wait is short, and they spend it on their own work.
         """
-        followers, self.last_followers = self.last_followers, ()
+        members, self.last_members = self.last_members, ()
         deadline = time.monotonic() + _LONGEST_GATHERING
-        while not all(turn.has_woken for turn in followers) and time.monotonic() < deadline:
-            time.sleep(0)
+        for member in members:
+            while not member.has_woken and time.monotonic() < deadline:
+                time.sleep(0)
 
-    def release(self, turn: Turn) -> None:
-        """Leave the line, and let each follower go with its outcome or wait on. Safe to repeat."""
+    def release(self, waiter: Waiter) -> None:
+        """Leave the queue, and let each member go with its outcome or wait on. Safe to repeat."""
         line = self.line
-        if turn.bell is not None:
-            # After Ctrl-C, work that another has begun must not land later than the call ends.
-            while not turn.is_served and not turn.withdraw() and not self._engine.closed_because:
-                turn.bell.acquire(timeout=_PATIENCE)
-            turn.has_woken = True
-        for follower in turn.followers:
-            if follower.outcome is None:
-                follower.give_back(turn)
+        if waiter.wakeup is not None:
+            # After Ctrl-C, work that a leader has taken must not be stored after the call ends.
+            waiter.has_woken = True
+            while not (waiter.is_served or waiter.withdraw() or self._engine.closed_because):
+                waiter.sleep()
+        for member in waiter.members:
+            if member.outcome is None:
+                member.give_back(waiter)
             else:
-                follower.is_served = True
+                member.is_served = True
                 with contextlib.suppress(ValueError):
-                    line.remove(follower)
-                follower.wake()
-        if self._has_process_lock and not turn.is_served and line[:1] == [turn]:
-            try:  # noqa: SIM105 (`suppress` would cost each write a microsecond)
+                    line.remove(member)
+                member.wake()
+        if self._has_process_lock and not waiter.is_served and line[:1] == [waiter]:
+            try:  # noqa: SIM105
                 self._engine.call(self._backend.unlock)
             except ClosedError:
                 pass  # Closing freed it.
         try:  # noqa: SIM105
-            line.remove(turn)
+            line.remove(waiter)
         except ValueError:
             pass
-        if line and not turn.is_served:
+        if line and not waiter.is_served:
             for first in line[:1]:
                 first.wake()
