@@ -4,12 +4,14 @@ import textwrap
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from support.concurrency import finish, in_one_line, start_python, wait_for_line
 from support.orders import Order
 
 from lexkey import ClosedError, EncodeError, LockedError, UniqueViolationError
+from lexkey.transactions import group_commit
 
 
 @pytest.fixture
@@ -46,14 +48,77 @@ def test_calls_that_wait_together_share_a_commit_and_refusals_stay_apart(db, ord
     assert ([order.id for order in orders.scan()], len(batches), db.check()) == ([1, 6], 1, [])
 
 
-def test_a_block_in_the_line_runs_on_its_own_thread_and_commits_alone(db, numbers, batches):
+def test_a_with_block_in_the_line_commits_alone(db, numbers, batches):
     def block():
-        caller = threading.current_thread()
-        assert db.transact(lambda: numbers.put(2, -2) or threading.current_thread()) is caller
+        with db.transaction():
+            numbers[2] = -2
 
     calls = lambda: numbers.put(1, -1), block, lambda: numbers.put(3, -3)
     assert in_one_line(db, *calls) == [None] * 3
     assert [len(batch.puts) for batch in batches] == [2, 1]
+
+
+@pytest.fixture
+def long_groups(monkeypatch):
+    """A busy machine does not end a group early."""
+    monkeypatch.setattr(group_commit, "GROUP_SECONDS", 60)
+
+
+def test_functions_share_a_commit_each_on_its_own_thread(db, numbers, batches, long_groups):
+    local, totals = threading.local(), {}
+
+    def add(amount):
+        def function():
+            numbers[0] += local.amount
+            return numbers[0], 1 / (amount - 100)
+
+        local.amount = amount
+        totals[amount] = db.transact(function)[0]
+
+    calls = [partial(add, amount) for amount in (1, 10, 100, 1000)]
+    outcomes = in_one_line(db, *calls, lambda: numbers.put(1, -1))
+    assert type(outcomes.pop(2)) is ZeroDivisionError
+    assert (outcomes, numbers[0], len(batches)) == ([None] * 4, 1011, 1)
+    assert totals == {1: 1, 10: 11, 1000: 1011}
+
+
+def test_slow_functions_do_not_put_off_a_commit(db, numbers, batches, monkeypatch):
+    monkeypatch.setattr(group_commit, "GROUP_SECONDS", 0)
+    calls = [partial(db.transact, partial(numbers.put, n, -1)) for n in range(4)]
+    assert in_one_line(db, *calls) == [None] * 4
+    assert [len(batch.puts) for batch in batches] == [2, 2]
+
+
+def test_a_function_that_exits_fails_no_other(db, numbers):
+    def leave():
+        numbers[2] = -2
+        raise SystemExit
+
+    def exits():
+        with pytest.raises(SystemExit):
+            db.transact(leave)
+
+    adds = partial(db.transact, lambda: numbers.put(0, numbers[0] + 1))
+    assert in_one_line(db, adds, adds, exits, adds) == [None] * 4
+    assert numbers.get_many([0, 2]) == [3, 4]
+
+
+def test_a_leader_gives_up_on_a_function_that_waits_for_it(store_on):
+    db, has_returned = store_on("memory").open(), threading.Event()
+    rows = db.keyspace("rows", key={"n": int}, value=int)
+
+    def leader():
+        try:
+            db.transact(lambda: setattr(db._router.engine, "timeout", 0.1) or rows.put(1, 1))
+        finally:
+            has_returned.set()
+
+    def member():
+        has_returned.wait()
+        rows[2] = rows.get(1, 0)
+
+    first, second = in_one_line(db, leader, partial(db.transact, member))
+    assert (type(first), second, dict(rows.scan())) == (LockedError, None, {(2,): 0})
 
 
 def test_no_call_returns_or_shows_before_the_shared_commit(db, numbers, monkeypatch):

@@ -1,6 +1,5 @@
 """`Database`, and `open`, which makes one from a location."""
 
-import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -25,7 +24,6 @@ from lexkey.declare.indexes import Index
 from lexkey.errors import (
     SchemaError,
     StoreError,
-    TransactionError,
     described,
 )
 from lexkey.jobs.check import check
@@ -42,9 +40,9 @@ from lexkey.rows.changes import (
     OnConflict,
 )
 from lexkey.rows.optimistic import OptimisticRouter
-from lexkey.transactions.blocks import Block
 from lexkey.transactions.engine import Engine
 from lexkey.transactions.router import Router
+from lexkey.transactions.with_blocks import WithBlock
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
@@ -219,26 +217,26 @@ class Database:
         Reads see its own writes. An inner block joins the outer; if the inner fails, the outer
         rolls back and raises `TransactionError`. Writes are held in memory until the block ends.
         """
-        return Block(self._router, writes=True)
+        return WithBlock(self._router, writes=True)
 
     def transact(self, fn: Callable[[], _T]) -> _T:
         """Run `fn()` in a transaction, and again on `ConflictError` until the timeout.
 
-        It may run more than once, so it should change nothing but the store.
+        It runs on the caller's thread. It may run more than once, so it should change nothing but
+        the store. Calls that wait together share a commit: each sees the work of those before it,
+        and one's exception fails no other.
         """
+        return self._router.transact(fn)
 
-        def attempt() -> _T:
-            with self.transaction():
-                result = fn()
-                if inspect.iscoroutine(result) or inspect.isgenerator(result):
-                    result.close()
-                    raise TransactionError(
-                        "transact needs a plain function: the body of a coroutine or generator "
-                        "would run after the commit"
-                    )
-                return result
+    async def transact_async(self, fn: Callable[[], _T]) -> _T:
+        """`transact` of a plain function, on a worker thread, in a copy of the caller's context.
 
-        return attempt() if self._router.scope() else self._router.retrying(attempt)
+        If the task is cancelled before `fn` starts, `fn` never runs. After that, its work commits
+        or fails as a whole.
+        """
+        from lexkey.transactions.async_calls import transact_async
+
+        return await transact_async(self._router, fn)
 
     def begin(self) -> Transaction:
         """A transaction that takes no lock until it commits, and may be held across an `await`.
@@ -250,9 +248,10 @@ class Database:
     def snapshot(self) -> AbstractContextManager[None, None]:
         """A block whose reads all see one moment. A write in it raises `TransactionError`.
 
-        Inside a transaction it changes nothing.
+        It follows its context into tasks and `asyncio.to_thread`. Inside a transaction it changes
+        nothing.
         """
-        return Block(self._router, writes=False)
+        return WithBlock(self._router, writes=False)
 
     def purge(
         self, fields: Mapping[str, Any], *, dry_run: bool = False, batch_size: int | None = None

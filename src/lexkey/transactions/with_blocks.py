@@ -36,7 +36,7 @@ class _WatchedExit:
     `__exit__` before it enters and drops it when it is done, however it ends: so we watch that.
     """
 
-    def __get__(self, block: "Block | None", owner: type["WithBlock"]) -> Callable[..., None]:
+    def __get__(self, block: "WithBlock | None", owner: type["WithBlock"]) -> Callable[..., None]:
         if block is None:
             return owner.leave
         leave = partial(block.leave)
@@ -45,11 +45,11 @@ class _WatchedExit:
         return leave
 
 
-def _abandon(block: "Block", _: object) -> None:
+def _abandon(block: "WithBlock", _: object) -> None:
     block.end(failed=True)
 
 
-class Block:
+class WithBlock:
     """One use of a transaction block if it `writes`, or else of a snapshot block."""
 
     is_entered = False
