@@ -7,6 +7,7 @@ from support.pages import ROOT, run_page
 
 from lexkey.catalog import definitions
 from lexkey.keys.field import KINDS, Field
+from lexkey.keys.kinds import SCALARS
 from lexkey.values import description
 
 PAGE = ROOT / "docs" / "format.md"
@@ -29,6 +30,6 @@ def test_it_names_every_member_kind_and_type_of_the_catalog():
         description.Description,
     )
     members = {field.encode_name for part in parts for field in msgspec.structs.fields(part)}
-    words = {*members, *KINDS, *description.SCALARS, *description.CONSTRAINTS}
+    words = {*members, *KINDS, *SCALARS, *description.CONSTRAINTS}
     words |= definitions.FEATURES.keys()
     assert words - set(re.findall(r"`([\w-]+)`", PAGE.read_text(encoding="utf-8"))) == set()

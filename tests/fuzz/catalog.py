@@ -13,7 +13,8 @@ import lexkey
 from lexkey.catalog.definitions import FEATURES, stored_requirements
 from lexkey.catalog.names import DEFINITION_PREFIX, MARKER_KEY
 from lexkey.keys.field import KINDS
-from lexkey.values.description import CONSTRAINTS, SCALARS
+from lexkey.keys.kinds import SCALARS
+from lexkey.values.description import CONSTRAINTS
 
 STORED = format1.stored_rows() | format2.stored_rows()
 ENTRIES = {key: value for key, value in STORED.items() if key.startswith(DEFINITION_PREFIX)}

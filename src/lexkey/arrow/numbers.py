@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from lexkey.arrow.column_type import Array, ColumnType, Misfit, is_text
 from lexkey.errors import brief
+from lexkey.keys.kinds import KINDS
 
 DECIMAL_LABEL = {b"lexkey": b"decimal"}
 """The field metadata that tells a column of `Decimal` from one of `str`."""
@@ -38,7 +39,7 @@ class Integer(ColumnType):
 
     def __init__(self, kind: str) -> None:
         self.kind = kind
-        bits, is_signed = int(kind[1:]), kind[0] == "i"
+        bits, is_signed = 8 * KINDS[kind].width, KINDS[kind].cell_type.islower()
         self.arrow = pa.type_for_alias(f"int{bits}" if is_signed else f"uint{bits}")
         self._lowest = -(1 << bits - 1) if is_signed else 0
         self._highest = self._lowest + (1 << bits) - 1

@@ -5,10 +5,11 @@ from typing import Any
 
 from lexkey.catalog.definitions import StoredExpiry
 from lexkey.conditions.evaluator import Sieve, row_sieve, without
-from lexkey.conditions.literals import SPELLINGS, check_field, operand_of
+from lexkey.conditions.literals import check_field, operand_of
 from lexkey.conditions.predicates import StoredCondition
 from lexkey.conditions.value_sets import AFTER, ValueSet
 from lexkey.errors import EncodeError, SchemaError
+from lexkey.keys.kinds import COMPARED
 from lexkey.keys.times import EPOCH, MICROSECOND
 from lexkey.values.description import type_text
 from lexkey.values.flat_row import FlatRow
@@ -54,7 +55,9 @@ class Expiry:
         """What the expired rows match."""
         if (cutoff := self._cutoff(now)) is None:
             return StoredCondition("is_in", self.field)
-        return StoredCondition("<=", self.field, self._type, (SPELLINGS[self._type].write(cutoff),))
+        return StoredCondition(
+            "<=", self.field, self._type, (COMPARED[self._type].to_text(cutoff),)
+        )
 
     def living(self, now: int) -> ValueSet:
         """The times of the rows that have not expired."""

@@ -17,7 +17,7 @@ from lexkey.catalog.expiry import Expiry
 from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.names import starting_with, storage_name
 from lexkey.errors import SchemaError
-from lexkey.keys.field import check_key, parse_field
+from lexkey.keys.field import check_key
 from lexkey.keys.key_layout import KeyLayout
 from lexkey.structures.byte_range import ByteRange
 from lexkey.values.flat_row import FlatPair, FlatRecord, FlatRow, values_getter
@@ -98,7 +98,7 @@ class TableLayout(Layout):
         if self.stored is not None and (both := self.fields.keys() & stored.dropping):
             raise SchemaError(f"field {min(both)!r} is both kept and being dropped")
         for field in stored.key:
-            in_record = parse_field(field.name, self.flat.annotations[field.name])
+            in_record = self.flat.types[field.name].key_field(field.name)
             if (field.kind, field.length) != (in_record.kind, in_record.length):
                 raise SchemaError(f"field {field.name!r} is of another type in the key")
 

@@ -5,7 +5,6 @@ from functools import lru_cache, partial
 from typing import Any
 
 from lexkey.conditions.kernel import KeyTest, ValueTest
-from lexkey.conditions.literals import type_of
 from lexkey.conditions.value_sets import KeyCuts, Test, ValueSet, sets_in
 from lexkey.keys.field import Field
 from lexkey.keys.key_layout import KeyLayout
@@ -42,7 +41,7 @@ def position_in(fields: Sequence[Field | None], passing: ValueSet) -> int | None
     """Which of these key fields holds the values that the set is about, if any does."""
     for position, field in enumerate(fields):
         if field is not None and field.name == passing.field and passing.items is None:
-            return position if passing.type in ("", type_of(field)) else None
+            return position if passing.type in ("", field.compared_as) else None
     return None
 
 

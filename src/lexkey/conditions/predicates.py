@@ -6,10 +6,11 @@ import msgspec
 
 from lexkey.conditions.evaluator import row_sieve
 from lexkey.conditions.expressions import SYMBOLS, Condition, check_condition
-from lexkey.conditions.literals import SPELLINGS, as_f32, check_field, operand_of
+from lexkey.conditions.literals import as_f32, check_field, operand_of
 from lexkey.conditions.value_sets import AFTER, ALWAYS, BEFORE, NEVER, Edge, Test, ValueSet, joined
 from lexkey.encoding import prefix_successor
 from lexkey.errors import EncodeError, SchemaError, brief
+from lexkey.keys.kinds import COMPARED
 from lexkey.values.flat_row import FlatRow
 
 _BOUNDS = {"<": (BEFORE, True), "<=": (AFTER, True), ">": (AFTER, False), ">=": (BEFORE, False)}
@@ -85,7 +86,7 @@ def _bind(condition: Condition, row: FlatRow) -> StoredCondition:
     if condition._parts:
         return _combined(condition._op, [_bind(part, row) for part in condition._parts])
     type_, values, narrow = _checked(condition, row)
-    texts = sorted({SPELLINGS[type_].write(value) for value in values if value is not None})
+    texts = sorted({COMPARED[type_].to_text(value) for value in values if value is not None})
     nulls = [value for value in values[-1:] if value is None]
     return StoredCondition(condition._op, condition._field, type_, (*texts, *nulls), narrow)
 
@@ -112,7 +113,9 @@ def renamed(condition: StoredCondition, names: dict[str, str]) -> StoredConditio
 def _values(condition: StoredCondition) -> list[Any]:
     """With any None last."""
     texts = [text for text in condition.values if text is not None]
-    return [SPELLINGS[condition.type].read(t) for t in texts] + [None] * (None in condition.values)
+    return [COMPARED[condition.type].from_text(t) for t in texts] + [None] * (
+        None in condition.values
+    )
 
 
 def unbound(condition: StoredCondition) -> Condition:

@@ -6,7 +6,6 @@ in SQL: a row passes or it does not. Both the evaluator and the seeks of a scan 
 
 from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Iterator
-from datetime import timedelta
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,7 +13,6 @@ import msgspec
 from lexkey.errors import EncodeError
 from lexkey.keys.field import Field
 from lexkey.keys.kernel import Packer
-from lexkey.keys.times import EPOCH
 
 BEFORE, AT, AFTER = -1, 0, 1
 
@@ -126,7 +124,6 @@ def implied(test: Test, field: str) -> Test:
 
 _BEYOND = None
 """A cut above every key."""
-_ZEROS = {"datetime": EPOCH, "timedelta": timedelta(0)}
 
 
 class KeyCuts:
@@ -159,7 +156,8 @@ class KeyCuts:
             try:
                 part = self.part((value,))
             except EncodeError:  # The value is further from zero than a key can hold.
-                cuts.append(self._top if value > _ZEROS.get(field.kind, 0) else self._bottom)
+                zero = field.traits.from_cell(0) if field.traits.cell_type else 0
+                cuts.append(self._top if value > zero else self._bottom)
             else:
                 cuts.append(part + self._above if (side == AFTER) != field.descending else part)
         if len(cuts) % 2:

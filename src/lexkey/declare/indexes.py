@@ -2,19 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, final
+from typing import Any, final, get_args, get_origin
 
 import msgspec
 
 from lexkey.catalog.definitions import StoredIndex
 from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.names import check_name
-from lexkey.conditions.literals import has_one_item_type, item_types
 from lexkey.conditions.predicates import Predicate, bind
-from lexkey.errors import SchemaError, brief, described
+from lexkey.errors import SchemaError, described
 from lexkey.keys.annotations import Flag
-from lexkey.keys.field import Field, check_key, parse_field
+from lexkey.keys.field import Field, check_key
 from lexkey.keys.unwrapping import unwrap
+from lexkey.values.description import type_text
 from lexkey.values.flat_row import FlatRow
 from lexkey.values.record_class import RecordClass
 
@@ -107,41 +107,37 @@ def _fields(index: Index) -> list[IndexedField]:
     return [IndexedField(field) if isinstance(field, str) else field for field in index.fields]
 
 
-def _key_field(field: IndexedField, annotations: Mapping[str, Any]) -> Field:
-    if field.name not in annotations:
-        raise SchemaError(
-            f"an index takes fields of the record ({', '.join(annotations)}), "
-            f"got {described(field.name)}"
-        )
-    annotation = annotations[field.name]
-    if field.each:
-        if not has_one_item_type(annotation):
-            raise SchemaError(
-                f"each({field.name!r}) needs a list, set or tuple with one type of item, "
-                f"got {brief(annotation)}"
-            )
-        [annotation] = item_types(annotation)
-    return parse_field(field.name, annotation)
-
-
-def _is_marked_desc(field: IndexedField, annotations: Mapping[str, Any]) -> bool:
-    if not field.each:
-        return _key_field(field, annotations).descending
-    # The stored type is checked later. A class may spell its list in other ways, as `Sequence`.
-    return any(Flag.DESC in unwrap(item)[1] for item in item_types(annotations.get(field.name)))
+def _is_marked_desc(annotation: Any, of_items: bool) -> bool:
+    """Whether a field of a class, or else the items of that field, are declared as `Desc`."""
+    if not of_items:
+        return Flag.DESC in unwrap(annotation)[1]
+    is_sequence = get_origin(annotation) in (list, set, frozenset, tuple)
+    return any(_is_marked_desc(inner, not is_sequence) for inner in get_args(annotation))
 
 
 def as_declared(index: Index, record_class: RecordClass) -> Index:
     """The index with `desc` on each `Desc` field, since a stored type does not keep that mark."""
+    declared = record_class.annotations
     fields = [
-        replace(field, desc=field.desc or _is_marked_desc(field, record_class.annotations))
+        replace(field, desc=field.desc or _is_marked_desc(declared.get(field.name), field.each))
         for field in _fields(index)
     ]
     return Index(*fields, unique=index.unique, where=index.where)
 
 
 def _stored_field(field: IndexedField, row: FlatRow) -> Field:
-    stored = _key_field(field, row.annotations)
+    if field.name not in row.types:
+        raise SchemaError(
+            f"an index takes fields of the record ({', '.join(row.types)}), "
+            f"got {described(field.name)}"
+        )
+    whole = row.types[field.name]
+    if (indexed := whole.item if field.each else whole) is None:
+        raise SchemaError(
+            f"each({field.name!r}) needs a list, set or tuple with one type of item, "
+            f"got {type_text(whole)}"
+        )
+    stored = indexed.key_field(field.name)
     if field.casefold:
         if stored.kind != "str":
             raise SchemaError(f"casefold({field.name!r}) needs text, got {stored.type_text}")

@@ -10,7 +10,7 @@ from uuid import UUID
 from lexkey.encoding.scalars import INVERTED
 
 
-class Misfit(Exception):
+class UnfitValue(Exception):
     """Says what a field expected in place of the value that it got."""
 
 
@@ -34,7 +34,7 @@ def read_bool(body: bytes) -> bool:
 
 def write_uuid(value: Any) -> bytes:
     if not isinstance(value, UUID):
-        raise Misfit("a UUID")
+        raise UnfitValue("a UUID")
     return value.bytes
 
 

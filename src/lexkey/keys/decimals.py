@@ -12,7 +12,7 @@ from decimal import Decimal
 from typing import Any
 
 from lexkey.encoding.scalars import INVERTED
-from lexkey.keys.bodies import Misfit
+from lexkey.keys.bodies import UnfitValue
 
 MAX_DIGITS = 1000
 MAX_EXPONENT_DIGITS = 18
@@ -39,19 +39,19 @@ _SIZE = (
 def write_decimal(value: Any) -> bytes:
     if isinstance(value, int) and not isinstance(value, bool):
         if abs(value) >= _INTEGER_LIMIT:  # Converting a longer one takes quadratic time.
-            raise Misfit(f"a Decimal, or an int of at most {MAX_DIGITS} digits")
+            raise UnfitValue(f"a Decimal, or an int of at most {MAX_DIGITS} digits")
         value = Decimal(value)
     if not isinstance(value, Decimal):
-        raise Misfit("a Decimal or an int")
+        raise UnfitValue("a Decimal or an int")
     if not value.is_finite():
-        raise Misfit("a finite Decimal")
+        raise UnfitValue("a finite Decimal")
     if not value:
         return _ZERO
     significand, _, exponent = Decimal.__format__(value, "e").partition("e")
     digits = significand.lstrip("-").replace(".", "").rstrip("0")
     power = exponent[1:]
     if len(digits) > MAX_DIGITS or len(power) > MAX_EXPONENT_DIGITS:
-        raise Misfit(_SIZE)
+        raise UnfitValue(_SIZE)
     if exponent[0] == "-":
         header, power = _POSITIVE - len(power), power.translate(_NINES_COMPLEMENT)
     else:

@@ -11,21 +11,18 @@ import msgspec
 from lexkey.errors import SchemaError, brief, described
 from lexkey.keys.annotations import KIND, MAX_FIXED_LENGTH, Fixed, Flag
 from lexkey.keys.enumeration import KIND_OF_MEMBERS, Enumeration, Enumerations, literal_text
+from lexkey.keys.kinds import COMPARED_AS, PLAIN_KINDS, Framing, Kind, Opcode
 from lexkey.keys.kinds import KINDS as KINDS
-from lexkey.keys.kinds import Framing, Kind
 from lexkey.keys.unwrapping import enumeration_in, unwrap
 
 MAX_KEY_FIELDS = 64
 
 _ENUM_FEATURE = "enum-keys"
-FEATURES = frozenset({_ENUM_FEATURE, *(kind.feature for kind in KINDS.values() if kind.feature)})
+FEATURES = frozenset(
+    {_ENUM_FEATURE, *(kind.key_feature for kind in KINDS.values() if kind.key_feature)}
+)
 """Every name that `Field.feature` can give."""
 
-_PLAIN_TYPES = {int: "i64"} | {
-    kind.annotation: name
-    for name, kind in KINDS.items()
-    if isinstance(kind.annotation, type) and name != "fixed"
-}
 _literal: Any = Literal
 
 
@@ -87,7 +84,12 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     @property
     def feature(self) -> str | None:
         """What a definition with this field requires, if format 1 cannot express it."""
-        return _ENUM_FEATURE if self.members else self.traits.feature
+        return _ENUM_FEATURE if self.members else self.traits.key_feature
+
+    @property
+    def compared_as(self) -> str:
+        """The `type` of the values in a condition on this field."""
+        return COMPARED_AS[self.kind]
 
     @property
     def plain(self) -> "Field":
@@ -122,7 +124,7 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
 
     @property
     def is_float(self) -> bool:
-        return self.kind in ("f32", "f64")
+        return self.traits.opcode is Opcode.FLOAT
 
     @property
     def annotation(self) -> Any:
@@ -173,20 +175,24 @@ def _enumerated(name: str, declared: Enumeration) -> tuple[str, tuple[Any, ...]]
     return kind, () if declared.is_flag else tuple(sorted(declared.by_value))
 
 
+def unfit_for_keys(name: str, type_text: str) -> SchemaError:
+    labels = dict.fromkeys(kind.label for kind in KINDS.values())
+    return SchemaError(
+        f"field {name!r}: a key cannot hold {type_text}; use {', '.join(labels)}, or an Enum or a "
+        "Literal whose values are all text or all signed 64-bit integers"
+    )
+
+
 def parse_field(name: str, annotation: Any) -> Field:
     """The field that an annotation declares, or `SchemaError` if a key cannot hold it."""
     types, metadata = unwrap(annotation)
     plain = types - {NoneType}
-    kind = _PLAIN_TYPES.get(plain.pop()) if len(plain) == 1 else None
+    kind = PLAIN_KINDS.get(plain.pop()) if len(plain) == 1 else None
     members: tuple[Any, ...] = ()
     if declared := enumeration_in(annotation):
         kind, members = _enumerated(name, declared)
     if kind is None:
-        raise SchemaError(
-            f"field {name!r}: a key cannot hold {brief(annotation)}; use int, float, bool, str, "
-            "bytes, UUID, Decimal, datetime, NaiveDatetime, UnixNanos, timedelta, date, an Enum, "
-            "a Literal or a width such as U32"
-        )
+        raise unfit_for_keys(name, brief(annotation))
     marked = [
         (meta.extra[KIND], meta.max_length or 0)
         for meta in metadata

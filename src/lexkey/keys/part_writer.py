@@ -1,20 +1,17 @@
 """One value to one part of a key. This is the reference that the compiled packer follows."""
 
-from datetime import date, datetime, timedelta
-from decimal import Decimal
 from enum import Enum
 from typing import Any
-from uuid import UUID
 
 from lexkey.encoding.scalars import INVERTED
 from lexkey.errors import EncodeError, described
-from lexkey.keys.bodies import Misfit
+from lexkey.keys.bodies import UnfitValue
 from lexkey.keys.enumeration import KIND_OF_MEMBERS, Enumeration, value_of
 from lexkey.keys.field import Field
 from lexkey.keys.foreign_scalars import to_builtin
-from lexkey.keys.kinds import KINDS, Framing
+from lexkey.keys.kinds import KINDS, PLAIN_KINDS, Framing
 
-_BUILTIN = frozenset({int, float, bool, str, bytes, UUID, datetime, timedelta, date, Decimal})
+_BUILTIN = frozenset(PLAIN_KINDS)
 
 
 def _plain(field: Field, value: Any, declared: Enumeration | None) -> Any:
@@ -35,9 +32,9 @@ def _check_member(field: Field, body: bytes, given: Any, declared: Enumeration |
         member = declared.find(value)
         of_two_enums = isinstance(given, Enum) and isinstance(member, Enum)
         if member is None or (of_two_enums and type(given) is not type(member)):
-            raise Misfit(f"a member of {declared.label}")
+            raise UnfitValue(f"a member of {declared.label}")
     if field.members and not field.lists(value):
-        raise Misfit("one of those values")
+        raise UnfitValue("one of those values")
 
 
 def _write(field: Field, value: Any, declared: Enumeration | None, *, whole: bool) -> bytes:
@@ -49,10 +46,10 @@ def _write(field: Field, value: Any, declared: Enumeration | None, *, whole: boo
         if field.escaped:
             body = body.replace(b"\1", b"\1\2").replace(b"\0", b"\1\1")
         elif kind.framing is Framing.TEXT and 0 in body:
-            raise Misfit("text without NUL (declare Escaped[str] to allow it)")
+            raise UnfitValue("text without NUL (declare Escaped[str] to allow it)")
         elif field.length and (len(body) != field.length if whole else len(body) > field.length):
-            raise Misfit(f"{'exactly' if whole else 'at most'} {field.length} bytes")
-    except Misfit as wanted:
+            raise UnfitValue(f"{'exactly' if whole else 'at most'} {field.length} bytes")
+    except UnfitValue as wanted:
         problem = f"expected {wanted}, got {described(value)}"
     except EncodeError as error:
         problem = str(error)

@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 from lexkey.encoding.scalars import encode_i32, encode_i64
-from lexkey.keys.bodies import Misfit, read_signed
+from lexkey.keys.bodies import UnfitValue, read_signed
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 NAIVE_EPOCH = datetime(1970, 1, 1)
@@ -20,13 +20,13 @@ def _is_datetime(value: Any) -> bool:
 
 def _write_count(nanoseconds: int, limits: str) -> bytes:
     if not -(2**63) <= nanoseconds < 2**63:
-        raise Misfit(limits)
+        raise UnfitValue(limits)
     return encode_i64(nanoseconds)
 
 
 def _microseconds(span: timedelta, finer_type: str) -> int:
     if span % MICROSECOND:
-        raise Misfit(f"whole microseconds (declare {finer_type} to keep nanoseconds)")
+        raise UnfitValue(f"whole microseconds (declare {finer_type} to keep nanoseconds)")
     return span // MICROSECOND
 
 
@@ -38,9 +38,9 @@ def unix_nanos(moment: datetime) -> int:
 
 def write_datetime(value: Any) -> bytes:
     if not _is_datetime(value):
-        raise Misfit(_NANOSECOND_YEARS)
+        raise UnfitValue(_NANOSECOND_YEARS)
     if value.utcoffset() is None:
-        raise Misfit(
+        raise UnfitValue(
             "a datetime with a time zone (in text, Z or an offset; "
             "declare lexkey.NaiveDatetime for naive times)"
         )
@@ -53,9 +53,9 @@ def read_datetime(body: bytes) -> datetime:
 
 def write_naive(value: Any) -> bytes:
     if not _is_datetime(value):
-        raise Misfit("a datetime without a time zone, in the years 1 to 9999")
+        raise UnfitValue("a datetime without a time zone, in the years 1 to 9999")
     if value.tzinfo is not None:
-        raise Misfit("a datetime without a time zone (declare datetime for aware times)")
+        raise UnfitValue("a datetime without a time zone (declare datetime for aware times)")
     return encode_i64(_microseconds(value - NAIVE_EPOCH, "UnixNanos"))
 
 
@@ -70,13 +70,13 @@ def write_nanos(value: Any) -> bytes:
     if _is_datetime(value) and value.utcoffset() is not None:
         return _write_count(unix_nanos(value), _NANOSECOND_YEARS)
     if not isinstance(value, int) or isinstance(value, bool):
-        raise Misfit(f"nanoseconds since 1970 as an int, or {_NANOSECOND_YEARS}")
+        raise UnfitValue(f"nanoseconds since 1970 as an int, or {_NANOSECOND_YEARS}")
     return encode_i64(value)
 
 
 def write_timedelta(value: Any) -> bytes:
     if not isinstance(value, timedelta):
-        raise Misfit("a timedelta of whole microseconds (declare int to keep nanoseconds)")
+        raise UnfitValue("a timedelta of whole microseconds (declare int to keep nanoseconds)")
     return _write_count(_microseconds(value, "int") * 1000, "a timedelta within 292 years")
 
 
@@ -89,7 +89,7 @@ def read_timedelta(body: bytes) -> timedelta:
 
 def write_date(value: Any) -> bytes:
     if not isinstance(value, date) or isinstance(value, datetime):
-        raise Misfit("a date")
+        raise UnfitValue("a date")
     return encode_i32(value.toordinal() - EPOCH_DAY)
 
 

@@ -12,9 +12,10 @@ import numpy as np
 import pyarrow as pa
 
 from lexkey.errors import CorruptionError, DecodeError
+from lexkey.keys.kinds import KINDS
 from lexkey.packed.column import AS_GIVEN, NUMBER_TYPES, Column, column_of
 from lexkey.packed.kernel import Assembled
-from lexkey.packed.shape import VALUE_KINDS, Shape, Values
+from lexkey.packed.shape import Shape, Values
 from lexkey.packed.streams import DAMAGE, MOST_ROWS, Size, Streams, compress, decompress
 from lexkey.values.codec import CODEC_ERRORS
 
@@ -23,7 +24,7 @@ MOST_BYTES = 4 << 20
 
 _CHECKSUM = 4
 _SHORT_VALUE = 64
-_KINDS = frozenset({AS_GIVEN, *VALUE_KINDS.values()})
+_KINDS = frozenset({AS_GIVEN, *(kind.packed_as for kind in KINDS.values())})
 
 _RowCount = Annotated[int, msgspec.Meta(ge=2, le=MOST_ROWS)]
 Rows = tuple[list[bytes], list[bytes]]

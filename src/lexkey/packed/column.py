@@ -18,7 +18,7 @@ AS_GIVEN = ""
 """The kind of a column whose strings are stored bytes, of any type."""
 
 NUMBER_TYPES: dict[str, Any] = {
-    name: {"f32": np.float64, "f64": np.float64, "u64": np.uint64}.get(name, np.int64)
+    name: np.dtype(kind.wide_cell_type).type
     for name, kind in KINDS.items()
     if kind.cell_type or name == "bool"
 }

@@ -11,20 +11,12 @@ from lexkey.arrow.kernel import KeyColumns, ValueColumns
 from lexkey.arrow.mapping import column_type
 from lexkey.catalog.layouts import Layout
 from lexkey.keys.field import Field
+from lexkey.keys.kinds import KINDS
 from lexkey.packed.column import AS_GIVEN, Column, column_of, read_buffers
 from lexkey.packed.kernel import Assembled, Template
 from lexkey.structures.byte_range import ByteRange
 from lexkey.values.codec import CODEC_ERRORS, RAW_BYTES, map_header, pack_message, split_fields
 from lexkey.values.description import Description
-
-VALUE_KINDS = {
-    **{kind: kind for kind in ("bool", "u64", "f64", "str", "bytes", "uuid")},
-    **{kind: kind for kind in ("date", "datetime", "naive")},
-    **dict.fromkeys(("u8", "u16", "u32", "i8", "i16", "i32", "i64", "nanos"), "i64"),
-    "f32": "f64",
-    "fixed": "bytes",
-}
-"""The kind of column that holds values of a kind. Those that MessagePack stores alike share one."""
 
 _NIL = msgspec.Raw(b"\xc0")
 
@@ -52,7 +44,8 @@ def _value_template(members: tuple[str, ...] | None, kinds: tuple[str, ...]) -> 
 
 
 def _kind_of(description: Description) -> str:
-    return VALUE_KINDS.get(column_type(description).kind or "", AS_GIVEN)
+    kind = column_type(description).kind
+    return (kind and KINDS[kind].packed_as) or AS_GIVEN
 
 
 def _as_given(items: Sequence[bytes]) -> Column:

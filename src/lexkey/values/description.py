@@ -5,11 +5,8 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
 from itertools import count
 from typing import Annotated, Any, NamedTuple, get_origin
-from uuid import UUID
 
 import msgspec
 from msgspec import inspect
@@ -17,7 +14,8 @@ from msgspec.structs import replace
 
 from lexkey.errors import SchemaError, brief
 from lexkey.keys.annotations import KIND
-from lexkey.keys.kinds import KINDS
+from lexkey.keys.field import Field, unfit_for_keys
+from lexkey.keys.kinds import KINDS, PLAIN_KINDS, SCALARS, Kind
 from lexkey.values.classes import constant_default, known_field_types
 from lexkey.values.equality import is_same
 from lexkey.values.map_class import prepare_keys
@@ -35,28 +33,11 @@ MAX_NESTING = 100
 MAX_TYPE_PARTS = 20_000
 """A description repeats a class wherever it is used, so a few classes can make a vast one."""
 
-SCALARS: dict[str, tuple[type[inspect.Type], Any]] = {
-    "any": (inspect.AnyType, Any),
-    "none": (inspect.NoneType, None),
-    "bool": (inspect.BoolType, bool),
-    "int": (inspect.IntType, int),
-    "float": (inspect.FloatType, float),
-    "str": (inspect.StrType, str),
-    "bytes": (inspect.BytesType, bytes),
-    "bytearray": (inspect.ByteArrayType, bytearray),
-    "memoryview": (inspect.MemoryViewType, memoryview),
-    "datetime": (inspect.DateTimeType, datetime),
-    "time": (inspect.TimeType, time),
-    "date": (inspect.DateType, date),
-    "timedelta": (inspect.TimeDeltaType, timedelta),
-    "uuid": (inspect.UUIDType, UUID),
-    "decimal": (inspect.DecimalType, Decimal),
-    "ext": (inspect.ExtType, msgspec.msgpack.Ext),
-    "raw": (inspect.RawType, msgspec.Raw),
-}
 CONSTRAINTS = (*LIMITS, "pattern", "tz")
 
-_NAMES = {info: name for name, (info, _) in SCALARS.items()} | {
+_NAMES: dict[type, str] = {
+    type(inspect.type_info(kind.cls)): name for name, kind in SCALARS.items()
+} | {
     inspect.ListType: "list",
     inspect.SetType: "set",
     inspect.FrozenSetType: "frozenset",
@@ -66,9 +47,8 @@ _NAMES = {info: name for name, (info, _) in SCALARS.items()} | {
 _Object = inspect.StructType | inspect.DataclassType | inspect.TypedDictType
 
 
-_KIND_FEATURES = {"naive": "naive-datetime-values", "nanos": "unix-nanos-values"}
 _DEFAULTS_FEATURE = "nested-defaults"
-FEATURES = frozenset({_DEFAULTS_FEATURE, *_KIND_FEATURES.values()})
+FEATURES = frozenset({_DEFAULTS_FEATURE, *filter(None, (k.value_feature for k in KINDS.values()))})
 """Everything that `features_of` can give."""
 
 
@@ -138,6 +118,44 @@ class Description(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
         """Of one of `alternatives`: its `type`, or for a literal that of its values."""
         return type(self.values[0]).__name__ if self.values else self.type
 
+    @property
+    def sole(self) -> "Description | None":
+        """The one type that its values have, None aside. For an enum, that is its `literal`."""
+        present = [each for each in self.alternatives if each != NONE]
+        if len({each.base for each in present}) == 1 < len(present) and all(
+            e.values for e in present
+        ):
+            return literal_of({value for each in present for value in each.values})
+        return present[0] if len(present) == 1 else None
+
+    @property
+    def scalar(self) -> Kind | None:
+        """The record of the `sole` type, if that is a scalar."""
+        if (sole := self.sole) is None or sole.base not in SCALARS:
+            return None
+        plain = SCALARS[sole.base]
+        # `Fixed` is a limit on length, so text takes it too without becoming bytes.
+        return KINDS[sole.kind] if sole.kind and KINDS[sole.kind].cls is plain.cls else plain
+
+    @property
+    def item(self) -> "Description | None":
+        """The type of every item, if the `sole` type is a list, set or tuple that has just one."""
+        sole = self.sole
+        is_sequence = sole and sole.type in ("list", "set", "frozenset", "vartuple", "tuple")
+        return sole.parts[0] if sole and is_sequence and len(set(sole.parts)) == 1 else None
+
+    def key_field(self, name: str) -> Field:
+        """The ascending field that holds these values. Raises `SchemaError` if no key can."""
+        sole, scalar = self.sole, self.scalar
+        if sole and scalar and scalar.cls in PLAIN_KINDS:
+            kind = sole.kind or PLAIN_KINDS[scalar.cls]
+            length = (sole.max_length or 0) if kind == "fixed" else 0
+            nullable, members = NONE in self.alternatives, tuple(sorted(sole.values))
+            if KINDS[kind] is scalar:
+                with suppress(SchemaError):  # Some members may not fit in a key.
+                    return Field(name, kind, length, nullable, members=members)
+        raise unfit_for_keys(name, type_text(self))
+
     def walk(self) -> "Iterator[Description]":
         """This type, and every one inside it."""
         yield self
@@ -161,7 +179,7 @@ def literal_of(values: Iterable[Any]) -> Description:
     return Description("literal", values=_in_stored_order(values))
 
 
-class _Place(NamedTuple):
+class _Nesting(NamedTuple):
     """Where a part lies in the type that is being described."""
 
     numbers: Iterator[int]
@@ -170,7 +188,7 @@ class _Place(NamedTuple):
     containers: int = 0
     classes: tuple[Any, ...] = ()
 
-    def inside(self, *classes: Any) -> "_Place":
+    def inside(self, *classes: Any) -> "_Nesting":
         return self._replace(containers=self.containers + 1, classes=(*self.classes, *classes))
 
 
@@ -183,14 +201,14 @@ def describe(annotation: Any, *, with_defaults: bool = False) -> Description:
     try:
         check_unions(annotation)
         decoder_of(annotation)
-        return _describe(inspect.type_info(annotation), _Place(count(1), with_defaults))
+        return _describe(inspect.type_info(annotation), _Nesting(count(1), with_defaults))
     except RecursionError:
         raise SchemaError(f"cannot store a type nested more than {MAX_NESTING} deep") from None
     except (TypeError, NameError, ValueError, NotImplementedError) as error:
         raise SchemaError(f"cannot store {brief(annotation)}: {error}") from error
 
 
-def _describe(info: inspect.Type, place: _Place) -> Description:
+def _describe(info: inspect.Type, place: _Nesting) -> Description:
     if place.containers > MAX_NESTING:
         raise RecursionError
     if isinstance(info, inspect.Metadata):
@@ -226,7 +244,7 @@ def _describe(info: inspect.Type, place: _Place) -> Description:
     return Description(_NAMES[type(info)], of=parts or None, **limits)
 
 
-def _describe_object(info: _Object | inspect.NamedTupleType, place: _Place) -> Description:
+def _describe_object(info: _Object | inspect.NamedTupleType, place: _Nesting) -> Description:
     for depth, outer in enumerate(place.classes):
         if outer == info.cls:
             return Description("recursion", depth=depth)
@@ -271,8 +289,8 @@ def _defaults(cls: Any, fields: list[inspect.Field]) -> Iterator[tuple[str, byte
 def features_of(description: Description) -> Iterator[str]:
     """What a definition with this type requires, where format 1 cannot express it."""
     for part in description.walk():
-        if part.kind in _KIND_FEATURES:
-            yield _KIND_FEATURES[part.kind]
+        if part.kind in KINDS and (feature := KINDS[part.kind].value_feature):
+            yield feature
         if part.defaults:
             yield _DEFAULTS_FEATURE
 
@@ -301,7 +319,7 @@ def type_text(description: Description) -> str:
         return "{" + ", ".join(f"{field}: {text}" for field, text in pairs) + "}"
     if name == "vartuple":
         name, inner = "tuple", [*inner, "..."]
-    text = {"any": "Any", "none": "None", "uuid": "UUID", "decimal": "Decimal"}.get(name, name)
+    text = SCALARS[name].label if name in SCALARS else name
     if inner:
         text += f"[{', '.join(inner)}]"
     limits = [f"{limit}={value!r}" for limit, value in description.constraints.items()]

@@ -7,8 +7,9 @@ import msgspec
 from msgspec.structs import replace
 
 from lexkey.keys.annotations import KIND
+from lexkey.keys.kinds import SCALARS
 from lexkey.values.classes import Restored
-from lexkey.values.description import SCALARS, Description
+from lexkey.values.description import Description
 from lexkey.values.map_class import prepare_keys
 from lexkey.values.models import LIMITS, limited
 from lexkey.values.tuple_unions import is_zero
@@ -59,7 +60,7 @@ def _restore(description: Description, enclosing: list[Any], *, hashable: bool) 
         return _forms.Union[parts]
     if name == "vartuple":
         name, parts = "tuple", (*parts, ...)
-    annotation = _CONTAINERS[name][parts] if name in _CONTAINERS else SCALARS[name][1]
+    annotation = _CONTAINERS[name][parts] if name in _CONTAINERS else SCALARS[name].cls
     limits = description.constraints
     if description.kind:
         limits["extra"] = {KIND: description.kind}

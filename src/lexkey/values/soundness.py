@@ -3,8 +3,8 @@
 import msgspec
 
 from lexkey.errors import SchemaError, brief
-from lexkey.keys.kinds import KINDS
-from lexkey.values.description import SCALARS, Description, describe
+from lexkey.keys.kinds import KINDS, SCALARS
+from lexkey.values.description import Description
 
 _CLASSES = ("object", "array", "namedtuple")
 _PART_COUNTS = {
@@ -12,12 +12,6 @@ _PART_COUNTS = {
     **dict.fromkeys(("list", "set", "frozenset", "vartuple"), 1),
     "dict": 2,
 }
-_KIND_OWNERS = {
-    described.kind: described.type
-    for described in (describe(kind.annotation) for kind in KINDS.values())
-    if described.kind
-}
-"""The `type` that each `kind` refines."""
 
 
 def _has_its_parts(part: Description) -> bool:
@@ -31,7 +25,9 @@ def _has_its_parts(part: Description) -> bool:
 def _has_its_kind(part: Description) -> bool:
     if part.kind == "fixed":  # `Fixed` is a limit on length, so text and containers take it too.
         return part.max_length is not None
-    return part.kind is None or _KIND_OWNERS.get(part.kind) == part.type
+    if (kind := KINDS.get(part.kind or "")) is None:
+        return part.kind is None
+    return kind.type == part.type and kind.annotation is not kind.cls
 
 
 def check_description(part: Description, enclosing_classes: int = 0) -> None:

@@ -1,6 +1,7 @@
 """When one type can take the place of another without rewriting a stored value."""
 
 import re
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -12,9 +13,11 @@ from lexkey.values.models import python_pattern
 from lexkey.values.restoration import restore
 
 _WIDTHS = [
-    describe(KINDS[kind].annotation)
-    for kind in ("u8", "i8", "u16", "i16", "u32", "i32", "u64", "i64")
+    describe(kind.annotation)
+    for kind in sorted(KINDS.values(), key=attrgetter("width"))
+    if kind.cls is int and not kind.value_feature
 ]
+"""From the narrowest. A kind that needs a feature, as `UnixNanos` does, is more than a width."""
 _INFINITY = float("inf")
 
 
@@ -199,10 +202,10 @@ def _with_kind(wider: Description, stored: Description, declared: Description) -
         keeps_kind = wider == stored
     elif len(kinds) == 1:
         keeps_kind = True
-    elif "nanos" in kinds or ("naive" in kinds and wider.tz is None):
-        raise _AnotherType
-    elif "naive" in kinds:
+    elif "naive" in kinds and wider.tz is not None:
         return replace(wider, kind="naive")
+    elif any(KINDS[kind].value_feature for kind in kinds if kind):
+        raise _AnotherType  # Such a kind gives its values a meaning that the other type lacks.
     elif wider.type == "int" and stored.kind:
         fitting = [
             width

@@ -1,17 +1,13 @@
 """Columns to the stored keys or values that they were taken from, in plain Python."""
 
 import struct
-from collections.abc import Callable, Sequence
-from datetime import timedelta
-from decimal import Decimal
+from collections.abc import Sequence
 from typing import Any, overload
-from uuid import UUID
 
 import msgspec
 
 from lexkey.keys.field import Field
 from lexkey.keys.part_writer import write_part
-from lexkey.keys.times import EPOCH, MICROSECOND, NAIVE_EPOCH
 
 Cells = tuple[Any, Any, Any, Any]
 """The buffers of a column, of which all but the first may be None:
@@ -23,25 +19,11 @@ Cells = tuple[Any, Any, Any, Any]
 - their data.
 """
 
-_FROM_CELL: dict[str, Callable[[Any], Any]] = {
-    "bool": {0: False, 1: True}.__getitem__,
-    "uuid": lambda cell: UUID(bytes=cell),
-    "datetime": lambda cell: EPOCH + cell * MICROSECOND,
-    "naive": lambda cell: NAIVE_EPOCH + cell * MICROSECOND,
-    "timedelta": lambda cell: cell * MICROSECOND,
-    "date": lambda cell: EPOCH.date() + timedelta(days=cell),
-    "str": bytes.decode,
-    "decimal": lambda cell: Decimal(cell.decode()),
-}
-
-
-_NUMBER_FORMATS = {"f32": "d", "f64": "d", "u64": "Q"}
-
 
 def write_cell(field: Field, cell: Any, is_key: bool) -> bytes:
     """A cell as a key's part or as a MessagePack item. `ValueError` if the field has no such."""
     try:
-        value = cell if cell is None else _FROM_CELL.get(field.kind, lambda same: same)(cell)
+        value = cell if cell is None else field.traits.from_cell(cell)
     except (ArithmeticError, KeyError):
         raise ValueError(f"a cell is outside the range of {field.type_text}") from None
     return write_part(field, value) if is_key else msgspec.msgpack.encode(value)
@@ -80,8 +62,8 @@ class Assembled(Sequence[bytes]):
         numbers, valid, offsets, data = cells
         cell = None
         if valid is None or valid[row]:
-            kind = field.kind if field else ""
-            [cell] = struct.unpack_from(_NUMBER_FORMATS.get(kind, "q"), numbers, 8 * row)
+            number_type = field.traits.wide_cell_type if field else "q"
+            [cell] = struct.unpack_from(number_type, numbers, 8 * row)
             if offsets is not None:
                 [place] = struct.unpack_from("Q", numbers, 8 * row)
                 if place >= len(offsets) - 1:
