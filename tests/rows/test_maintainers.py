@@ -145,6 +145,8 @@ def test_its_own_keys_make_no_two_transactions_conflict(mirror, db, monkeypatch,
 class Seal(Maintainer):
     """Once the key `sealed` is there, it refuses the odd orders and any change of definition."""
 
+    may_refuse = True
+
     @classmethod
     def of(cls, layout):
         return [cls(layout)]

@@ -21,13 +21,15 @@ _KEPT_DEFINITIONS = 8
 class Resolved:
     """What one handle has prepared for one definition, so that no call works it out again."""
 
-    __slots__ = ("_index_keys", "codec", "keys", "layout", "plans")
+    __slots__ = ("_index_keys", "codec", "encoder", "keys", "layout", "plans")
 
     def __init__(self, layout: Layout, codec: Codec) -> None:
         self.layout = layout
         self.codec = codec
         self.keys = layout.keys.declared_as(codec.annotations)
         """The layout's keys, with the handle's own enums."""
+        self.encoder: Any = None
+        """What `rows` has worked out for puts, once there has been one."""
         self.plans: dict[Hashable, Any] = {}
         """What `query` has worked out for each shape of query. Threads share it."""
         self._index_keys: dict[str, KeyLayout] = {}

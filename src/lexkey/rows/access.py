@@ -1,22 +1,17 @@
 """The one way to a name's rows, whether the engine holds them singly or in packed blocks."""
 
-from collections.abc import Collection, Mapping
 from functools import cache, partial
 from importlib import import_module
-from itertools import compress
 from typing import Any, TypeVar
 
 from lexkey.backends.contract import View
 from lexkey.catalog.layouts import Layout
-from lexkey.structures.kernel import present_rows
-from lexkey.structures.sorted_rows import SortedRows
+from lexkey.rows.kernel import existing as existing
+from lexkey.rows.kernel import unexpired as unexpired
 from lexkey.transactions.read_set import ReadSet
 from lexkey.transactions.transaction import WritableView
 
 _View = TypeVar("_View", WritableView, View)
-
-# From this many keys, one seek to rule them all out is worth trying before a lookup of each.
-_BULK = 64
 
 
 @cache
@@ -40,20 +35,3 @@ def rows_of(view: _View, layout: Layout) -> _View:
     rows_class = packed.WritablePackedRows if isinstance(view, WritableView) else packed.PackedRows
     rows: _View = rows_class(view, layout)
     return rows
-
-
-def existing(view: View, keys: Collection[bytes]) -> dict[bytes, bytes]:
-    """Those of the keys that are stored, with their values."""
-    if len(keys) >= _BULK:
-        ends = (keys.columns[0][0], keys.columns[0][-1]) if type(keys) is SortedRows else keys
-        found, _, _ = view.read(min(ends), max(ends) + b"\0", False, 1, False)
-        if not found:
-            return {}
-    return present_rows(keys, view.get_many([*keys]))
-
-
-def unexpired(layout: Layout, rows: Mapping[bytes, bytes], now: int) -> Mapping[bytes, bytes]:
-    if layout.expiry is None or not rows:
-        return rows
-    expired = layout.expiry.expired(list(rows), list(rows.values()), now)
-    return dict(compress(rows.items(), (not is_gone for is_gone in expired)))

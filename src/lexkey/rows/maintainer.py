@@ -7,11 +7,10 @@ import msgspec
 
 from lexkey.catalog.definitions import StoredDefinition
 from lexkey.catalog.layouts import Layout
-from lexkey.errors import EncodeError, UniqueViolationError
 from lexkey.rows.changes import Change, Columns, DeleteRange, DeleteRows, PutRows, Reset, Run
+from lexkey.rows.refusals import Refusal
 from lexkey.transactions.transaction import Transaction, WritableView
 
-Refusal = EncodeError | UniqueViolationError
 _Refusal = TypeVar("_Refusal", bound=Refusal)
 
 
@@ -43,6 +42,8 @@ class Maintainer:
 
     needs_old_rows = False
     """Whether `put` is given the rows that it replaces, and `delete` just the rows that exist."""
+    may_refuse = False
+    """Whether to ask it for its `refusals`."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout

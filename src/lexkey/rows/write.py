@@ -10,11 +10,10 @@ from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.layouts import Layout, layout_of
 from lexkey.catalog.storing import store_definition
 from lexkey.errors import EncodeError, UniqueViolationError
-from lexkey.rows.access import existing, rows_of, unexpired
+from lexkey.rows.access import rows_of
 from lexkey.rows.changes import Change, DeleteRange, DeleteRows, PutColumns, PutRows, Reset
-from lexkey.rows.encoded_rows import key_refusal, longest_field
-from lexkey.rows.indexes import Indexes
-from lexkey.rows.maintainer import Maintainer, Refusal, Write
+from lexkey.rows.kernel import Indexes, existing, put_rows
+from lexkey.rows.maintainer import Maintainer, Write
 from lexkey.rows.notes import MigrationNotes
 from lexkey.structures.sorted_rows import as_rows
 from lexkey.transactions.read_set import Draft
@@ -64,14 +63,17 @@ def _depends_on(layout: Layout, change: Change) -> list[bytes]:
 
 
 def _apply(layout: Layout, change: Change, now: int, transaction: Transaction) -> None:
+    rows: WritableView = transaction
     # A packed name can be dropped and copied without the extra that reading its rows needs.
-    is_bare = type(change) is Reset and not change.puts
-    rows = transaction if is_bare else rows_of(transaction, layout)
-    write = Write(transaction, layout, rows, now, change, apply)
-    maintainers = maintainers_of(layout)
+    if layout.has_blocks and not (type(change) is Reset and not change.puts):
+        rows = rows_of(transaction, layout)
+    write, maintainers = (
+        Write(transaction, layout, rows, now, change, apply),
+        maintainers_of(layout),
+    )
     match change:
         case PutRows():
-            _put_rows(write, change, maintainers)
+            put_rows(write, change, maintainers)
         case PutColumns():
             _put_columns(write, change, maintainers)
         case DeleteRows():
@@ -82,41 +84,6 @@ def _apply(layout: Layout, change: Change, now: int, transaction: Transaction) -
             for maintainer in maintainers:
                 maintainer.reset(write, change)
             _rewrite(write.rows, change, layout.owner)
-
-
-def _put_rows(write: Write, new: PutRows, maintainers: tuple[Maintainer, ...]) -> None:
-    layout, on_conflict, checks_expiry = write.layout, new.on_conflict, new.checks_expiry
-    complete = new.codec and new.codec.completion(layout)
-    old: Mapping[bytes, bytes] = {}
-    if complete or on_conflict != "replace" or any(each.needs_old_rows for each in maintainers):
-        old = existing(write.rows, new.rows)
-    live = old and unexpired(layout, old, write.now)
-    refused: dict[bytes, Refusal] = {}
-    for maintainer in maintainers:
-        refused.update(maintainer.refusals(write, new.rows))
-    if on_conflict == "ignore":
-        if skipped := refused.keys() | live.keys():
-            new = PutRows({key: row for key, row in new.rows.items() if key not in skipped})
-            old = {key: row for key, row in old.items() if key not in skipped}
-    elif refused or (live and on_conflict == "error"):
-        key = next(key for key in new.given or new.rows if key in (refused or live))
-        raise write.blame(refused.get(key) or key_refusal(layout, key, "already has a row"), key)
-    if complete:
-        new = PutRows({key: complete(row, live.get(key)) for key, row in new.rows.items()})
-    for maintainer in maintainers:
-        maintainer.put(write, new, old)
-    try:
-        if layout.expiry and layout.expiry.admits_naive and checks_expiry:
-            layout.expiry.check(list(new.rows), list(new.rows.values()))
-        write.rows.put_many(new.rows, layout.owner)
-    except EncodeError as error:
-        if error.row is not None:
-            key = list(new.rows)[error.row]
-            is_key = len(key) > write.transaction.backend.max_key_size
-            names = [field.name for field in layout.keys.fields] if is_key else [*layout.flat.types]
-            error.field = error.field or longest_field(layout, names, key, new.rows[key])
-            write.blame(error, key)
-        raise
 
 
 def _put_columns(write: Write, change: PutColumns, maintainers: tuple[Maintainer, ...]) -> None:

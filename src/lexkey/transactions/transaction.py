@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from lexkey.backends.contract import Batch, Chunk, View
+from lexkey.backends.contract import Chunk, View
 from lexkey.structures.byte_range import is_empty
 from lexkey.structures.range_set import NO_RANGES
 from lexkey.transactions.kernel import Buffer
@@ -37,12 +37,7 @@ class Transaction(Buffer, WritableView):
     Whoever made it commits its `batch`, and closes `stored`.
     """
 
-    exclusive = False
-    """Whether the commit must conflict with every writer that overlaps it."""
-    _deleted = NO_RANGES
-    _has_deletes = False
     _found_empty: list[tuple[bytes, bytes]] | None = None
-    _deferred: list[tuple[Hook, Any]] | None = None
 
     @property
     def has_writes(self) -> bool:
@@ -126,11 +121,3 @@ class Transaction(Buffer, WritableView):
         if self._deferred is None:
             self._deferred = []
         self._deferred.append((hook, item))
-
-    def batch(self) -> Batch | None:
-        """Run the deferred hooks, and give the changes to commit, if there are any."""
-        while self._deferred:
-            hook, deferred = self._deferred[0][0], self._deferred
-            self._deferred = [each for each in deferred if each[0] != hook]
-            hook(self, [item for other, item in deferred if other == hook])
-        return super().batch()

@@ -3,6 +3,7 @@ cimport cython
 
 cdef class Buffer:
     cdef readonly object stored, backend
+    cdef public list _deferred
     cdef dict _puts
     cdef object _sorted
 

@@ -28,6 +28,13 @@ class Buffer:
         self.backend = backend
         self._puts: dict[bytes, Any] = {}
         self._sorted: SortedMap[bytes | None] | None = None
+        self._deferred: list[tuple[Any, Any]] | None = None
+
+    def _run_deferred(self) -> None:
+        while self._deferred:
+            hook, deferred = self._deferred[0][0], self._deferred
+            self._deferred = [each for each in deferred if each[0] != hook]
+            hook(self, [item for other, item in deferred if other == hook])
 
     @property
     def _writes(self) -> SortedMap[bytes | None]:
@@ -66,7 +73,9 @@ class Buffer:
         (self._puts if self._sorted is None else self._sorted).update(rows)
 
     def batch(self) -> Batch | None:
-        """The changes so far, if there are any."""
+        """Run the deferred hooks, and give the changes to commit, if there are any."""
+        if self._deferred:
+            self._run_deferred()
         puts: Mapping[bytes, Any] = self._puts if self._sorted is None else self._sorted.contents()
         if not puts and self._deleted is NO_RANGES:
             return None
@@ -75,4 +84,7 @@ class Buffer:
             deletes = [key for key, value in puts.items() if value is None]
             puts = {key: value for key, value in puts.items() if value is not None}
         ranges = () if self._deleted is NO_RANGES else self._deleted.ranges()
-        return Batch(ranges=ranges, deletes=deletes, puts=puts, exclusive=self.exclusive)
+        batch = object.__new__(Batch)  # Its own `__init__` would cost each write a Python call.
+        batch.ranges, batch.deletes, batch.puts = ranges, deletes, puts
+        batch.exclusive = self.exclusive
+        return batch

@@ -1,0 +1,1 @@
+cdef _distinct(write, index, tuple entries)
