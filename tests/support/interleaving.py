@@ -3,8 +3,10 @@
 import asyncio
 import graphlib
 import random
+import time
 from collections import defaultdict
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 import msgspec
@@ -15,14 +17,18 @@ from lexkey import ConflictError, Index, UniqueViolationError
 class Seat(msgspec.Struct):
     id: int
     holder: int
+    ends: datetime
 
 
-def _call(seats, verb, *arguments):
-    """One call on a table of seats, each holder of which is unique."""
+NEVER = 10**9
+
+
+def _call(seats, verb, ends, *arguments):
+    """One call on a table of seats, each holder of which is unique. `ends` is in seconds."""
     try:
         match verb, *arguments:
             case "put" | "insert", number, holder:
-                return getattr(seats, verb)(Seat(number, holder))
+                return getattr(seats, verb)(Seat(number, holder, datetime.fromtimestamp(ends, UTC)))
             case "get", number, _:
                 return (seat := seats.get(number)) and seat.holder
             case "delete", number, _:
@@ -35,71 +41,87 @@ def _call(seats, verb, *arguments):
                 limit = 1 if verb == "last" else None
                 found = seats.scan((), low, high, reverse=verb == "last", limit=limit)
                 return [(seat.id, seat.holder) for seat in found]
+            case "holders", low, high:
+                return seats.index("holder").scan((), low, high).count()
             case "holder", holder, _:
                 return (seat := seats.index("holder").get(holder)) and seat.id
     except UniqueViolationError:
         return "refused"
 
 
-def _model_call(rows, is_indexed, verb, first, second):
+def _live(stored, now):
+    return {number: holder for number, (holder, ends) in stored.items() if ends > now}
+
+
+def _model_call(stored, now, is_indexed, verb, ends, first, second):
+    rows = _live(stored, now)
     inside = sorted(row for row in rows.items() if first <= row[0] <= second)
     if verb in ("put", "insert"):
         is_held = any(holder == second for number, holder in rows.items() if number != first)
         if (is_indexed and is_held) or (verb == "insert" and first in rows):
             return "refused"
-        rows[first] = second
+        stored[first] = second, ends
     elif verb in ("delete", "delete_range"):
         for number in [first] if verb == "delete" else dict(inside):
-            rows.pop(number, None)
+            stored.pop(number, None)
     else:
         return {
             "get": rows.get(first),
             "count": len(inside),
             "scan": inside,
             "last": inside[-1:],
+            "holders": sum(first <= holder <= second for holder in rows.values()),
             "holder": next((number for number in rows if rows[number] == first), None),
         }[verb]
 
 
-def check_against_replay(db, seed, steps, packed=False):
-    """Takes turns between open transactions. One that commits must replay alike at that moment."""
-    chance = random.Random(seed)
+def check_against_replay(db, seed, steps, packed=False, monkeypatch=None):
+    """Takes turns between open transactions. One that commits must replay alike at that moment.
+
+    With `monkeypatch` it controls the clock, and rows expire between the turns.
+    """
+    chance, now = random.Random(seed), 0
     indexes = {} if packed else {"holder": Index("holder", unique=True)}
     seats = db.table("seats", Seat, key="id", indexes=indexes, packed=packed)
+    if monkeypatch:
+        monkeypatch.setattr(time, "time_ns", lambda: now * 10**9)
+        seats.set_expiry("ends", timedelta(0))
     writes = ["put", "put", "put", "insert", "delete", "delete_range"]
-    verbs = [*writes, "get", "count", "scan", "last", *indexes]
+    verbs = [*writes, "get", "count", "scan", "last", *["holder", "holders"] * (not packed)]
     committed, running, outcomes = {}, {}, defaultdict(int)
     for _ in range(steps):
         slot, first = chance.randrange(4), chance.randrange(12)
-        call = chance.choice(verbs), first, first + chance.randrange(3)
-        if slot == 0:
-            assert _call(seats, *call) == _model_call(committed, not packed, *call), call
+        now += bool(monkeypatch) and chance.random() < 0.15
+        # As in a block, what a transaction writes is judged by its own clock, so it is to last.
+        ends = now + chance.randint(1, 3) if monkeypatch and slot == 0 else NEVER
+        call = chance.choice(verbs), ends, first, first + chance.randrange(3)
+        if slot == 0 or (monkeypatch and chance.random() < 0.3):
+            call = call if slot == 0 else ("put", now + chance.randint(1, 3), *call[2:])
+            assert _call(seats, *call) == _model_call(committed, now, not packed, *call), call
             continue
         if slot not in running:
-            running[slot] = db.begin(), dict(committed), dict(committed), []
-        tx, at_begin, rows, log = running[slot]
+            running[slot] = db.begin(), now, dict(committed), dict(committed), []
+        tx, began, at_begin, rows, log = running[slot]
         log.append((call, _call(tx[seats], *call)))
-        assert log[-1][1] == _model_call(rows, not packed, *call), log
+        assert log[-1][1] == _model_call(rows, began, not packed, *call), log
         if chance.random() < 0.35:
             del running[slot]
+            has_changed = committed != at_begin or _live(at_begin, began) != _live(at_begin, now)
             try:
                 tx.commit()
             except ConflictError:
-                assert committed != at_begin, log
+                assert has_changed or monkeypatch, log  # A write may sweep a row that was read.
                 outcomes["conflict"] += 1
             else:
                 if any(call[0] in writes and answer is None for call, answer in log):
-                    outcomes["overlapping commit"] += committed != at_begin
-                    _replay(committed, not packed, log)
-            assert {seat.id: seat.holder for seat in seats.scan()} == committed, log
+                    outcomes["overlapping commit"] += has_changed
+                    answers = [_model_call(committed, now, not packed, *call) for call, _ in log]
+                    assert answers == [answer for _, answer in log], log
+            assert {seat.id: seat.holder for seat in seats.scan()} == _live(committed, now), log
     for tx, *_ in running.values():
         tx.rollback()
     assert db.check() == []
     assert outcomes["conflict"] and outcomes["overlapping commit"], outcomes
-
-
-def _replay(committed, is_indexed, log):
-    assert [(call, _model_call(committed, is_indexed, *call)) for call, _ in log] == log
 
 
 class Log(msgspec.Struct):

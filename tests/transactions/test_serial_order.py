@@ -11,14 +11,17 @@ from support.interleaving import check_against_replay, check_serial_order, logs_
 from support.packing import use_tiny_blocks
 
 
+@pytest.mark.parametrize("expires", [False, True])
 @pytest.mark.parametrize("packed", [False, True])
-@settings(max_examples=settings().max_examples // 25)
+@settings(max_examples=settings().max_examples // 40)
 @given(seed=st.integers())
-def test_a_commit_does_what_its_calls_would_do_at_that_moment(new_store, monkeypatch, packed, seed):
+def test_a_commit_does_what_its_calls_would_do_at_that_moment(
+    new_store, monkeypatch, packed, expires, seed
+):
     if packed:
         use_tiny_blocks(monkeypatch)
     with new_store() as store:
-        check_against_replay(store.open(), seed, 300, packed)
+        check_against_replay(store.open(), seed, 300, packed, monkeypatch if expires else None)
 
 
 def test_threads_and_tasks(db):

@@ -14,15 +14,20 @@ from lexkey.transactions.scopes import Scope
 from lexkey.transactions.transaction import Transaction
 
 
-def _expiring(view: View, parts: dict[bytes, Part]) -> Iterator[Layout]:
-    """The names with expiry whose definitions have been read, as they are before any row is."""
+class _Conflict(Exception):
+    """Carries a conflict out of `Router.write`, which would answer `ConflictError` by retrying."""
+
+
+def _expiring(view: View, parts: dict[bytes, Part]) -> list[Layout]:
+    """Those that have expiry, of the names whose definitions have been read."""
     catalog, _ = parts.get(DEFINITION_PREFIX[:1], ([], []))
-    for keys, values in rows_in(view, (catalog, [])):
-        for key, stored in zip(keys, values, strict=True):
-            if key.startswith(DEFINITION_PREFIX):
-                layout = layout_of(key.removeprefix(DEFINITION_PREFIX).decode(), stored)
-                if layout.expiry:
-                    yield layout
+    keys = [key for key in catalog if key.startswith(DEFINITION_PREFIX)]
+    layouts = [
+        layout_of(key.removeprefix(DEFINITION_PREFIX).decode(), stored)
+        for key, stored in zip(keys, view.get_many(keys), strict=True)
+        if stored is not None
+    ]
+    return [layout for layout in layouts if layout.expiry]
 
 
 def _rows_read(
@@ -85,7 +90,7 @@ class OptimisticRouter(Router):
                     return
                 parts, began = read_set.parts(), scope.now()
                 expected = read_set.fingerprint(scope.stored, parts)
-                expiring = list(_expiring(scope.stored, parts))
+                expiring = _expiring(scope.stored, parts)
         finally:
             if self._ending.get("by") is this_call:
                 scope.end()  # Before the write: LMDB's map cannot grow under an open snapshot.
@@ -99,21 +104,23 @@ class OptimisticRouter(Router):
                 for rows in _rows_read(view, layout, parts)
             )
 
-        def check_and_apply(transaction: Transaction) -> str | None:
-            """Returns a conflict, since `write` would answer that error by trying again."""
+        def check_and_apply(transaction: Transaction) -> None:
             if read_set.fingerprint(transaction, parts) != expected:
-                return "another writer has changed a row, range or definition that it read"
+                raise _Conflict(
+                    "another writer has changed a row, range or definition that it read"
+                )
             if any(has_expired(transaction, layout) for layout in expiring):
-                return "a row that it read has since expired"
-            self._draft.replay(transaction)
-            return None
+                raise _Conflict("a row that it read has since expired")
+            try:
+                self._draft.replay(transaction)
+            except (EncodeError, UniqueViolationError) as refusal:
+                raise _Conflict(f"one of its writes would now be refused ({refusal})") from None
 
         try:
-            conflict = self.outer.write(check_and_apply, True)
-        except (EncodeError, UniqueViolationError) as refusal:
-            conflict = f"another writer has got in the way of one of its writes ({refusal})"
-        if conflict:
-            raise ConflictError(f"the transaction was not committed, as {conflict}; run it again")
+            self.outer.write(check_and_apply, True)
+        except _Conflict as conflict:
+            problem = f"the transaction was not committed, because {conflict}; run it again"
+            raise ConflictError(problem) from None
 
     def rollback(self) -> None:
         """Safe to repeat."""

@@ -178,7 +178,7 @@ class Indexes(Maintainer):
         [index] = self._indexes
 
         def add(some: Mapping[bytes, bytes]) -> None:
-            entries = _distinct(write, index, *self._entries(write, some))
+            entries = _distinct(write, index, self._entries(write, some)[0])
             if index.definition.unique:
                 self._claim(write, index, entries, {})
             self._store(write, index, entries, some)
