@@ -1,8 +1,11 @@
 """Reading and writing single keys and batches."""
 
-import pytest
+from datetime import UTC, datetime, timedelta
 
-from lexkey import EncodeError
+import pytest
+from support.concurrency import race
+
+from lexkey import U8, ConflictError, EncodeError, SchemaError
 
 
 def test_mapping_access(numbers):
@@ -90,3 +93,42 @@ def test_a_key_longer_than_the_engine_allows(store_on):
             write(longest + "x", b"")
         assert all(fact in str(raised.value) for fact in ("512", "511", "names"))
     assert list(names.scan(upper=longest * 2).iter_keys()) == [(longest,)]
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_add_counts_each_call_once(db, packed):
+    counts = db.keyspace("counts", key={"name": str}, value=int, packed=packed)
+    sums = race(4, lambda _: [counts.add("hits") for _ in range(25)])
+    assert sorted(total for each in sums for total in each) == list(range(1, 101))
+    assert (db["counts"].add("hits", -101), counts["hits"]) == (-1, -1)
+
+
+def test_add_is_part_of_its_transaction(db, numbers):
+    with pytest.raises(ZeroDivisionError), db.transaction():
+        numbers[0] = 1 // (numbers.add(2, 3) - 7)
+    with pytest.raises(ConflictError), db.begin() as tx:
+        assert (tx[numbers].add(2), numbers.add(2, 10)) == (5, 14)
+    assert numbers[2] == 14
+
+
+def test_add_starts_from_0_for_none_and_for_an_expired_row(memory_db):
+    counts = memory_db.keyspace("counts", key={"at": datetime}, value=int | None)
+    now = datetime.now(UTC)
+    old = now - timedelta(days=2)
+    counts.put_many({old: 5, now: None})
+    counts.set_expiry("at", after=timedelta(days=1))
+    assert (counts.add(old), counts.add(now, 2)) == (1, 2)
+
+
+def test_add_refuses_what_is_no_whole_sum(memory_db):
+    small = memory_db.keyspace("small", key={"n": int}, value=U8)
+    with memory_db.transaction():
+        for amount in (256, -1, 1.0, True, "1"):
+            with pytest.raises(EncodeError):
+                small.add(1, amount)
+        assert small.add(1, 255) == 255
+    prices = memory_db.keyspace("prices", key={"n": int}, value=float)
+    with pytest.raises(SchemaError, match="transact"):
+        prices.add(1)
+    memory_db.transact(lambda: prices.put(1, prices.get(1, 0.0) + 1))
+    assert (small[1], prices[1]) == (255, 1.0)

@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 from support.orders import Order
 
-from lexkey import ClosedError, LockedError, TransactionError, UniqueViolationError
+from lexkey import ClosedError, ConflictError, LockedError, TransactionError, UniqueViolationError
 from lexkey.transactions import async_calls
 
 AMOUNT = contextvars.ContextVar("amount")
@@ -111,6 +111,23 @@ def test_the_loop_runs_on_while_a_call_waits_and_the_timeout_holds(store_on):
     asyncio.run(main())
 
 
+def test_async_with_commits_rolls_back_and_conflicts_as_with_does(db, numbers):
+    async def main():
+        async with db.begin() as tx:
+            tx[numbers][1] = -1
+        with pytest.raises(ZeroDivisionError):
+            async with db.begin() as tx:
+                tx[numbers][2] = -2
+                tx[numbers][3] = 1 // 0
+        with pytest.raises(ConflictError):
+            async with db.begin() as tx:
+                tx[numbers][4] = tx[numbers][5]
+                numbers[5] = -5
+
+    asyncio.run(main())
+    assert numbers.get_many([1, 2, 4]) == [-1, 4, 16] and is_idle(db)
+
+
 class CancelledAt:
     """Awaits a coroutine, and cancels the task as that suspends for the `point`th time."""
 
@@ -143,7 +160,18 @@ async def by_transact(db, numbers):
     await db.transact_async(partial(move_one, numbers))
 
 
-@pytest.mark.parametrize("use", [by_transact])
+async def by_async_with(db, numbers):
+    async with db.begin() as tx:
+        await asyncio.sleep(0)
+        move_one(tx[numbers])
+
+
+async def by_commit_async(db, numbers):
+    move_one((tx := db.begin())[numbers])
+    await tx.commit_async()
+
+
+@pytest.mark.parametrize("use", [by_transact, by_async_with, by_commit_async])
 def test_a_cancellation_at_any_await_leaves_whole_work_and_nothing_held(db, numbers, use):
     async def main(awaited):
         async def task():

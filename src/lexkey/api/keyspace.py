@@ -1,12 +1,13 @@
 """`Keyspace`: an ordered mapping from typed keys to values."""
 
+import operator
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 from lexkey.api.collection import Collection
-from lexkey.rows.changes import (
-    OnConflict,
-)
+from lexkey.errors import EncodeError, SchemaError, described
+from lexkey.rows.changes import OnConflict
 from lexkey.rows.encoded_rows import encode_pairs
 
 _Value = TypeVar("_Value")
@@ -41,3 +42,26 @@ class Keyspace(Collection[tuple[tuple[Any, ...], _Value], _Value]):
         """
         pairs = items.items() if isinstance(items, Mapping) else items
         self._put_many(pairs, batch_size, on_conflict)
+
+    def add(self: "Keyspace[int]", key: Any, amount: int = 1) -> int:
+        """Add to a key's `int` value, or to 0 if it has none, in one step. Returns the sum.
+
+        A sum that the value's type cannot hold raises `EncodeError`, and changes nothing.
+        """
+        router, layout = self._router, self._resolver.latest.layout
+        if isinstance(amount, bool) or not hasattr(amount, "__index__"):
+            raise EncodeError(f"add takes a whole number as its amount, got {described(amount)}")
+        value = layout.flat.types[layout.flat.value_name or "value"]
+        choices = value.parts if value.type == "union" else [value]
+        if [each.type for each in choices if each.type != "none"] != ["int"]:
+            raise SchemaError(
+                f"add needs int values, and {layout.owner} has others; read and write in "
+                "db.transact(...) instead"
+            )
+
+        def add() -> int:
+            total = (self.get(key) or 0) + operator.index(amount)
+            self.put(key, total)
+            return total
+
+        return add() if router.joinable() else router.write(partial(router.run_inside, add), True)

@@ -42,6 +42,15 @@ class Transaction:
         """
         self._router.commit()
 
+    async def commit_async(self) -> None:
+        """`commit` on a worker thread. A cancelled task leaves the writes stored whole, or not."""
+        import asyncio
+
+        try:
+            await asyncio.to_thread(self.commit)
+        finally:
+            self.rollback()  # This does nothing once the thread has begun the commit.
+
     def rollback(self) -> None:
         """Discard the writes, and end the transaction. Once it has ended, this does nothing."""
         self._router.rollback()
@@ -58,6 +67,15 @@ class Transaction:
                 self.commit()
         finally:
             self.rollback()
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        if error_type is None and not self._router.has_ended:
+            await self.commit_async()
+        else:
+            self.__exit__(error_type)
 
     def __del__(self) -> None:
         if hasattr(self, "_router"):  # Ctrl-C can end `__init__` early.
