@@ -266,7 +266,7 @@ def test_explain_says_what_seeks_and_what_filters(readings):
     ]
     either = readings.scan("acme").where((col("sensor") == "a") | (col("at") > START)).explain()
     assert "seek" not in either
-    assert "filter keys: at, sensor" in either
+    assert "filter keys: sensor, at" in either
     both = readings.scan().where(col("sensor").is_in(["a", "c"]), tenant="acme").explain()
     assert both.endswith("seek: 2 ranges of tenant, sensor")
 

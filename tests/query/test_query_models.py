@@ -18,7 +18,8 @@ from support.query_model import (
 from support.stores import require
 
 from lexkey.backends import Backend
-from lexkey.query import latest, plan, seeking, sifting
+from lexkey.query import latest, plan, seeking
+from lexkey.query.kernel import filtering
 
 
 @pytest.fixture
@@ -32,13 +33,14 @@ def eager_seeks(request, monkeypatch):
     monkeypatch.setattr(Backend, "seek_rows", 1)
     monkeypatch.setattr(Backend, "seeks_at_once", request.param)
     monkeypatch.setattr(Backend, "chunk_rows", (2, 4))
+    monkeypatch.setattr(filtering, "CHUNK_ROWS", 4)
     monkeypatch.setattr(seeking, "CHUNK_ROWS", 4)
     monkeypatch.setattr(seeking, "_FEW_RANGES", 1)
     monkeypatch.setattr(seeking, "_FIRST_SEEKS", 2)
     monkeypatch.setattr(plan, "MAX_TAILS", 2)
     monkeypatch.setattr(plan, "MAX_COMBINATIONS", 3)
     monkeypatch.setattr(latest, "CHUNK_BYTES", 20)
-    monkeypatch.setattr(sifting.FirstEntries, "_REMEMBERED_FROM", 2)
+    monkeypatch.setattr(filtering.FirstEntries, "_REMEMBERED_FROM", 2)
 
 
 @pytest.mark.parametrize("model", [KeyspaceModel, TableModel])

@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 
@@ -156,6 +157,8 @@ class QueryModel:
 
     def check_change(self):
         scan, rows, _, about = self.random_query()
+        if re.search(r"starts_with[=(]b?''", repr(scan)):  # It would be refused.
+            return
         keys = {ranks(self.schema, self.key_of(row)) for row in rows}
         if self.chance.random() < 0.5:
             assert scan.delete() == len(keys), about

@@ -23,6 +23,11 @@ class RollBack(Exception):
     """Raised to abandon a transaction."""
 
 
+def unsigned(ranked):
+    """To a bound, -0.0 equals 0.0."""
+    return tuple(rank[:1] for rank in ranked)
+
+
 @dataclass(frozen=True)
 class Selection:
     partition: tuple = ()
@@ -36,7 +41,7 @@ class Selection:
         depth = len(self.partition)
         partition = ranks(schema, self.partition)
         bounds = [
-            (compare[self.inclusive], ranks(schema[depth:], bound))
+            (compare[self.inclusive], unsigned(ranks(schema[depth:], bound)))
             for compare, bound in ((ABOVE, self.lower), (BELOW, self.upper))
             if bound is not None
         ]
@@ -49,7 +54,7 @@ class Selection:
                 return False
             if self.starts_with is not None:
                 return rest[0] != null and rest[0][0].startswith(self.starts_with)
-            return all(compare(rest[: len(bound)], bound) for compare, bound in bounds)
+            return all(compare(unsigned(rest[: len(bound)]), bound) for compare, bound in bounds)
 
         return matches
 
@@ -58,7 +63,11 @@ class Selection:
         given = {name: value for name, value in vars(self).items() if value is not None}
         for name, value in given.items():
             single = isinstance(value, tuple) and len(value) == 1
-            if single and (value != (None,) or name == "partition") and chance.random() < 0.5:
+            if (
+                single
+                and (value[0] not in (None, "", b"") or name == "partition")
+                and chance.random() < 0.5
+            ):
                 given[name] = value[0]
         return given
 
@@ -138,6 +147,8 @@ class Model:
         self._order = None
 
     def delete_range(self, selection):
+        if selection.starts_with in ("", b""):  # It would be refused.
+            return
         self.keyspace.delete_range(**selection.arguments(self.chance))
         for rank in self.selected(selection):
             del self.rows[rank]

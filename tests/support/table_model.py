@@ -190,8 +190,11 @@ class TableMachine(RuleBasedStateMachine):
             for end in ("lower", "upper"):
                 (value,) = self._values([columns[depth]])
                 if value is not None and chance.random() < 0.6:
-                    selection |= {end: value, "inclusive": chance.choice(list(ABOVE))}
-            if len(selection) == 1 and isinstance(value, str):
+                    selection |= {
+                        end: value if value != "" else (value,),
+                        "inclusive": chance.choice(list(ABOVE)),
+                    }
+            if len(selection) == 1 and isinstance(value, str) and value[:1] not in ("", "\0"):
                 selection["starts_with"] = value.partition("\0")[0]
         return selection
 

@@ -5,16 +5,16 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any, TypeVar, overload
 
-from lexkey.api.selectable import Selectable
+from lexkey.api.scan import check_bounds_are_meant
+from lexkey.api.selectable import UNSET, Selectable
 from lexkey.arguments import in_batches
 from lexkey.catalog.resolver import Resolved, Resolver
 from lexkey.errors import EncodeError, UniqueViolationError, described
 from lexkey.jobs.expire import set_expiry
 from lexkey.jobs.packing import set_packed
-from lexkey.keys.key_layout import Inclusive, as_tuple
+from lexkey.keys.key_layout import Inclusive
 from lexkey.query.kernel import Lookup
-from lexkey.query.points import stored_values
-from lexkey.query.sources import RowSource
+from lexkey.query.query import RowSource
 from lexkey.rows.access import existing, packed_storage, rows_of, unexpired
 from lexkey.rows.changes import (
     Change,
@@ -35,14 +35,6 @@ from lexkey.transactions.transaction import Transaction
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")
 _Default = TypeVar("_Default")
-
-
-class _Unset:
-    def __repr__(self) -> str:
-        return "<unset>"
-
-
-_UNSET: Any = _Unset()
 
 
 def _refuse_dataframe(stream: object) -> None:
@@ -70,6 +62,11 @@ class Collection(Selectable[_Item, _Value], ABC):
     def _encode(resolved: Resolved, items: Iterable[Any], on_conflict: OnConflict) -> PutRows:
         """What `put_many` takes, as rows."""
 
+    @property
+    def name(self) -> str | None:
+        """The name of the keyspace or table. None for the unnamed keyspace."""
+        return self._resolver.latest.layout.name or None
+
     @overload
     def get(self, key: Any) -> _Value | None: ...
     @overload
@@ -79,21 +76,19 @@ class Collection(Selectable[_Item, _Value], ABC):
         return self._lookup.get(key, default)
 
     def __getitem__(self, key: Any) -> _Value:
-        value: _Value = self.get(key, _UNSET)
-        if value is _UNSET:
+        value: _Value = self.get(key, UNSET)
+        if value is UNSET:
             raise KeyError(key)
         return value
 
     def __contains__(self, key: Any) -> bool:
-        return stored_values(self._router, self._resolver, [key])[1] != [None]
+        return self._lookup.has(key)
 
     def get_many(self, keys: Iterable[Any]) -> list[_Value | None]:
         """`get` of each key, in order, at one moment."""
         if isinstance(keys, str | bytes):
             raise EncodeError(f"get_many takes a list of keys, got {described(keys)}")
-        resolved, stored = stored_values(self._router, self._resolver, list(keys))
-        values = iter(resolved.codec.decode_many([data for data in stored if data is not None]))
-        return [None if data is None else next(values) for data in stored]
+        return self._lookup.get_many(list(keys))
 
     def _store(self, change: Change) -> None:
         resolver, router = self._resolver, self._router
@@ -176,35 +171,27 @@ class Collection(Selectable[_Item, _Value], ABC):
     def delete_range(
         self,
         partition: Any,
-        lower: Any = _UNSET,
-        upper: Any = _UNSET,
+        lower: Any = UNSET,
+        upper: Any = UNSET,
         *,
         inclusive: Inclusive = "both",
-        starts_with: str | bytes | None = None,
+        starts_with: str | bytes | None = UNSET,
     ) -> None:
         """Atomically delete the rows that `scan` selects with the same arguments.
 
-        A bound of None raises `EncodeError`, so that a missing cutoff cannot wipe a partition.
+        A bound or prefix that is None or empty raises `EncodeError`, so that a missing cutoff
+        cannot wipe a partition.
         """
-        bounds = []
-        for name, bound in (("lower", lower), ("upper", upper)):
-            if bound is None or (isinstance(bound, tuple) and not bound):
-                raise EncodeError(
-                    f"delete_range got {name}={bound!r}; leave the argument out for no bound, "
-                    "or pass (None,) for the null value"
-                )
-            bounds.append(None if bound is _UNSET else bound)
-        low, high = bounds
-        selected = self._resolver.guessing(
-            self._router,
-            lambda resolved: resolved.keys.select(partition, low, high, inclusive, starts_with),
-        )
-        is_whole = low is None and high is None and starts_with is None
+        scan = self.scan(partition, lower, upper, inclusive=inclusive, starts_with=starts_with)
+        check_bounds_are_meant(query := scan._query, "delete_range")
+        if query.steps:  # No one range holds the rows.
+            scan.delete()
+            return
 
         def delete(transaction: Transaction) -> None:
             layout = self._resolver.resolve(transaction).layout
-            whole = whole_partition(layout, as_tuple(partition)) if is_whole else None
-            apply(transaction, layout, whole or DeleteRange(selected))
+            whole = None if query.bounds else whole_partition(layout, query.partition)
+            apply(transaction, layout, whole or DeleteRange(query.selected))
 
         self._router.write(delete, True)
 

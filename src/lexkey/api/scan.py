@@ -2,27 +2,23 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from functools import partial
+from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 from itertools import groupby
 from typing import Any, Generic, NamedTuple, NoReturn, Protocol, Self, TypeVar
 
 from msgspec.structs import replace
 
 from lexkey.arguments import row_count
-from lexkey.catalog.resolver import Resolved
-from lexkey.conditions.expressions import Condition, col, combined
+from lexkey.conditions.expressions import Condition, col, combined, has_empty_prefix
 from lexkey.conditions.literals import check_field
 from lexkey.conditions.measures import Bucket, Measure
-from lexkey.conditions.predicates import bind
 from lexkey.errors import EncodeError, SchemaError, brief, described
-from lexkey.query.explanation import explanation
-from lexkey.query.fields import needs_values, patcher_of
+from lexkey.query.explanation import explanation, summary
+from lexkey.query.fields import Wanted, decoder_for, patcher_of
 from lexkey.query.kernel import Iteration
-from lexkey.query.page_token import make_token, read_token
+from lexkey.query.paging import first_items, read_page
+from lexkey.query.query import Keep, Latest, Query, Where, checked_where
 from lexkey.query.reading import Reading
-from lexkey.query.series import beyond_series
-from lexkey.query.sifting import Rows
-from lexkey.query.steps import Keep, Latest, Query, Step
 from lexkey.rows.changes import (
     DeleteRange,
     DeleteRows,
@@ -31,7 +27,6 @@ from lexkey.rows.changes import (
 from lexkey.rows.write import (
     apply,
 )
-from lexkey.structures.byte_range import ByteRange
 from lexkey.transactions.router import Router
 from lexkey.transactions.scopes import Scope
 from lexkey.transactions.transaction import Transaction
@@ -47,15 +42,48 @@ class ClosableIterator(Iterator[_T_co], Protocol[_T_co]):
         """Free the engine's resources now, and end the iteration."""
 
 
-class Page(NamedTuple, Generic[_Item]):
-    """Some rows of a scan, and the token for the rows after them: None if there are no more."""
-
+class _ItemsAndNext(NamedTuple, Generic[_Item]):
     items: list[_Item]
     next: str | None
 
 
-def _bound(resolved: Resolved, condition: Condition) -> Step:
-    return bind(condition, resolved.layout.flat)
+class Page(_ItemsAndNext[_Item]):
+    """Some rows of a scan, which unpacks as `items, next`.
+
+    `next` is the token for later rows, and `prev` for earlier ones. Each is None at its end.
+    """
+
+    prev: str | None = None
+
+
+def _plain_function(function: Callable[[Any], object]) -> Callable[[Any], object]:
+    if (
+        iscoroutinefunction(function)
+        or isgeneratorfunction(function)
+        or isasyncgenfunction(function)
+    ):
+        raise EncodeError(
+            f"the result of {brief(function)} would always be true; give where a plain function, "
+            "with no async or yield"
+        )
+    return function
+
+
+def check_bounds_are_meant(query: Query, call: str) -> None:
+    """Raise if a bound or prefix is None or empty, since `call` would then take too many rows."""
+    for name, bound in (query.bounds or {}).items():
+        if bound is None or (isinstance(bound, tuple | str | bytes | bytearray) and not bound):
+            way = "" if name == "starts_with" else ", or give (None,) or ('',) to mean that value"
+            raise EncodeError(
+                f"{call} refuses {name}={bound!r}, which may be a missing value; leave the "
+                f"argument out to select without it{way}"
+            )
+    for step in (*query.conditions, *query.steps):
+        if isinstance(step, Where) and has_empty_prefix(step.condition):
+            raise EncodeError(
+                f"{call} refuses starts_with of an empty prefix, which may be a missing value; "
+                "leave that condition out, or test the field with != None"
+            )
 
 
 class Scan(Generic[_Item, _Value]):
@@ -78,24 +106,25 @@ class Scan(Generic[_Item, _Value]):
     def _checked(self, check: Callable[..., _T], *arguments: Any) -> _T:
         return self._query.source.resolver.guessing(self._router, check, *arguments)
 
-    def _then(self, *steps: Step) -> Self:
-        query = replace(self._query, steps=(*self._query.steps, *steps))
-        return type(self)(self._router, self._scope, query)
-
     def where(self, /, *conditions: Condition | Callable[[_Item], object], **equal: Any) -> Self:
         """The rows that meet every condition, and have each named field equal to its value.
 
         A condition is made with `col`, or is a function of the row as this scan yields it. Raises
         `SchemaError` for an unknown field, and `EncodeError` for a value that misfits.
         """
-        steps: list[Step] = []
-        given: list[Any] = [*conditions, *(col(name) == value for name, value in equal.items())]
-        for are_functions, run in groupby(given, callable):
-            if are_functions:
-                steps += [Keep(function, self._query.fields) for function in run]
+        query, router = self._query, self._router
+        given: Sequence[Any] = conditions
+        if equal:
+            given = [*given, *(col(name) == value for name, value in equal.items())]
+        runs = [given] if len(given) == 1 else [list(run) for _, run in groupby(given, callable)]
+        for run in runs:
+            if callable(run[0]):
+                for function in run:
+                    query = query.then(Keep(_plain_function(function), query.fields))
             else:
-                steps.append(self._checked(_bound, combined("and", list(run))))
-        return self._then(*steps)
+                check = query.source.resolver.guessing
+                query = query.then(check(router, checked_where, combined("and", run)))
+        return type(self)(router, self._scope, query)
 
     def latest(self, per: str) -> Self:
         """For each value of the key's (or index's) fields up to `per`, one of the rows so far.
@@ -112,7 +141,8 @@ class Scan(Generic[_Item, _Value]):
                 f"row where that next one is greatest; got per={brief(per)}"
             )
         depth = names.index(per) + 1
-        return self._then(Latest(depth, from_top=not fields[depth].descending))
+        query = self._query.then(Latest(depth, from_top=not fields[depth].descending))
+        return type(self)(self._router, self._scope, query)
 
     def _check_fields(self, names: Sequence[str]) -> None:
         self._checked(lambda resolved: [check_field(resolved.layout.flat, n) for n in names])
@@ -132,36 +162,29 @@ class Scan(Generic[_Item, _Value]):
         """Begin one use of the scan."""
         return Reading(self._router, self._scope or self._router.scope(), self._query)
 
-    def _iterate(self, decode: Callable[[Reading, Rows], list[Any]] | None) -> Iteration:
-        """Without `decode`, it gives the scan's own items."""
+    def _iterate(self, wanted: Wanted) -> Iteration:
         router, query = self._router, self._query
         scope = self._scope or (router.scope() if router.scopes else None)
         reading = Reading(router, scope, query)
         try:
-            if decode is None:
-                items, with_values = (
-                    reading.decoder(query.fields),
-                    needs_values(reading.resolved, query.fields),
-                )
-            else:
-                items, with_values = partial(decode, reading), decode is Reading.values
-            rows = reading.rows(query.selected, query.limit, with_values)
-            return Iteration(router.engine, scope, reading.moment, rows, items)
+            decode = decoder_for(reading.resolved, wanted)
+            rows = reading.rows(query.selected, query.limit, decode.with_values)
+            return Iteration(router.engine, scope, reading.moment, rows, decode)
         except BaseException:
             reading.moment.close()
             raise
 
     def __iter__(self) -> ClosableIterator[_Item]:
         """An iterator serves one thread at a time, and holds its moment until ended or dropped."""
-        return self._iterate(None)
+        return self._iterate(self._query.fields)
 
     def iter_keys(self) -> ClosableIterator[tuple[Any, ...]]:
         """The rows' primary keys. Their values are read only if a condition needs them."""
-        return self._iterate(Reading.keys)
+        return self._iterate("keys")
 
     def iter_values(self) -> ClosableIterator[_Value]:
         """The values of a keyspace's rows, or a table's records; after `select`, its tuples."""
-        return self._iterate(Reading.values if self._query.fields is None else None)
+        return self._iterate(self._query.fields or "values")
 
     def count(self) -> int:
         """How many rows there are, up to the limit. No record is built, except for a function."""
@@ -172,51 +195,31 @@ class Scan(Generic[_Item, _Value]):
                 return count_in_blocks(reading)
             return reading.count()
 
-    def _take(
-        self, selected: ByteRange, count: int, *, peek: bool
-    ) -> tuple[list[_Item], bytes | None]:
-        """Up to `count` items and, if a `peek` finds more after them, the last one's walked key."""
-        items: list[_Item] = []
-        last = b""
-        with self._reading() as reading:
-            fields = self._query.fields
-            decode, with_values = reading.decoder(fields), needs_values(reading.resolved, fields)
-            for walked, keys, values in reading.rows(selected, count + peek, with_values):
-                if (room := count - len(items)) < len(keys):
-                    items += decode((walked[:room], keys[:room], values[:room]))
-                    return items, walked[room - 1] if room else last
-                last = walked[-1]
-                items += decode((walked, keys, values))
-        return items, None
-
     def first(self) -> _Item | None:
         """The first row, or None."""
         query = self._query
-        items, _ = self._take(query.selected, 0 if query.limit == 0 else 1, peek=False)
+        with self._reading() as reading:
+            items, _ = first_items(reading, query.selected, int(query.limit != 0), peek=False)
         return items[0] if items else None
 
-    def page(self, size: int, after: str | None = None) -> Page[_Item]:
-        """The first `size` rows, or those that follow the page whose `next` is `after`.
+    def page(
+        self, size: int, after: str | None = None, *, before: str | None = None
+    ) -> Page[_Item]:
+        """The first `size` rows, or those `after` a page's `next` or `before` a page's `prev`.
 
-        The scan's limit spans its pages. A token is URL-safe, and survives restarts and writes. It
-        holds the last row's key, unencrypted. `DecodeError` if it is malformed, or comes from
-        another partition or direction or from before a migration; whatever it holds, no row outside
-        the selection is read.
+        The rows are in the scan's order, and its limit spans its pages. A token is URL-safe, and
+        survives restarts and writes. It is sealed with a secret of the store's, if that has a
+        catalog. `DecodeError` if it is malformed, or comes from another store, partition or
+        direction or from before a migration.
         """
-        size, query = row_count("size", size, 1), self._query
-        keys = query.source.walked(query.source.resolver.latest)
-        identity = keys.block(query.partition).start + bytes([query.reverse])
-        selected, done = query.selected, 0
-        if after is not None:
-            last, done = read_token(identity, after, self._router.backend.max_key_size)
-            selected = selected.after(last, query.reverse)
-            if (depth := query.series_depth) is not None:  # Its series has had its row.
-                selected = beyond_series(selected, keys, last, depth, query.reverse)
-        left = size + 1 if query.limit is None else max(query.limit - done, 0)
-        items, last_key = self._take(selected, min(size, left), peek=size < left)
-        return Page(
-            items, None if last_key is None else make_token(identity, last_key, done + size)
-        )
+        size = row_count("size", size, 1)
+        if after is not None and before is not None:
+            raise EncodeError("page takes a token as after or as before, and got both")
+        with self._reading() as reading:
+            items, following, previous = read_page(reading, size, after, before)
+        page: Page[_Item] = Page(items, following)
+        page.prev = previous
+        return page
 
     def explain(self) -> str:
         """Text for people, which says what the scan seeks and what it reads and filters."""
@@ -287,7 +290,7 @@ class Scan(Generic[_Item, _Value]):
         """
         if not values:
             raise EncodeError('update takes at least one field, as in update(status="closed")')
-        query = self._query
+        check_bounds_are_meant(query := self._query, "update")
         guessed, guess = self._checked(lambda resolved: (patcher_of(resolved, values), resolved))
 
         def change(reading: Reading, transaction: Transaction) -> int:
@@ -324,6 +327,9 @@ class Scan(Generic[_Item, _Value]):
             return count
 
         return self._change(change)
+
+    def __repr__(self) -> str:
+        return f"<lexkey scan of {summary(self._query)}>"
 
     def __bool__(self) -> NoReturn:
         raise TypeError("a scan has no truth value; test `scan.first() is not None`, or count()")

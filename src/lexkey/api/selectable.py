@@ -2,18 +2,27 @@
 
 from typing import Any, Generic, NoReturn, TypeVar
 
+from msgspec.structs import replace
+
 from lexkey.api.scan import Scan
 from lexkey.arguments import row_count
 from lexkey.backends.contract import View
 from lexkey.errors import EncodeError, brief
 from lexkey.keys.key_layout import Inclusive
+from lexkey.query.query import Keep, Query, RowSource
 from lexkey.query.reading import Reading
-from lexkey.query.sources import RowSource
-from lexkey.query.steps import Query
 from lexkey.transactions.router import Router
 
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")
+
+
+class _Unset:
+    def __repr__(self) -> str:
+        return "<unset>"
+
+
+UNSET: Any = _Unset()
 
 
 class Selectable(Generic[_Item, _Value]):
@@ -24,11 +33,11 @@ class Selectable(Generic[_Item, _Value]):
     def scan(
         self,
         partition: Any = (),
-        lower: Any = None,
-        upper: Any = None,
+        lower: Any = UNSET,
+        upper: Any = UNSET,
         *,
         inclusive: Inclusive = "both",
-        starts_with: str | bytes | None = None,
+        starts_with: str | bytes | None = UNSET,
         reverse: bool = False,
         limit: int | None = None,
     ) -> Scan[_Item, _Value]:
@@ -40,24 +49,34 @@ class Selectable(Generic[_Item, _Value]):
         rows where its first field is None, unless a bound starts with None. Crossed bounds select
         nothing. `starts_with` matches a prefix of the next field, in place of bounds.
 
-        Raises `EncodeError` for a value that its field cannot hold.
+        Raises `EncodeError` for a value that its field cannot hold, though a bound may be any time.
         """
         router, source = self._router, self._source
         if not isinstance(partition, tuple):
             partition = (partition,)
+        bounds = None
+        if lower is UNSET and upper is UNSET and starts_with is UNSET:
+            lower = upper = starts_with = None
+        else:
+            given = {"lower": lower, "upper": upper, "starts_with": starts_with}
+            bounds = {name: bound for name, bound in given.items() if bound is not UNSET}
+            lower, upper, starts_with = map(bounds.get, given)
         if source.folded:
             partition, lower, upper, starts_with = source.fold(partition, lower, upper, starts_with)
         selection = partition, lower, upper, inclusive, starts_with
         try:
-            selected = source.walked(source.resolver.latest).select(*selection)
+            keys = source.walked(source.resolver.latest)
+            selected = keys.select(*selection)
         except EncodeError:  # A field may have gained members since the handle last read.
-            selected = source.resolver.guessing(
-                router, lambda r: source.walked(r).select(*selection)
-            )
+            keys = source.walked(router.read(source.resolver.resolve))
+            selected = keys.select(*selection)
         router.engine.check_open()
         if limit is not None:
             limit = row_count("limit", limit, 0)
-        query = Query(source, partition, selected, bool(reverse), limit)
+        query = Query(source, partition, selected, bool(reverse), limit, bounds)
+        if bounds and keys.two_zeros and (split := keys.across_zeros(*selection[:4])):
+            names = tuple(field.name for field in keys.fields)
+            query = replace(query, selected=split[0]).then(Keep(split[1], names))
         return Scan(router, router.scope() if router.scopes else None, query)
 
     def partitions(self, partition: Any = ()) -> list[Any]:

@@ -7,7 +7,7 @@ from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.resolver import Resolver
 from lexkey.errors import SchemaError
 from lexkey.query.kernel import UniqueLookup
-from lexkey.query.sources import IndexSource
+from lexkey.query.query import IndexSource
 from lexkey.transactions.router import Router
 
 _Record = TypeVar("_Record")
@@ -39,6 +39,11 @@ class TableIndex(Selectable[_Record, _Record]):
         if not layout.definition.unique:
             raise SchemaError(f"{layout.owner} is not unique, so it has no get(); use scan()")
         return self._lookup.get(key, default)
+
+    @property
+    def name(self) -> str:
+        """The index's name."""
+        return self._layout.name
 
     def __repr__(self) -> str:
         return f"<lexkey {self._layout.owner}>"

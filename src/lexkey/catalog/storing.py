@@ -1,6 +1,9 @@
 """Reads and writes the catalog: the store's format marker, and the definition of each name."""
 
+import os
 from collections.abc import Iterable
+from contextlib import suppress
+from typing import Annotated
 
 import msgspec
 
@@ -23,40 +26,72 @@ from lexkey.catalog.names import (
     starting_with,
 )
 from lexkey.errors import CorruptionError, SchemaError, StoreError, UnknownNameError, brief
+from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 from lexkey.values.codec import CODEC_ERRORS
 from lexkey.values.record_class import MAX_RECORD_FIELDS
 
 FORMAT = 3
 """The highest that this release reads."""
+_SECRET_SIZE = 32
 
 
-class _Marker(msgspec.Struct):
+class Marker(msgspec.Struct, frozen=True, omit_defaults=True):
     format: int
+    secret: Annotated[bytes, msgspec.Meta(min_length=_SECRET_SIZE, max_length=_SECRET_SIZE)] = b""
+    """The key that seals page tokens."""
+    plain_tokens: bool = False
+    """Whether the store is older than its secret, so that programs may hold plain tokens."""
 
 
-def check_format(marker: bytes | None) -> int:
-    """The format that a marker names, or 0 without one. Raises if this release cannot read it."""
-    if marker is None:
-        return 0
+def read_marker(stored: bytes | None) -> Marker:
+    """A store without one has the format 0. Raises if this release cannot read the store."""
+    if stored is None:
+        return Marker(0)
     try:
-        found = msgspec.json.decode(marker, type=_Marker).format
+        marker = msgspec.json.decode(stored, type=Marker)
     except CODEC_ERRORS as error:
         raise CorruptionError(f"the store's format marker is damaged: {error}") from error
-    if found > FORMAT:
+    if (found := marker.format) > FORMAT:
         raise StoreError(
             f"the store has format {found}, and this release of lexkey reads up to {FORMAT}; "
             "upgrade lexkey"
         )
     if found < 1:
         raise CorruptionError(f"the store's format marker is damaged: no format {found} exists")
-    return found
+    return marker
+
+
+def _format_for(definitions: Iterable[StoredDefinition]) -> int:
+    """The lowest format that can express them."""
+    formats = (FEATURES[feature] for each in definitions for feature in required_features(each))
+    return max(formats, default=1)
 
 
 def marker_for(definitions: Iterable[StoredDefinition]) -> bytes:
-    """The marker of the lowest format that can express them."""
-    formats = (FEATURES[feature] for each in definitions for feature in required_features(each))
-    return msgspec.json.encode(_Marker(max(formats, default=1)))
+    """The marker of a new store with these definitions."""
+    return msgspec.json.encode(Marker(_format_for(definitions)))
+
+
+def _change_marker(transaction: Transaction, marker: Marker, **changes: object) -> None:
+    transaction.exclusive = True
+    changed = msgspec.structs.replace(marker, **changes)
+    transaction.put_many({MARKER_KEY: msgspec.json.encode(changed)}, "the catalog")
+
+
+def open_catalog(router: Router) -> None:
+    """Raise if this release cannot read the store. Give one from an earlier release its secret."""
+
+    def add_secret(transaction: Transaction) -> None:
+        marker = read_marker(transaction.get(MARKER_KEY))
+        if marker.format and not marker.secret:
+            _change_marker(transaction, marker, secret=os.urandom(_SECRET_SIZE), plain_tokens=True)
+
+    found = read_marker(*router.get_many([MARKER_KEY]))
+    if found.format and not found.secret and not router.backend.read_only:
+        # A store that refuses the write, as on a full disk, must still open. Next time may succeed.
+        with suppress(StoreError):
+            router.write(add_secret)
 
 
 def stored_definitions(view: View) -> dict[str, bytes]:
@@ -113,22 +148,26 @@ def store_definition(
         )
     stored = encode_definition(definition)
     rows = {definition_key(name): stored}
-    found = check_format(transaction.get(MARKER_KEY))
-    if not found and transaction.read(b"", None, False, 1, False)[0]:
+    marker = read_marker(transaction.get(MARKER_KEY))
+    if not marker.format and transaction.read(b"", None, False, 1, False)[0]:
         raise SchemaError(
             f"cannot create {name!r}: the store holds keys but no catalog, so it is either "
             "another library's, which keyspace(None, key=...) opens, or an unfinished copy"
         )
-    if found < check_format(marker := marker_for([definition])):
-        rows[MARKER_KEY] = marker
+    if not marker.format:
+        rows[MARKER_KEY] = marker_for([definition])
+    elif marker.format < (needed := _format_for([definition])):
+        _change_marker(transaction, marker, format=needed)
     transaction.put_many(rows, "the catalog")
     return stored
 
 
 def lower_format(transaction: Transaction) -> None:
     """Go back to format 1, if only a job that has now ended needed more."""
-    if check_format(transaction.get(MARKER_KEY)) > 1 and not any(
+    if (marker := read_marker(transaction.get(MARKER_KEY))).format > 1 and not any(
         map(stored_requirements, stored_definitions(transaction).values())
     ):
-        transaction.exclusive = True
-        transaction.put_many({MARKER_KEY: marker_for([])}, "the catalog")
+        _change_marker(transaction, marker, format=1)
+
+
+check_format = read_marker

@@ -1,6 +1,6 @@
 """`col` and `Condition`: how a program says which rows it means."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta, tzinfo
 from itertools import islice
 from typing import Any, NoReturn, final
@@ -73,20 +73,22 @@ class Condition(msgspec.Struct, frozen=True):
 
 
 def check_condition(condition: Any) -> Condition:
+    if isinstance(condition, Condition):
+        return condition
     if isinstance(condition, Column):
         raise EncodeError(
             f"{condition!r} is a field, not a condition; compare it, as in {condition!r} == True, "
             "and put each comparison in parentheses beside & or |"
         )
-    if not isinstance(condition, Condition):
-        raise EncodeError(
-            f'expected a condition, such as col("status") == "open", got {described(condition)}'
-        )
-    return condition
+    raise EncodeError(
+        f'expected a condition, such as col("status") == "open", got {described(condition)}'
+    )
 
 
-def combined(op: str, conditions: list[Condition]) -> Condition:
+def combined(op: str, conditions: Sequence[Condition]) -> Condition:
     """The "and" or the "or" of one or more conditions."""
+    if len(conditions) == 1:
+        return check_condition(conditions[0])
     parts: list[Condition] = []
     depth = comparisons = values = 0
     for condition in map(check_condition, conditions):
@@ -95,8 +97,6 @@ def combined(op: str, conditions: list[Condition]) -> Condition:
         depth = max(depth, condition._size[0] + (not is_alike))
         comparisons += condition._size[1]
         values += condition._size[2]
-    if len(parts) == 1:
-        return parts[0]
     return Condition(op, _parts=tuple(parts), _size=(depth, comparisons, values))._within_limits()
 
 

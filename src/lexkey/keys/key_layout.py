@@ -194,7 +194,7 @@ class KeyLayout:
         """The one range that holds the selected rows and no others. It may be crossed.
 
         A bound may be a time that no key can hold. Both float zeros are equal as the last value of
-        a bound, and before it they differ, since no single range could treat them alike.
+        a bound; for a zero before that, see `across_zeros`.
         """
         if not isinstance(inclusive, str) or inclusive not in _INCLUDED_ENDS:
             raise EncodeError(
@@ -218,6 +218,36 @@ class KeyLayout:
             raise EncodeError("starts_with takes the place of lower and upper: give only one")
         prefix = block[0] + write_part_prefix(self.fields[len(partition)], starts_with)
         return _new(ByteRange, prefix_scan_bounds(prefix))
+
+    def across_zeros(
+        self, partition: tuple[Any, ...], lower: Any, upper: Any, inclusive: str
+    ) -> tuple[ByteRange, Callable[[tuple[Any, ...]], bool]] | None:
+        """For bounds with a float zero before their last value, which no one range can select.
+
+        Gives a range that holds the rows at both zeros, and the exact test of a decoded key.
+        """
+        fixed = len(partition)
+
+        def zeros(values: tuple[Any, ...]) -> list[int]:
+            return [
+                n for n, value in enumerate(values) if fixed + n in self.two_zeros and value == 0
+            ]
+
+        def unsigned(values: tuple[Any, ...]) -> tuple[Any, ...]:
+            places = zeros(values)
+            return tuple(0.0 if n in places else value for n, value in enumerate(values))
+
+        bounds = [() if bound is None else as_tuple(bound) for bound in (lower, upper)]
+        if not any(zeros(bound[:-1]) for bound in bounds):
+            return None
+        start, stop = self.select(partition, unsigned(bounds[0]), unsigned(bounds[1]), inclusive)
+
+        def is_between_bounds(key: tuple[Any, ...]) -> bool:
+            packed = self.packer.pack(partition + unsigned(key[fixed:]))
+            return start <= packed and (stop is None or packed < stop)
+
+        low, high = (bound[: min(zeros(bound), default=len(bound)) + 1] for bound in bounds)
+        return self.select(partition, low, high), is_between_bounds
 
     def _between(
         self,

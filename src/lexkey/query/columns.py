@@ -16,11 +16,11 @@ from lexkey.conditions.literals import check_field
 from lexkey.conditions.value_sets import ALWAYS, joined, sets_in
 from lexkey.errors import EncodeError, SchemaError, TransactionError
 from lexkey.query.fields import needs_values
-from lexkey.query.kernel import Iteration
-from lexkey.query.plan import Plan
+from lexkey.query.kernel import CHUNK_ROWS, Iteration
+from lexkey.query.plan import Seeks
+from lexkey.query.query import Query
 from lexkey.query.reading import Reading
-from lexkey.query.seeking import CHUNK_ROWS, Seeker, clipped
-from lexkey.query.steps import Query
+from lexkey.query.seeking import Seeker, clipped
 from lexkey.rows.access import packed_storage
 from lexkey.structures.byte_range import ByteRange
 from lexkey.transactions.router import Router
@@ -38,11 +38,13 @@ def export_of(resolved: Resolved, names: tuple[str, ...] | None) -> Export:
     return Export(resolved, names)
 
 
-def _spans(reading: Reading, plan: Plan) -> Iterator[ByteRange]:
-    """Ranges that hold every row of the plan, in scan order."""
+def _spans(reading: Reading, seeks: Seeks) -> Iterator[ByteRange]:
+    """Ranges that hold every row that passes, in scan order."""
     query = reading.query
-    seeker = Seeker(reading.view, reading.backend, plan.keys, query.reverse, False, CHUNK_ROWS)
-    for found in seeker.visit(clipped(plan.ranges, query.selected), plan.skips):
+    seeker = Seeker(
+        reading.view, reading.backend, seeks.plan.keys, query.reverse, False, CHUNK_ROWS
+    )
+    for found in seeker.visit(clipped(seeks.ranges, query.selected), seeks.skips):
         if isinstance(found, list):
             yield from (ByteRange(*each) for each in found)
         else:
@@ -56,16 +58,20 @@ def _from_blocks(reading: Reading, names: list[str], is_encoded: bool) -> Iterat
     Raises one of `_NEEDS_ROWS` where only rows will do.
     """
     query = reading.query
-    test, steps = reading.leading_test(query.steps)
-    if not reading.layout.has_blocks or steps or query.limit is not None:
+    if not reading.layout.has_blocks or query.steps or query.limit is not None:
         raise Unsupported
-    plan, living = reading.plan(test)
-    test = joined(True, [living, plan.key_test, plan.row_test])
+    seeks, living = reading.seeks()
+    test = joined(True, [living, *seeks.key_tests, *seeks.row_tests])
     wanted = list(dict.fromkeys([*names, *(passing.field for passing in sets_in(test))]))
-    export = export_of(reading.resolved, tuple(wanted) or (plan.keys.fields[0].name,))
+    export = export_of(reading.resolved, tuple(wanted) or (seeks.plan.keys.fields[0].name,))
     keep = None if test == ALWAYS else batch_filter(test, export.schema)
     for batch in packed_storage().read_batches(
-        reading.view, export.schema, export.decode, _spans(reading, plan), query.reverse, is_encoded
+        reading.view,
+        export.schema,
+        export.decode,
+        _spans(reading, seeks),
+        query.reverse,
+        is_encoded,
     ):
         yield batch if keep is None else keep(batch, names or wanted[:1])
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from lexkey.conditions.predicates import StoredCondition, unbound
-from lexkey.conditions.value_sets import Junction, Test, ValueSet, required, sets_in
+from lexkey.conditions.predicates import bind, unbound
+from lexkey.conditions.value_sets import Test, sets_in
 from lexkey.errors import brief
 from lexkey.query.plan import Plan
+from lexkey.query.query import Keep, Latest, Query, Step, Where
 from lexkey.query.reading import Reading
-from lexkey.query.steps import Keep, Latest, Step
 
 
 def _names(names: Iterable[str]) -> str:
@@ -22,8 +22,16 @@ def _series(plan: Plan, depth: int) -> str:
     return f"({_names(field.name for field in plan.keys.fields[:depth])})"
 
 
-def _fields(test: Test) -> str:
-    return _names(passing.field for passing in sets_in(test))
+def _fields(tests: list[Test]) -> str:
+    return _names(passing.field for test in tests for passing in sets_in(test))
+
+
+def _condition(step: Where) -> str:
+    return repr(unbound(bind(step.condition, step.flat)))
+
+
+def _name(step: Keep) -> str:
+    return getattr(step.function, "__name__", None) or brief(step.function)
 
 
 def _step(step: Step, plan: Plan) -> str:
@@ -31,15 +39,14 @@ def _step(step: Step, plan: Plan) -> str:
         field = plan.keys.fields[step.depth].name
         return f"latest: the greatest {field} of each {_series(plan, step.depth)}"
     if isinstance(step, Keep):
-        name = getattr(step.function, "__name__", None) or brief(step.function)
-        return f"filter decoded rows: {name}"
-    return f"filter rows: {unbound(step)!r}"
+        return f"filter decoded rows: {_name(step)}"
+    return f"filter rows: {_condition(step)}"
 
 
 def explanation(reading: Reading) -> str:
     query, layout = reading.query, reading.layout
-    test, steps = reading.leading_test(query.steps)
-    plan, living = reading.plan(test)
+    seeks, living = reading.seeks()
+    plan = seeks.plan
     lines = [f"scan {(reading.index or layout).owner}{' in reverse' * query.reverse}"]
     pairs = zip(plan.keys.fields, query.partition, strict=False)
     selection = [f"{field.name} = {brief(value)}" for field, value in pairs]
@@ -47,33 +54,49 @@ def explanation(reading: Reading) -> str:
         selection.append(f"bounds on {plan.keys.fields[len(query.partition)].name}")
     if selection:
         lines.append(f"select: {', '.join(selection)}")
-    conditions = query.steps[: len(query.steps) - len(steps)]
-    lines += [f"where: {unbound(each)!r}" for each in conditions if type(each) is StoredCondition]
+    lines += [f"where: {_condition(each)}" for each in query.conditions]
     if layout.expiry:
         lines.append(f"where: not expired by {layout.expiry.field}")
 
-    sought = list(plan.fields)
-    if plan.fields or not plan.ranges:
-        lines.append(f"seek: {_ranges(len(plan.ranges))}{' of ' * bool(sought)}{_names(sought)}")
-    latest = next((step for step in steps if isinstance(step, Latest)), None)
-    for skip in plan.skips if latest is None else plan.skips_to_series(latest.depth):
+    if seeks.fields or not seeks.ranges:
+        sought = f"{' of ' * bool(seeks.fields)}{_names(seeks.fields)}"
+        lines.append(f"seek: {_ranges(len(seeks.ranges))}{sought}")
+    latest = next((step for step in query.steps if isinstance(step, Latest)), None)
+    skips = seeks.skips if latest is None else seeks.skips_to_series(latest.depth)
+    for skip in skips:
         target = (
             f"{_ranges(len(skip.tails))} of {_names(skip.fields)}" if skip.fields else "one end"
         )
         lines.append(f"seek in each {_series(plan, skip.depth)}: {target}")
-        sought += skip.fields * skip.is_exact
-    unsought = [
-        p for p in required(plan.key_test) if not (type(p) is ValueSet and p.field in sought)
-    ]
-    if fields := _fields(Junction(True, tuple(unsought))):
+    if fields := _fields(seeks.unsought(skips)):
         lines.append(f"filter keys: {fields}")
-    if fields := _fields(Junction(True, (living, plan.row_test))):
+    if fields := _fields([living, *seeks.row_tests]):
         lines.append(f"filter rows: {fields}")
     if reading.repeats_rows and latest is None:
         lines.append("filter rows: each at its first item")
-    lines += [_step(step, plan) for step in steps]
+    lines += [_step(step, plan) for step in query.steps]
     if query.limit is not None:
         lines.append(f"limit: {query.limit:,}")
     if query.fields is not None:
         lines.append(f"decode: {_names(query.fields)}")
     return "\n  ".join(lines)
+
+
+def summary(query: Query) -> str:
+    """What a scan was asked for, in one line. Nothing is read."""
+    source = query.source
+    fields = source.walked(source.resolver.latest).fields
+    words = [(source.index or source.resolver.latest.layout).owner]
+    words += [
+        f"{f.name} = {brief(value)}" for f, value in zip(fields, query.partition, strict=False)
+    ]
+    words += [f"{name}={brief(bound)}" for name, bound in (query.bounds or {}).items()]
+    for step in (*query.conditions, *query.steps):
+        if isinstance(step, Latest):
+            words.append(f"latest per {fields[step.depth - 1].name}")
+        else:
+            words.append(f"where {step.condition if isinstance(step, Where) else _name(step)}")
+    words += ["in reverse"] * query.reverse
+    words += [f"limit {query.limit:,}"] if query.limit is not None else []
+    words += [f"select {_names(query.fields)}"] if query.fields else []
+    return ", ".join(words)

@@ -1,14 +1,43 @@
 """Reads or replaces some fields of stored rows, in the types that a program declared."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
-from typing import Any
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Coroutine,
+    Hashable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from concurrent.futures import Future
+from inspect import isroutine
+from typing import Any, Literal, TypeVar
 
 from lexkey.catalog.records import Records, Values
 from lexkey.catalog.resolver import Resolved
+from lexkey.conditions.evaluator import Sieve
 from lexkey.conditions.literals import check_field
-from lexkey.errors import SchemaError
+from lexkey.errors import EncodeError, SchemaError, described
+from lexkey.query.kernel import Decoder, pair_up
 from lexkey.values.flat_row import pair_columns
+
+_ANSWERS = frozenset({bool, int, float, str, list, type(None)})
+"""The usual results of a condition, which need no closer look."""
+MAX_PLANS = 256
+"""A handle that has met more shapes of query than this starts to prepare them afresh."""
+
+_T = TypeVar("_T")
+Wanted = tuple[str, ...] | Literal["keys", "values"] | None
+"""Tuples of some fields, or the rows' keys or values, or for None the scan's own items."""
+
+
+def prepare(resolved: Resolved, shape: Hashable, made: _T) -> _T:
+    """Keep what was made for a shape of query in the handle's `plans`, and give it back."""
+    if len(resolved.plans) >= MAX_PLANS:
+        resolved.plans.clear()
+    resolved.plans[shape] = made
+    return made
 
 
 def needs_values(resolved: Resolved, names: Sequence[str] | None) -> bool:
@@ -18,19 +47,53 @@ def needs_values(resolved: Resolved, names: Sequence[str] | None) -> bool:
     return names is None or flat.value_name is None or flat.value_name in names
 
 
-@lru_cache(maxsize=256)
-def tuples_of(
-    resolved: Resolved, names: tuple[str, ...]
-) -> Callable[[list[bytes], list[bytes]], list[tuple[Any, ...]]]:
-    """Turns stored keys and values into tuples of these fields."""
-    flat = resolved.layout.flat
-    for name in names:
+def _reader(resolved: Resolved, wanted: Wanted) -> Callable[[list[bytes], list[bytes]], list[Any]]:
+    flat, codec, unpack = resolved.layout.flat, resolved.codec, resolved.keys.unpacker.unpack_many
+    if wanted == "keys":
+        return lambda keys, _: unpack(keys)
+    if wanted == "values" or (wanted is None and isinstance(codec, Records)):
+        return lambda _, values: codec.decode_many(values)
+    if wanted is None:
+        return lambda keys, values: pair_up(unpack(keys), codec.decode_many(values))
+    for name in wanted:
         check_field(flat, name)
-    if isinstance(resolved.codec, Records):
-        read = resolved.codec.columns(flat, names)
+    if isinstance(codec, Records):
+        read = codec.columns(flat, wanted)
     else:
-        read = pair_columns(resolved.keys, resolved.codec, names)
+        read = pair_columns(resolved.keys, codec, wanted)
     return lambda keys, values: list(zip(*read(keys, values), strict=True))
+
+
+def decoder_for(resolved: Resolved, wanted: Wanted) -> Decoder:
+    """The handle's prepared way to turn stored rows into what is wanted of them."""
+    decoder: Decoder | None = resolved.plans.get(wanted)
+    if decoder is not None:
+        return decoder
+    with_values = wanted == "values" or (wanted != "keys" and needs_values(resolved, wanted))
+    decoder = Decoder(resolved.layout.keys, _reader(resolved, wanted), with_values)
+    return prepare(resolved, wanted, decoder)
+
+
+def _truth(result: object) -> bool:
+    """Refuses what stands for an answer that has yet to be worked out, and so is always true."""
+    if isinstance(result, Awaitable | Iterator | AsyncIterator | Future) or isroutine(result):
+        if isinstance(result, Coroutine):
+            result.close()  # Otherwise Python would warn that it was never awaited.
+        raise EncodeError(
+            f"a condition returned {described(result)}, which is always true; give where a plain "
+            "function that returns the answer itself, with no async, yield or call left out"
+        )
+    return bool(result)
+
+
+def function_filter(function: Callable[[Any], object], decode: Decoder) -> Sieve:
+    """The filter that asks a program's function about each row. Its mask must choose them all."""
+
+    def keep(_: bytes, keys: list[bytes], values: list[bytes]) -> bytes:
+        results = map(function, decode((keys, keys, values)))
+        return bytes([bool(r) if type(r) in _ANSWERS else _truth(r) for r in results])
+
+    return keep
 
 
 def patcher_of(resolved: Resolved, changes: Mapping[str, Any]) -> Callable[[bytes], bytes]:

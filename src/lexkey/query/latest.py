@@ -6,10 +6,10 @@ from operator import ne
 
 from lexkey.backends.contract import CHUNK_BYTES, GROWTH, Chunk
 from lexkey.keys.key_layout import KeyLayout
-from lexkey.query.kernel import Ends
-from lexkey.query.seeking import Ranges, Seeker
+from lexkey.query.kernel import Ends, RowFilter, Rows, kept
+from lexkey.query.plan import Ranges
+from lexkey.query.seeking import Seeker
 from lexkey.query.series import heads_of
-from lexkey.query.sifting import Rows, Sifter, kept
 from lexkey.structures.byte_range import ByteRange, is_empty
 
 
@@ -36,8 +36,10 @@ def one_of_each_series(
         yield held
 
 
-def ends_of_ranges(seeker: Seeker, sift: Sifter, ranges: Ranges, from_top: bool) -> Iterator[Rows]:
-    """For each range in turn, the row nearest to its top, or to its bottom, that `sift` keeps."""
+def ends_of_ranges(
+    seeker: Seeker, keep: RowFilter, ranges: Ranges, from_top: bool
+) -> Iterator[Rows]:
+    """For each range in turn, the row nearest to its top, or to its bottom, that passes."""
     done = 0
     while done < len(ranges):
         chunks = seeker.view.read_many(ranges[done:], from_top, 1, seeker.with_values)
@@ -47,34 +49,34 @@ def ends_of_ranges(seeker: Seeker, sift: Sifter, ranges: Ranges, from_top: bool)
             [chunk[0][0] for chunk in chunks if chunk[0]],
             [chunk[1][0] for chunk in chunks if chunk[1]],
         )
-        yield from passing_ends(seeker, sift, ends, from_top)
+        yield from passing_ends(seeker, keep, ends, from_top)
 
 
-def passing_ends(seeker: Seeker, sift: Sifter, ends: Ends, from_top: bool) -> Iterator[Rows]:
-    """Each of these rows if `sift` keeps it, or else the nearest in its range that it does."""
-    sifted = sift(ends.keys, ends.values)
-    first = next(sifted, None)
+def passing_ends(seeker: Seeker, keep: RowFilter, ends: Ends, from_top: bool) -> Iterator[Rows]:
+    """Each of these rows if it passes, or else the nearest in its range that does."""
+    passed = keep(ends.keys, ends.values)
+    first = next(passed, None)
     if first is not None and len(first[0]) == len(ends.keys):
         yield first
         return
-    search = _Search(seeker, sift, ends.ranges, from_top)
+    search = _Search(seeker, keep, ends.ranges, from_top)
     chunks: list[Chunk] = [([key], [], True) for key in ends.keys]
-    search.note(range(len(chunks)), chunks, () if first is None else chain([first], sifted))
+    search.note(range(len(chunks)), chunks, () if first is None else chain([first], passed))
     yield from search.finish()
 
 
 class _Search:
     """Reads further into the ranges that have yet to give a row, all of them together."""
 
-    def __init__(self, seeker: Seeker, sift: Sifter, ranges: Ranges, from_top: bool) -> None:
+    def __init__(self, seeker: Seeker, keep: RowFilter, ranges: Ranges, from_top: bool) -> None:
         self._seeker = seeker
-        self._sift = sift
+        self._keep = keep
         self._from_top = from_top
         self._left = {place: ByteRange(*each) for place, each in enumerate(ranges)}
         self._found: dict[int, tuple[bytes, bytes, list[bytes]]] = {}
         self._bytes = 0
 
-    def note(self, places: Iterable[int], chunks: list[Chunk], sifted: Iterable[Rows]) -> None:
+    def note(self, places: Iterable[int], chunks: list[Chunk], passed: Iterable[Rows]) -> None:
         """Take in what was read from the ranges at these places, and what passed."""
         owners: dict[bytes, int] = {}
         for place, (keys, _, more) in zip(places, chunks, strict=False):
@@ -82,7 +84,7 @@ class _Search:
             rest = self._left.pop(place)
             if more and not is_empty(*(rest := rest.after(keys[-1], self._from_top))):
                 self._left[place] = rest
-        for walked, keys, values in sifted:
+        for walked, keys, values in passed:
             for row, key in enumerate(walked):
                 if (place := owners[key]) not in self._found:
                     value = values[row : row + 1]
@@ -100,11 +102,11 @@ class _Search:
                 chunks = seeker.view.read_many(ranges, self._from_top, size, seeker.with_values)
                 walked = [key for chunk in chunks for key in chunk[0]]
                 values = [value for chunk in chunks for value in chunk[1]]
-                self.note(places, chunks, self._sift(walked, values))
+                self.note(places, chunks, self._keep(walked, values))
                 del places[: len(chunks)]
         found = [self._found[place] for place in sorted(self._found)]
         walked, keys = [row[0] for row in found], [row[1] for row in found]
         if self._bytes > CHUNK_BYTES:
-            yield from self._sift.with_their_values(walked, keys)
+            yield from self._keep.with_their_values(walked, keys)
         elif found:
             yield walked, keys, [value for row in found for value in row[2]]

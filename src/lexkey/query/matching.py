@@ -7,11 +7,11 @@ from lexkey.backends.contract import Backend, View
 from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.layouts import Layout
 from lexkey.conditions.predicates import StoredCondition, test_of
-from lexkey.conditions.value_sets import ValueSet, sets_in
+from lexkey.conditions.value_sets import sets_in
 from lexkey.keys.field import MAX_KEY_FIELDS
-from lexkey.query.plan import Plan
-from lexkey.query.seeking import CHUNK_ROWS, Ranges, Seeker, clipped
-from lexkey.query.sifting import Sifter, filter_of
+from lexkey.query.kernel import CHUNK_ROWS, RowFilter
+from lexkey.query.plan import Plan, Ranges
+from lexkey.query.seeking import Seeker, clipped
 from lexkey.structures.byte_range import ByteRange
 
 
@@ -57,19 +57,18 @@ def matching_rows(
     A naive time never matches an aware one, where a scan would raise.
     """
     test = test_of(condition, layout.flat)
-    plan = Plan(layout, index, (index or layout).keys.everything, 0, test)
-    sift = Sifter(rows, layout, index, plan, with_values)
-    sift.filters = [filter_of(plan.row_test, layout, is_lenient=True)]
-    seeker = Seeker(rows, backend, plan.keys, False, sift.walks_values, first_rows)
-    narrowed = [*plan.fields, *(name for skip in plan.skips for name in skip.fields)]
-    is_exact = index is None and isinstance(test, ValueSet) and narrowed == [test.field]
-    by_range = by_range and is_exact and all(skip.is_exact for skip in plan.skips)
-    for found in seeker.visit(clipped(plan.ranges, ByteRange(start, None)), plan.skips):
+    plan = Plan(layout, index, 0, test, is_lenient=True)
+    seeks = plan.bind(plan.keys.everything, test)
+    with_values = with_values or plan.needs_values
+    keep = RowFilter(rows, index, with_values, seeks.key_filters, seeks.row_filters)
+    seeker = Seeker(rows, backend, plan.keys, False, keep.walks_values, first_rows)
+    by_range = by_range and index is None and not (seeks.row_tests or seeks.unsought(seeks.skips))
+    for found in seeker.visit(clipped(seeks.ranges, ByteRange(start, None)), seeks.skips):
         if isinstance(found, list) and by_range:
             yield Matches([], [], [], found, found[-1][1])
             continue
         for chunk in seeker.read(found) if isinstance(found, list) else [found]:
-            for walked, keys, values in sift(*chunk):
+            for walked, keys, values in keep(*chunk):
                 yield Matches(walked, keys, values, [], walked[-1] + b"\0")
             yield Matches([], [], [], [], chunk[0][-1] + b"\0")
         if isinstance(found, list):

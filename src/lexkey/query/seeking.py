@@ -8,19 +8,15 @@ from typing import cast
 
 from lexkey.backends.contract import GROWTH, Backend, View, walk
 from lexkey.keys.key_layout import KeyLayout
-from lexkey.query.kernel import Ends, read_ends
-from lexkey.query.plan import Skip, whole_series
+from lexkey.query.kernel import CHUNK_ROWS, Ends, read_ends
+from lexkey.query.plan import Ranges, Skip, whole_series
 from lexkey.query.series import SeriesFinder, heads_of
 from lexkey.structures.byte_range import NOTHING, ByteRange, is_empty
 
 Walked = tuple[list[bytes], list[bytes]]
 """Some keys in scan order, and their values if those were asked for."""
-Ranges = list[tuple[bytes, bytes | None]]
-"""In scan order. None of them is empty."""
 Found = Walked | Ranges | Ends
 
-# A chunk's bytes are bounded too, so long chunks cost no more memory than short ones may.
-CHUNK_ROWS = 2048
 _FEW_RANGES = 64
 _FIRST_SEEKS, _MOST_SEEKS = 32, 1024
 

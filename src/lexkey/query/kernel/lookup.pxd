@@ -3,10 +3,10 @@ cimport cython
 
 @cython.final
 cdef class Known:
-    cdef object definition, pack, codec, unchecked
+    cdef object resolved, definition, pack, unchecked
     cdef bint is_raw
 
-    cdef decode(self, stored)
+    cdef decode(self, key, stored)
 
 
 @cython.final
@@ -19,7 +19,8 @@ cdef class Lookup:
 
 @cython.final
 cdef class UniqueLookup:
-    cdef object _router, _source, _definition_key, _row_prefix
+    cdef object _router, _source, _definition_key, _scopes, _read_in_scope, _read_latest
+    cdef object _row_prefix
     cdef Known _known
 
     cdef _learn(self)

@@ -1,34 +1,57 @@
-"""Reading one row, in the caller's transaction or snapshot if there is one.
+"""Reads rows by their keys, or by their values in a unique index, in the caller's `with` block.
 
-A lookup remembers the definition that it last saw, and reads the definition along with the row. If
-the two differ, or anything else is unusual, the general path in `query.points` answers.
+`get` remembers the definition that it last saw, and reads the definition along with the row. If the
+two differ, or anything else is unusual, it resolves the definition in a view, as a scan does.
 """
 
+from functools import partial
 from typing import Any
 
-from lexkey.catalog.resolver import Resolver
+from lexkey.backends.contract import View
+from lexkey.catalog.resolver import Resolved, Resolver
 from lexkey.errors import EncodeError
-from lexkey.query.points import stored_values, unique_value
-from lexkey.query.sources import IndexSource
+from lexkey.keys.key_layout import KeyLayout, as_tuple
+from lexkey.query.query import IndexSource
+from lexkey.rows.access import rows_of
 from lexkey.transactions.router import Router
+
+Found = tuple[Resolved, list[bytes], list[bytes | None]]
+"""A definition, some keys, and their stored values at its moment. An absent row's is None."""
+
+
+def _unexpired(router: Router, found: Found) -> Found:
+    resolved, keys, values = found
+    if (expiry := resolved.layout.expiry) is None:
+        return found
+    present = bytes([value is not None for value in values])
+    living = expiry.unexpired(present, keys, values, router.now())
+    return resolved, keys, [values[row] if living[row] else None for row in range(len(keys))]
+
+
+def _decoded(found: Found, default: Any) -> list[Any]:
+    resolved, keys, values = found
+    decode = resolved.layout.keys.naming_rows(lambda _, stored: resolved.codec.decode_many(stored))
+    present = [key for key, value in zip(keys, values, strict=True) if value is not None]
+    items = iter(decode(present, [value for value in values if value is not None]))
+    return [default if value is None else next(items) for value in values]
 
 
 class Known:
     """What reading needs under one definition. It never changes, so threads can share it."""
 
-    def __init__(self, resolved: Any, keys: Any) -> None:
-        self.definition, self.pack = resolved.layout.stored, keys.packer.pack
-        self.codec, self.unchecked = resolved.codec, resolved.codec.unchecked
+    def __init__(self, resolved: Resolved, keys: KeyLayout) -> None:
+        self.resolved, self.definition = resolved, resolved.layout.stored
+        self.pack, self.unchecked = keys.packer.pack, resolved.codec.unchecked
         self.is_raw = self.unchecked is bytes
 
-    def decode(self, stored: bytes) -> Any:
+    def decode(self, key: bytes, stored: bytes) -> Any:
         if self.is_raw:
             return stored
         try:
             return self.unchecked(stored)
         except Exception:
             pass  # The codec fails in the same way, with a clearer error.
-        return self.codec.decode(stored)
+        return _decoded((self.resolved, [key], [stored]), None)[0]
 
 
 class Lookup:
@@ -52,17 +75,38 @@ class Lookup:
         known = self._known
         if known is not None:
             try:
-                keys = [self._definition_key, known.pack(key)]
+                packed = known.pack(key)
             except EncodeError:
                 pass
             else:
                 read = self._read_in_scope if self._scopes else self._read_latest
-                definition, stored = read(keys)
+                definition, stored = read([self._definition_key, packed])
                 if definition == known.definition:
-                    return default if stored is None else known.decode(stored)
-        resolved, [stored] = stored_values(self._router, self._resolver, [key])
+                    return default if stored is None else known.decode(packed, stored)
+        found = self._find([key])
         self._learn()
-        return default if stored is None else resolved.codec.decode(stored)
+        return _decoded(found, default)[0]
+
+    def get_many(self, keys: list[Any]) -> list[Any]:
+        return _decoded(self._find(keys), None)
+
+    def has(self, key: Any) -> bool:
+        return self._find([key])[2] != [None]
+
+    def _find(self, keys: list[Any]) -> Found:
+        router, resolver = self._router, self._resolver
+        packed = resolver.guessing(router, lambda resolved: resolved.keys.packer.pack_many(keys))
+        if not resolver.latest.layout.has_blocks:
+            definition, *values = router.get_many([self._definition_key, *packed])
+            resolved = resolver.resolve_stored(definition)
+            if not resolved.layout.has_blocks:
+                return _unexpired(router, (resolved, packed, values))
+        return router.read(partial(self._find_in, packed))
+
+    def _find_in(self, keys: list[bytes], view: View) -> Found:
+        resolved = self._resolver.resolve(view)
+        values = rows_of(view, resolved.layout).get_many(keys)
+        return _unexpired(self._router, (resolved, keys, values))
 
 
 class UniqueLookup:
@@ -70,7 +114,8 @@ class UniqueLookup:
 
     def __init__(self, router: Router, source: IndexSource) -> None:
         self._router, self._source = router, source
-        self._definition_key = source.resolver.definition_key
+        self._definition_key, self._scopes = source.resolver.definition_key, router.scopes
+        self._read_in_scope, self._read_latest = router.get_many, router.engine.get_many
         self._row_prefix = source.index.row_prefix
         self._learn()
 
@@ -86,23 +131,39 @@ class UniqueLookup:
     def get(self, key: Any, default: Any = None) -> Any:
         """The record with these values of the index's fields, or `default`."""
         known = self._known
-        if known is not None and not self._router.scopes:
+        if known is not None:
             try:
-                keys = [self._definition_key, known.pack(key)]
+                entry = known.pack(key)
             except EncodeError:
                 pass
             else:
-                view = self._router.engine.snapshot()
-                try:
-                    definition, row_key = view.get_many(keys)
-                    stored = None if row_key is None else view.get(self._row_prefix + row_key)
-                finally:
-                    view.close()
-                if definition == known.definition:
-                    if row_key is None:
-                        return default
-                    if stored is not None:
-                        return known.decode(stored)
-        resolved, stored = unique_value(self._router, self._source, key)
+                # Two reads cost less than a snapshot. The second shows that the entry still stands.
+                read = self._read_in_scope if self._scopes else self._read_latest
+                definition, primary_key = read([self._definition_key, entry])
+                if primary_key is not None:
+                    row_key = self._row_prefix + primary_key
+                    definition, again, stored = read([self._definition_key, entry, row_key])
+                    if definition == known.definition and again == primary_key and stored:
+                        return known.decode(row_key, stored)
+                elif definition == known.definition:
+                    return default
+        found = self._find(key)
         self._learn()
-        return default if stored is None else resolved.codec.decode(stored)
+        return _decoded(found, default)[0]
+
+    def _find(self, key: Any) -> Found:
+        router, source = self._router, self._source
+        resolver, values = source.resolver, source.index.fold(as_tuple(key))
+        entry = resolver.guessing(router, lambda guess: source.walked(guess).packer.pack(values))
+
+        def read(view: View) -> Found:
+            # An entry with a None has its row's key after it, so none is found.
+            definition, primary_key = view.get_many([self._definition_key, entry])
+            resolved = resolver.resolve_stored(definition)
+            index = source.index_in(resolved)
+            if primary_key is None:
+                return resolved, [entry], [None]
+            keys = [index.row_prefix + primary_key]
+            return _unexpired(router, (resolved, keys, [*index.rows(view, keys)]))
+
+        return router.read(read)

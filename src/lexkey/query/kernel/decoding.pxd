@@ -1,0 +1,11 @@
+cimport cython
+
+from lexkey cimport compiled
+
+cpdef list pair_up(list keys, list values)
+
+
+@cython.final
+cdef class Decoder:
+    cdef object _read
+    cdef readonly bint with_values
