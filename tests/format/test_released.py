@@ -86,6 +86,32 @@ def test_a_store_of_format_2_and_its_page_tokens_open_whole(disk_store):
     assert (db.check(), db.expire()) == ([], {"tickets": 1})
 
 
+def test_version_0_2_asks_for_an_upgrade_of_a_store_with_checksums(store_on):
+    (store := store_on("lmdb")).open().keyspace("k", key={"n": int})
+    with pytest.raises(AssertionError, match="upgrade lexkey"):
+        run_in(SECOND, store, " pass")
+
+
+def test_version_0_2_left_running_on_an_empty_store_writes_no_pair_without_a_checksum(store_on):
+    make = "import lexkey, sys; lexkey.open(sys.argv[1]).keyspace('k', key={'n': int})[1] = b''"
+    store = store_on("lmdb")
+    code = f"""
+    import os, subprocess, sys
+    unnamed = db.keyspace(None, key=dict(n=int))
+    today = dict(os.environ, PYTHONPATH={os.pathsep.join(sys.path)!r})
+    subprocess.run([sys.executable, "-c", {make!r}, {str(store.location)!r}], env=today)
+    for name in (None, "k", "new"):
+        declared = lambda: db.keyspace(name, key=dict(n=int))
+        for handle in (declared, lambda: db[name], lambda: unnamed):
+            try:
+                handle()[2] = b""
+            except lexkey.LexKeyError:
+                print("refused")
+"""
+    assert run_in(SECOND, store, code) == ["refused"] * 9
+    assert (list(store.open()["k"].scan()), store.db.check()) == ([((1,), b"")], [])
+
+
 def test_the_jobs_that_version_0_2_left_half_done_are_finished(disk_store, monkeypatch):
     require("pcodec")
     monkeypatch.setattr("lexkey.jobs.migrate.PATIENCE", 0.001)

@@ -223,17 +223,6 @@ def test_new_lmdb_stores_have_the_old_format_and_newer_ones_open(tmp_path):
         assert raw.scan().first() == ((bytes(1978),), b"")
 
 
-def test_an_lmdb_sub_database_shows_as_a_key_that_cannot_be_overwritten(tmp_path):
-    with require("lmdb").open(str(tmp_path), max_dbs=1) as environment:
-        environment.open_db(b"sub")
-    with lexkey.open(tmp_path) as db:
-        raw = db.keyspace(None, key={"k": str})
-        assert list(raw.scan().iter_keys()) == [("sub",)]
-        for write in (lambda: raw.put("sub", b""), lambda: raw.delete_range(())):
-            with pytest.raises(lexkey.StoreError):
-                write()
-
-
 def test_lmdb_waits_for_an_environment_that_another_thread_is_closing(tmp_path):
     """The binding knows its open files by inode. A vacuum's new file can get the number of one
     that is still being closed, and is then refused just as the same file is here."""

@@ -6,7 +6,6 @@ import random
 
 import pytest
 from robustness.child import linux_only, run
-from support.orders import Order, orders_in
 from support.waiting import wait_for
 
 import lexkey
@@ -311,16 +310,3 @@ def test_a_damaged_lmdb_header_is_refused(store_on):
     fill(store, compact=False)
     flip(store.location / "data.mdb", 16)
     assert_refused(store)
-
-
-def test_lmdb_has_no_checksums_so_only_an_index_reveals_a_changed_byte(store_on):
-    store = store_on("lmdb")
-    orders_in(store.open()).put(Order("acme", 1, receipt="R-1234"))
-    store.db.keyspace("plain", key={"n": int})[1] = b"as written"
-    store.close()
-    data = store.location / "data.mdb"
-    changed = data.read_bytes().replace(b"as written", b"as damaged")
-    data.write_bytes(changed.replace(b"\xa6R-1234", b"\xa6R-9999"))
-    db = store.open()
-    assert db["plain"][1] == b"as damaged"
-    assert ["by_receipt" in problem for problem in db.check()] == [True, True]

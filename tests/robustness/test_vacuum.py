@@ -277,7 +277,7 @@ def test_another_programs_lmdb_sub_database_is_refused(tmp_path, rows):
             transaction.cursor().putmulti([(b"key", b"value")] * rows)
         with environment.begin() as transaction:
             lookalike = transaction.get(b"sub")
-    with lexkey.open(tmp_path) as db, pytest.raises(StoreError, match="sub-database b'sub'"):
+    with lexkey.open(tmp_path) as db, pytest.raises(StoreError, match=r"sub-databases.*'sub'"):
         db.vacuum()
     assert strays_in(tmp_path) == []
     with lexkey.open(tmp_path.with_name(tmp_path.name + "-plain")) as db:

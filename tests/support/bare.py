@@ -1,17 +1,43 @@
-"""A closed store's bytes, through the engine's own binding and none of lexkey's code."""
+"""A closed store's bytes, through the engine's own binding and none of lexkey's code.
 
+Where an LMDB store has checksums, they are added to what is put and removed from what is read.
+"""
+
+import json
 from contextlib import closing
 
 from support.stores import BINDINGS, require
 
+MARKER = b"\0lexkey\0format"
+
+
+def sealed(key, value):
+    """What an LMDB store with checksums holds for a pair, as docs/format.md gives it."""
+    for size, modulus, covered in ((2, 65521, False), (4, 4294967291, True)):
+        number = int.from_bytes(len(key).to_bytes(2) + key + value * covered + bytes(size))
+        value += (number % modulus).to_bytes(size)
+    return b'{"format":3,"checksums":"%s"}' % value.hex().encode() if key == MARKER else value
+
+
+def _value(key, stored):
+    is_wrapped = key == MARKER and b'"checksums"' in stored
+    return (bytes.fromhex(json.loads(stored)["checksums"]) if is_wrapped else stored)[:-6]
+
 
 def _lmdb(lmdb, path, puts, deletes):
     with lmdb.open(path, map_size=1 << 32) as environment, environment.begin(write=True) as txn:
+        key, stored = next(txn.cursor().iternext(), (b"", b""))
+        has_checksums = key.startswith(b"\0lexkey\0") and stored == sealed(key, _value(key, stored))
         for key in deletes:
             txn.delete(key)
         for key, value in puts.items():
-            txn.put(key, value)
-        return dict(txn.cursor().iternext())
+            txn.put(key, sealed(key, value) if has_checksums else value)
+        pairs = dict(txn.cursor().iternext())
+    if not has_checksums:
+        return pairs
+    values = {key: _value(key, stored) for key, stored in pairs.items()}
+    assert pairs == {key: sealed(key, value) for key, value in values.items()}
+    return values
 
 
 def _rocksdb(rocksdict, path, puts, deletes):

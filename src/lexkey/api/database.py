@@ -36,6 +36,7 @@ from lexkey.jobs.packing import fold_all
 from lexkey.jobs.purge import purge
 from lexkey.jobs.usage import Usage, usage
 from lexkey.jobs.vacuum import vacuum
+from lexkey.jobs.whole_store import prepare_copy, refuse_empty_default, refuse_families
 from lexkey.rows.changes import (
     OnConflict,
 )
@@ -122,6 +123,7 @@ class Database:
         A name of None uses no prefix and no catalog, for a store of another LexKey library.
         """
         declaration = KeyspaceDeclaration(name, key, value, migrations, packed, retired)
+        refuse_empty_default(self._router)
         if name is None:
             resolver = Resolver(new_layout("", declaration.first()), declaration.codec)
             self._router.read(resolver.resolve)
@@ -148,6 +150,7 @@ class Database:
         a field may lack only the stored fields in `retired`, since anything else may be a rename.
         `packed` stores a new table as compressed columns; None accepts an existing one as it is.
         """
+        refuse_empty_default(self._router)
         declaration = TableDeclaration(name, record, key, indexes, migrations, packed, retired)
         return Table(self._router, declare(self._router, declaration))
 
@@ -170,6 +173,7 @@ class Database:
         failure leaves no table.
         """
         options = {"indexes": indexes, "packed": packed, "types": types}
+        refuse_empty_default(self._router)
         table_from(self._router, name, data, key=key, on_conflict=on_conflict, **options)
         table: Table[dict[str, Any]] = self[name]
         return table
@@ -194,6 +198,10 @@ class Database:
     def names(self) -> list[str]:
         """The keyspaces and tables in the catalog, sorted."""
         return self._router.read(usable_names)
+
+    def families(self) -> list[str]:
+        """The LMDB sub-databases or RocksDB column families beside the default one, sorted."""
+        return self._router.engine.call(self._router.backend.families)
 
     def describe(self, name: str) -> Definition:
         """The fields, types and indexes of a keyspace or table. `KeyError` if there is none."""
@@ -279,6 +287,7 @@ class Database:
 
     def check(self) -> list[str]:
         """What is wrong: empty if every key and value decodes, and indexes match their rows."""
+        refuse_families(self._router, "a check would leave rows out")
         return self._router.read(check)
 
     def copy_to(self, other: "Database", *, matching: Mapping[str, Any] | None = None) -> None:
@@ -286,13 +295,17 @@ class Database:
 
         With `matching`, copy what `purge(matching)` would delete, with its definitions. The target
         may then hold other rows: the copy is one commit, and a taken key or unique value, or
-        another definition, raises and changes nothing.
+        another definition, raises and changes nothing. An empty target becomes as private as this
+        store.
         """
         if not isinstance(other, Database):
             raise StoreError(f"copy_to takes an open Database, got {described(other)}")
         if matching is None:
+            refuse_families(self._router, "a copy would leave rows out")
+            prepare_copy(self._router, other._router)
             return self._router.read(partial(copy_all, target=other._router))
         wanted = check_fields(matching, "matching")
+        prepare_copy(self._router, other._router)
         self._router.read(partial(copy_matching, target=other._router, wanted=wanted))
 
     def compact(self) -> None:
@@ -334,13 +347,19 @@ def open(
     create: bool = True,
     timeout: float = 30.0,
     options: Mapping[str, Any] | None = None,
+    family: str | None = None,
+    checksums: bool = True,
 ) -> Database:
-    """Open a directory, `":memory:"` or a `mongodb://host/database` URL.
+    """Open a directory, an LMDB file, `":memory:"` or a `mongodb://host/database` URL.
 
     An existing directory tells its own engine, and naming another is a `StoreError`; a new one is
     LMDB unless `engine` is `"rocksdb"` or `"leveldb"`. With `sync`, a write is on disk when it
     returns; without, it survives a killed process. A writer that waits `timeout` seconds for
     another raises `LockedError`. `options` goes to the engine's binding.
+
+    `family` names an existing sub-database or column family, which then stands for the whole
+    store. `checksums` says whether a new LMDB store with a catalog keeps them.
     """
-    settings = Settings(bool(sync), bool(read_only), bool(create), check_timeout(timeout), options)
+    flags = bool(sync), bool(read_only), bool(create)
+    settings = Settings(*flags, check_timeout(timeout), options, family, bool(checksums))
     return Database(open_backend(location, engine, settings), timeout=timeout)

@@ -13,6 +13,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TypeAlias, TypeVar
 
 from lexkey.errors import LexKeyError, StoreError
@@ -126,6 +127,10 @@ class Backend(ABC):
 
     engine: str
     """The engine's name."""
+    path: Path | None = None
+    """Where its files are, if it has any."""
+    family: str | None = None
+    """The one of its `families` that stands for the whole store. `""` is the default one."""
     read_only = False
     min_key_size = 0
     max_key_size = 1 << 20
@@ -173,6 +178,10 @@ class Backend(ABC):
 
     def unlock(self) -> None:  # noqa: B027
         """Undo `lock`, from any thread. It is also called when the lock is not held."""
+
+    def families(self) -> list[str]:
+        """The sorted names of the sub-databases or column families, apart from the default one."""
+        return []
 
     def compact(self) -> None:  # noqa: B027
         """Give the space of deleted rows back to the system, if the engine can."""

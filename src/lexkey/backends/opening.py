@@ -43,18 +43,28 @@ def _agree(asked: str | None, found: str, place: str) -> None:
         raise StoreError(f"{place} is a {found} store, but engine={brief(asked)} was asked for")
 
 
+def _refuse_family(settings: Settings) -> None:
+    if settings.family:
+        raise StoreError("only LMDB and RocksDB stores have families; leave the family out")
+
+
 def _open_directory(path: Path, engine: str | None, settings: Settings) -> Backend:
     if engine is not None and engine not in _IN_A_DIRECTORY:
         raise StoreError(
             f"the engine of a directory is 'lmdb', 'rocksdb' or 'leveldb', got {brief(engine)}"
         )
+    if path.name == "data.mdb" and path.is_file() and not Path(f"{path}-lock").exists():
+        path = path.parent  # As a store in one file, it would get a second lock file.
     found = identify(path)
     if found is not None:
         _agree(engine, found, str(path))
-    elif settings.read_only or not settings.create:
+    elif settings.read_only or not settings.create or settings.family:
         raise StoreError(f"there is no store at {path}")
     adapter = _adapter(found or engine or "lmdb")
-    make_directory(path, sync=settings.sync)
+    if found is None:
+        make_directory(path, sync=settings.sync)
+    elif found == "leveldb":
+        _refuse_family(settings)
     backend: Backend = adapter(path.resolve(), settings)
     return backend
 
@@ -67,12 +77,14 @@ def open_backend(
         raise StoreError(f'a location is a path, ":memory:" or a URL, got {described(location)}')
     if location == ":memory:":
         _agree(engine, "memory", location)
+        _refuse_family(settings)
         return MemoryBackend(read_only=settings.read_only)
     if isinstance(location, str) and (url := _URL.match(location)):
         # No message repeats the URL, which may hold a password.
         if url[1] not in ("mongodb", "mongodb+srv"):
             raise StoreError(f"no engine opens {url[0]} URLs")
         _agree(engine, "mongodb", "the URL")
+        _refuse_family(settings)
         backend: Backend = _adapter("mongodb")(location, settings)
         return backend
     if _MANGLED_URL.search(os.fsdecode(location)):

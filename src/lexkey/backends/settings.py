@@ -20,11 +20,15 @@ class Settings:
     create: bool = True
     timeout: float = 30.0
     options: Mapping[str, Any] | None = None
+    family: str | None = None
+    checksums: bool = True
 
     def __post_init__(self) -> None:
         options = {} if self.options is None else self.options
         if not isinstance(options, Mapping) or not all(isinstance(name, str) for name in options):
             raise StoreError(f"options is a mapping of names to values, got {described(options)}")
+        if not isinstance(self.family, str | None):
+            raise StoreError(f"family is a name or None, got {described(self.family)}")
 
     def binding_options(self, defaults: dict[str, Any], fixed: dict[str, Any]) -> dict[str, Any]:
         """The user's options over `defaults`. The guarantees rest on the `fixed` ones."""

@@ -10,7 +10,7 @@ from lexkey.backends.embedded.claim import Claim
 from lexkey.backends.embedded.files import OpenFile, sync_directory
 from lexkey.backends.embedded.threads import claim_threads
 from lexkey.backends.settings import Settings
-from lexkey.errors import LexKeyError, StoreError
+from lexkey.errors import LexKeyError, StoreError, brief
 
 _UNSYNCED_CHECK_EVERY = 0.0001
 """In seconds. Looking up a file would add a sixth to every commit that does not wait for a disk."""
@@ -19,6 +19,7 @@ _UNSYNCED_CHECK_EVERY = 0.0001
 class EmbeddedBackend(Backend):
     """A store in a directory that exists and is known to be empty or this engine's."""
 
+    path: Path
     advice_when_replaced = "close this database, and open it again"
 
     @property
@@ -29,6 +30,7 @@ class EmbeddedBackend(Backend):
     def __init__(self, path: Path, settings: Settings) -> None:
         self.path = path
         self.settings = settings
+        self.family = settings.family
         self.read_only = settings.read_only
         self.waits_for_disk = settings.sync
         self._check_due = 0.0
@@ -61,6 +63,10 @@ class EmbeddedBackend(Backend):
 
     @abstractmethod
     def _close(self) -> None: ...
+
+    def no_such_family(self, names: list[str]) -> StoreError:
+        others = f"it has {brief(names)}" if names else "it has none, so leave the family out"
+        return StoreError(f"{self.path} has no family called {brief(self.family)}; {others}")
 
     def check_in_place(self, file: OpenFile) -> None:
         """Before a change: refuse it if this file of the store is no longer at the store's path."""

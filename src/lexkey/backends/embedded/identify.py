@@ -7,6 +7,8 @@ from pathlib import Path
 
 from lexkey.errors import CorruptionError, StoreError
 
+LMDB_MAGIC = 0xBEEFC0DE
+"""It starts a lock file, and follows the header of a data file's first page."""
 _HARMLESS = {"lost+found", ".DS_Store", ".gitkeep", ".gitignore"}
 # What an engine leaves if it is killed, or the disk is full, before it has made an empty store.
 _BEFORE_CREATION = re.compile(
@@ -36,6 +38,11 @@ def _is_unfinished(path: Path, names: set[str]) -> bool:
     )
 
 
+def is_lmdb_file(path: Path) -> bool:
+    with path.open("rb") as file:
+        return LMDB_MAGIC in memoryview(file.read(64).ljust(64)).cast("I")[1:]
+
+
 def identify(path: Path) -> str | None:
     """The engine of the store at `path`, or None if one can be made there."""
     try:
@@ -43,7 +50,9 @@ def identify(path: Path) -> str | None:
     except FileNotFoundError:
         return None
     except NotADirectoryError:
-        raise StoreError(f"{path} is not a directory, and a store is one") from None
+        if path.is_file() and is_lmdb_file(path):
+            return "lmdb"
+        raise StoreError(f"{path} is not a directory, nor an LMDB store in one file") from None
     found = ["lmdb"] if names & {"data.mdb", "lock.mdb"} else []
     if "CURRENT" in names and any(name.startswith("MANIFEST-") for name in names):
         found.append("rocksdb" if any(map(_ROCKSDB_ONLY.fullmatch, names)) else "leveldb")

@@ -16,10 +16,5 @@ cpdef tuple pump_iterator(rows, bytes bound, bint reverse, Py_ssize_t limit, bin
 cpdef tuple pump_cursor(valid, key, value, step, bytes bound, bint reverse, Py_ssize_t limit)
 
 
-cpdef tuple read_lmdb(
-    cursor, bytes start, bytes stop, bint reverse, Py_ssize_t limit, bint with_values
-)
-
-
 @cython.locals(chunk=tuple, each=bytes, size=Py_ssize_t)
 cpdef list read_ranges(read, ranges, reverse, limit, with_values)

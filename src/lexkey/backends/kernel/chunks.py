@@ -74,28 +74,6 @@ def pump_cursor(
     return keys, values, False
 
 
-def read_lmdb(
-    cursor: Any, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool
-) -> Chunk:
-    """`View.read`, with an LMDB cursor."""
-    # A seek lands at or above its target. After one that fails, iterating would start again from
-    # the other end of the store.
-    if not reverse:
-        found = cursor.set_range(start)
-    else:
-        found = cursor.prev() if stop is not None and cursor.set_range(stop) else cursor.last()
-    if not found:
-        return [], [], False
-    bound = start if reverse else stop
-    if limit > 1:
-        rows = cursor.iterprev(True, with_values) if reverse else cursor.iternext(True, with_values)
-        return pump_iterator(rows, bound, reverse, limit, with_values)
-    key = cursor.key()
-    if _is_past(key, bound, reverse):
-        return [], [], False
-    return [key], [cursor.value()] if with_values else [], True
-
-
 def read_ranges(
     read: Read,
     ranges: Iterable[tuple[bytes, bytes | None]],

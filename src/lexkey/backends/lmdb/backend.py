@@ -1,5 +1,6 @@
 """LMDB, through the `lmdb` binding."""
 
+import contextlib
 import errno
 import os
 import threading
@@ -7,6 +8,7 @@ import time
 import weakref
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 import lmdb
 
@@ -15,10 +17,12 @@ from lexkey.backends.embedded.base import EmbeddedBackend
 from lexkey.backends.embedded.claim import Claim
 from lexkey.backends.embedded.file_lock import FileLock, acquire_by
 from lexkey.backends.embedded.files import sync_directory
+from lexkey.backends.kernel import Pairs
 from lexkey.backends.lmdb import files, vacuum
 from lexkey.backends.lmdb.environment import Environment, create_data_file, holding_directory
+from lexkey.backends.lmdb.families import refuse_other_order
 from lexkey.backends.lmdb.map_size import initial_map_size
-from lexkey.backends.lmdb.views import LmdbView, commit_batch, in_write_transaction
+from lexkey.backends.lmdb.views import LmdbView, in_write_transaction
 from lexkey.errors import CorruptionError, LexKeyError, LockedError, StoreError
 from lexkey.structures.weak_group import WeakGroup
 
@@ -54,7 +58,7 @@ class LmdbBackend(EmbeddedBackend):
 
     def _make_claim(self) -> Claim:
         claim = Claim(self.path)
-        self._queue = claim.lock
+        self._queue = FileLock(self.path.parent) if self.path.is_file() else claim.lock
         return claim
 
     def _open(self) -> None:
@@ -67,13 +71,14 @@ class LmdbBackend(EmbeddedBackend):
             self.max_key_size = self._environment.native.max_key_size()
             self._environment.native.reader_check()
             self._refuse_truncation()
+            self._enter_family()
         except BaseException:
             self._close()
             raise
         _open_backends.add(self)
 
     def _open_environment(self) -> None:
-        data = self.path / files.DATA
+        data, lock = files.files_of(self.path)
         size = data.stat().st_size if data.exists() else 0
         others = [backend._environment.map_size for backend in _open_backends.members()]
         self._options = self.settings.binding_options(
@@ -83,7 +88,8 @@ class LmdbBackend(EmbeddedBackend):
                 "mode": 0o666,
             },
             {
-                "subdir": True,
+                "subdir": data != self.path,
+                "max_dbs": 2,  # The family, and one that is being recognised.
                 "readonly": self.read_only,
                 "sync": self.settings.sync,
                 "metasync": self.settings.sync,
@@ -94,11 +100,26 @@ class LmdbBackend(EmbeddedBackend):
                 **({} if self.read_only else {"lock": True}),
             },
         )
-        if not (data.exists() or (self.path / files.LOCK).exists()):
+        if not (data.exists() or lock.exists()):
             create_data_file(data, self._options)
         files.refuse_foreign_file(data)
         vacuum.settle(self.path)
-        self._environment = Environment(self.path, self._options.pop("map_size"), self._options)
+        map_size = self._options.pop("map_size")
+        self._environment = Environment(self.path, map_size, self._options)
+        self._recorded_map_size = files.recorded_map_size(data)
+
+    def _enter_family(self) -> None:
+        if not self._environment.enter(self.family):
+            raise self.no_such_family(self.families())
+        with contextlib.closing(self.snapshot()) as view:
+            environment = self._environment
+            handle = environment.handle or environment.native.open_db(txn=view.transaction)
+            is_foreign = environment.kind is None and type(view.pairs) is Pairs
+            refuse_other_order(handle, view.transaction, looks_at_keys=is_foreign)
+
+    def families(self) -> list[str]:
+        with contextlib.closing(self.snapshot()):  # It keeps the environment from being closed.
+            return self._environment.families.names()
 
     def _refuse_truncation(self) -> None:
         if self._environment.file.holds(self._environment.last_page()):
@@ -114,29 +135,22 @@ class LmdbBackend(EmbeddedBackend):
         finally:
             self.unlock()
 
-    def get(self, key: bytes) -> bytes | None:
-        try:
-            value: bytes | None = self._environment.begin().get(key)
-        except lmdb.Error:
-            return super().get(key)  # A view copes with a remap, full slots and an empty key.
-        return value
-
     def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
         environment = self._environment
         try:
-            transaction = environment.begin()
-            return environment.first_key.get_many(transaction.get, keys, transaction.id())
+            transaction, pairs = environment.read()
+            return environment.first_key.get_many(pairs.get, keys, transaction.id())
         except lmdb.Error:
-            pass
+            pass  # A view copes with a remap and with full slots.
         finally:
-            transaction = None  # Kept by a traceback, it would keep its pages from being reused.
+            transaction = pairs = None  # type: ignore[assignment]  # Or a traceback keeps them.
         return super().get_many(keys)
 
-    def snapshot(self, stop: bytes | None = None) -> Writer:
+    def snapshot(self, stop: bytes | None = None) -> LmdbView:
         while True:
             environment = self._environment
             try:
-                view = LmdbView(environment.begin(), self._apply)
+                view = LmdbView(*environment.read(), self._apply)
             except lmdb.ReadersFullError:
                 if not environment.native.reader_check():
                     raise
@@ -156,12 +170,19 @@ class LmdbBackend(EmbeddedBackend):
     def begin(self) -> Writer:
         return self.snapshot()
 
-    def _apply(self, batch: Batch, moment: int) -> None:
+    def _apply(self, batch: Batch, moment: int, kind: type[Pairs]) -> None:
         self.check_in_place(self._environment.file)
         while True:
             environment = self._environment
             try:
-                in_write_transaction(environment.native, commit_batch, batch, moment)
+                in_write_transaction(
+                    environment.begin,
+                    environment.commit,
+                    batch,
+                    moment,
+                    kind,
+                    self.settings.checksums,
+                )
                 break
             except lmdb.Error as error:
                 is_full = isinstance(error, lmdb.MapFullError | lmdb.MapResizedError)
@@ -229,7 +250,10 @@ class LmdbBackend(EmbeddedBackend):
             sync_directory(self.path)  # The new file's name must outlast any commit to it.
         else:
             turn = old.file.turn
-        self._environment = Environment(self.path, map_size, self._options, turn)
+        new = Environment(self.path, map_size, self._options, turn)
+        if not new.enter(self.family):
+            raise self.no_such_family(new.families.names())
+        self._environment = new
 
     def lock(self, wait: float) -> bool:
         now = time.monotonic()
@@ -285,6 +309,11 @@ class LmdbBackend(EmbeddedBackend):
 
     def _close(self) -> None:
         self.unlock()
+        environment = self._environment
+        if environment.kind is None and not (self.read_only or environment.file.is_replaced()):
+            with contextlib.suppress(OSError):
+                data = Path(environment.file.path)
+                files.restore_map_size(data, environment.map_size, self._recorded_map_size)
         try:
             holding_directory(self.path, 0, self._let_go)
         except OSError:  # The directory is gone, or its holder has stalled.
@@ -301,6 +330,7 @@ class LmdbBackend(EmbeddedBackend):
         for view in self._environment.open_views():
             view.abandon()
         self._let_go()
+        self._queue.forget()
         super().abandon()
 
     def translate(self, error: Exception) -> LexKeyError:

@@ -5,17 +5,22 @@ import re
 import time
 import weakref
 from collections.abc import Callable
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
 import lmdb
 
+from lexkey.backends.contract import Batch
 from lexkey.backends.embedded.file_lock import FileLock, acquire_by
 from lexkey.backends.embedded.files import sync_directory, sync_file
-from lexkey.backends.kernel import FirstKey
+from lexkey.backends.kernel import CheckedPairs, FirstKey, Pairs
+from lexkey.backends.kernel.lmdb_pairs import CATALOG, MARKER, sound_value
 from lexkey.backends.lmdb import files
-from lexkey.backends.lmdb.views import LmdbView
-from lexkey.errors import LockedError
+from lexkey.backends.lmdb.families import Families
+from lexkey.backends.lmdb.views import LmdbView, delete_all, put_all
+from lexkey.errors import ConflictError, LockedError
 
 _T = TypeVar("_T")
 # Others hold the directory for milliseconds, which should not fail an open with `timeout=0`.
@@ -31,7 +36,7 @@ def holding_directory(path: Path, timeout: float, work: Callable[..., _T], *argu
     is opening it at that instant go on to use them. An open that overlaps a vacuum could also pair
     the old lock file with the new data file.
     """
-    lock = FileLock(path)
+    lock = FileLock(path.parent if path.is_file() else path)
     try:
         if not acquire_by(lock, time.monotonic() + max(timeout, _LEAST_PATIENCE)):
             raise LockedError(f"another process has stalled while it holds the lock on {path}")
@@ -67,16 +72,16 @@ class Environment:
     def __init__(
         self, path: Path, map_size: int, options: dict[str, Any], turn: FileLock | None = None
     ) -> None:
-        data = path / files.DATA
+        data, lock = files.files_of(path)
         if options.get("lock", True):
-            files.allocate_lock_file(path / files.LOCK, options["max_readers"], options["mode"])
+            files.allocate_lock_file(lock, options["max_readers"], options["mode"])
         self.native = _open(path, map_size, options)
         if re.search(rf"^ *{os.getpid()} ", self.native.readers(), re.MULTILINE):
             # A killed reader had our process id, as in a restarted container. LMDB takes it for
             # alive, and would never reuse the pages that it could see.
             readers = self.native.max_readers()
             self.native.close()
-            files.free_own_slots(path / files.LOCK, readers)
+            files.free_own_slots(lock, readers)
             self.native = _open(path, map_size, options)
         try:
             page_size = self.native.stat()["psize"]
@@ -84,7 +89,13 @@ class Environment:
         except BaseException:
             self.native.close()
             raise
+        self.families = Families(self.native)
+        self.handle: Any = None
         self.begin = self.native.begin
+        self._is_family: Callable[[bytes, bytes], bool] = self.families.is_entry
+        self.kind: type[Pairs] | None = None
+        """Whether the pairs have checksums. It can change until the store has a catalog."""
+        self._last_kind: tuple[int, type[Pairs]] = -1, Pairs
         self.map_size: int = self.native.info()["map_size"]
         self.first_key = FirstKey()
         self.is_ending = False
@@ -92,6 +103,52 @@ class Environment:
         self.is_ended = False
         """Whether that has gone too far to be called off."""
         self.views: set[weakref.ref[LmdbView]] = set()
+
+    def enter(self, family: str | None) -> bool:
+        """From now on use only this sub-database, or the main one. False if there is none."""
+        if family:
+            name = family.encode(errors="surrogateescape")
+            if not self.families.exists(name):
+                return False
+            self.handle = self.native.open_db(name, create=False)
+            self.begin = partial(self.native.begin, self.handle)
+            self._is_family = lambda key, value: False
+        return True
+
+    def read(self) -> tuple[Any, Pairs]:
+        """A new read transaction, and its pairs."""
+        kind = self.kind  # First, since it says nothing of a transaction that began earlier.
+        transaction = self.begin()
+        return transaction, (kind or self._kind_in(transaction))(transaction, self._is_family)
+
+    def _kind_in(self, transaction: Any) -> type[Pairs]:
+        moment, kind = self._last_kind
+        if moment != transaction.id():
+            # Four are looked at, so that damage to one cannot switch the checks off.
+            first = islice(transaction.cursor().iternext(True, False), 4)
+            catalog = [key for key in first if key.startswith(CATALOG)]
+            values = (sound_value(key, transaction.get(key, b"")) for key in catalog)
+            kind = Pairs if all(value is None for value in values) else CheckedPairs
+            self._last_kind = transaction.id(), kind
+            if MARKER in catalog:
+                self.kind = kind
+        return kind
+
+    def commit(
+        self, transaction: Any, batch: Batch, moment: int, kind: type[Pairs], wants_checksums: bool
+    ) -> None:
+        """Commit a batch that was computed from the transaction numbered `moment`."""
+        if transaction.id() != moment + 1:
+            raise ConflictError("a program that does not use lexkey wrote meanwhile")
+        pairs = kind(transaction, self._is_family)
+        if batch.ranges or batch.deletes:
+            delete_all(pairs, batch)
+        if self.kind is None and not transaction.cursor().first():
+            has_catalog = min(batch.puts, default=b"").startswith(CATALOG)
+            kind = CheckedPairs if wants_checksums and has_catalog else Pairs
+            pairs = kind(transaction, self._is_family)
+        put_all(pairs, batch)
+        transaction.commit()
 
     def open_views(self) -> list[LmdbView]:
         views = [reference() for reference in self.views.copy()]
@@ -135,7 +192,7 @@ def _open(path: Path, map_size: int, options: dict[str, Any]) -> Any:
         try:
             return open_native(path, map_size, **options)
         except lmdb.MapResizedError:  # Another process outgrew the map in the middle of the call.
-            map_size = 2 * max(map_size, (path / files.DATA).stat().st_size)
+            map_size = 2 * max(map_size, files.files_of(path)[0].stat().st_size)
         except lmdb.LockError as error:
             raise LockedError(
                 f"{path} is open in another process with the same pid, {os.getpid()}, as in "

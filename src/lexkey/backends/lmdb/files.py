@@ -4,19 +4,26 @@ import contextlib
 import os
 import struct
 from pathlib import Path
+from typing import BinaryIO
 
 from lexkey.backends.embedded.file_lock import FileLock
 from lexkey.backends.embedded.files import OpenFile
+from lexkey.backends.embedded.identify import LMDB_MAGIC, is_lmdb_file
 from lexkey.errors import CorruptionError
 
 DATA, LOCK = "data.mdb", "lock.mdb"
-MAGIC = 0xBEEFC0DE
 HEADER = struct.Struct("IIPN IHH5N IHH5N NN")
 """LMDB's MDB_meta, which the first two pages each hold: magic, version, address, map size, two
 trees (the first one starts with the page size), the last page and the transaction's number."""
+_MAP_SIZE = 3
 _LOCK_HEADER, _READER_SLOT = 128, 64
 _READER = struct.Struct("Ni")
 """The start of a slot in the lock file: the reader's transaction, and its process id."""
+
+
+def files_of(path: Path) -> tuple[Path, Path]:
+    """The data file and the lock file of a store, which is a directory or the data file itself."""
+    return (path, Path(f"{path}-lock")) if path.is_file() else (path / DATA, path / LOCK)
 
 
 def refuse_foreign_file(data: Path) -> None:
@@ -26,9 +33,35 @@ def refuse_foreign_file(data: Path) -> None:
             f"{data} is empty or missing, so the store's rows are gone; restore it from a backup, "
             f"or delete it and {LOCK} to start a new store"
         )
+    if not is_lmdb_file(data):
+        raise CorruptionError(f"{data} is damaged, or is not an LMDB file")
+
+
+def headers(file: BinaryIO) -> list[tuple[int, list[int]]]:
+    """The position and fields of both headers. Transactions begin from the last."""
+    file.seek(0)
+    position = file.read(64).index(struct.pack("I", LMDB_MAGIC))
+    found = []
+    for _ in range(2):
+        file.seek(position)
+        fields = list(HEADER.unpack(file.read(HEADER.size)))
+        found.append((position, fields))
+        position += fields[4]
+    return found if found[1][1][-1] > found[0][1][-1] else found[::-1]
+
+
+def recorded_map_size(data: Path) -> int:
     with data.open("rb") as file:
-        if MAGIC not in memoryview(file.read(64).ljust(64)).cast("I"):
-            raise CorruptionError(f"{data} is damaged, or is not an LMDB file")
+        return headers(file)[-1][1][_MAP_SIZE]
+
+
+def restore_map_size(data: Path, ours: int, theirs: int) -> None:
+    """Each commit records its map's size, which a program that sets none would then adopt."""
+    with data.open("r+b", buffering=0) as file:
+        for position, fields in headers(file):
+            if fields[_MAP_SIZE] == ours and data.stat().st_size <= theirs:
+                file.seek(position + struct.calcsize("IIP"))
+                file.write(struct.pack("N", theirs))
 
 
 def allocate_lock_file(path: Path, readers: int, mode: int) -> None:

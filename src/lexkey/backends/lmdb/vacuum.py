@@ -18,41 +18,25 @@ import sys
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import lmdb
-
-from lexkey.backends.contract import walk
+from lexkey.backends.contract import Batch, walk
 from lexkey.backends.embedded.file_lock import FileLock
 from lexkey.backends.embedded.files import give_permissions, sync_directory, sync_file
 from lexkey.backends.lmdb import files
 from lexkey.backends.lmdb.environment import Environment, holding_directory, open_native
-from lexkey.backends.lmdb.views import LmdbView, in_write_transaction, put_in_order
+from lexkey.backends.lmdb.views import LmdbView, in_write_transaction, put_all
 from lexkey.errors import StoreError, brief
+from lexkey.structures.sorted_rows import SortedRows
 
 _NEW_DATA, _NEW_LOCK = "vacuum.data", "vacuum.lock"
 
-# LMDB's MDB_db, which describes a tree: padding, flags, depth, four counts and the root page.
-_TREE = struct.Struct("IHH5N")
 _FLAGS, _ROOT = 5, 19
 """Fields of the header: the flags of the tree of free pages, and the root of the tree of rows."""
 _RETIRED = 0x10
 """MDB_DUPFIXED, which is invalid without MDB_DUPSORT."""
 
 
-def _newer_header(file: BinaryIO) -> tuple[int, list[int]]:
-    """The position and fields of the header that transactions begin from."""
-    file.seek(0)
-    position = file.read(64).index(struct.pack("I", files.MAGIC))
-    headers = []
-    for _ in range(2):
-        file.seek(position)
-        fields = list(files.HEADER.unpack(file.read(files.HEADER.size)))
-        headers.append((position, fields))
-        position += fields[4]
-    return max(headers, key=lambda header: header[1][-1])
-
-
 def _flip(file: BinaryIO, field: int, bits: int) -> None:
-    position, fields = _newer_header(file)
+    position, fields = files.headers(file)[-1]
     fields[field] ^= bits
     file.seek(position)
     file.write(files.HEADER.pack(*fields))
@@ -62,7 +46,7 @@ def _flip(file: BinaryIO, field: int, bits: int) -> None:
 def _is_retired(data: Path) -> bool:
     try:
         with data.open("rb") as file:
-            return bool(_newer_header(file)[1][_FLAGS] & _RETIRED)
+            return bool(files.headers(file)[-1][1][_FLAGS] & _RETIRED)
     except (FileNotFoundError, ValueError, struct.error):  # Opening will say what is wrong.
         return False
 
@@ -86,6 +70,8 @@ def replace_files(path: Path, environment: Environment, timeout: float) -> FileL
     """Vacuum the store, whose writers' lock the caller holds. Returns the same on the new file."""
     if sys.platform == "win32":
         raise StoreError("vacuum needs to replace an open file, which Windows does not allow")
+    if path.is_file():
+        raise StoreError("vacuum needs a directory, and this store is one file; use copy_to")
     for name in (files.DATA, files.LOCK):
         if (path / name).is_symlink() or (path / name).stat().st_nlink > 1:
             raise StoreError(
@@ -96,7 +82,7 @@ def replace_files(path: Path, environment: Environment, timeout: float) -> FileL
     try:
         turn = holding_directory(path, timeout, _start, path)
         # The write transaction shuts out programs that do not take lexkey's lock.
-        in_write_transaction(environment.native, _replace, path, environment, timeout)
+        in_write_transaction(environment.begin, _replace, path, environment, timeout)
         return turn
     except BaseException:
         if turn is not None:
@@ -114,8 +100,13 @@ def _start(path: Path) -> FileLock:
     return turn
 
 
-def _replace(transaction: Any, path: Path, environment: Environment, timeout: float) -> None:
-    _copy_rows(transaction, path, environment)
+def _replace(_: Any, path: Path, environment: Environment, timeout: float) -> None:
+    if names := environment.families.names():
+        raise StoreError(
+            f"vacuum would lose the store's sub-databases, {brief(names)}; "
+            "open each with family=, and use copy_to"
+        )
+    _copy_rows(path, environment)
     (path / _NEW_LOCK).unlink(missing_ok=True)
     files.allocate_lock_file(path / _NEW_LOCK, environment.native.max_readers(), 0o600)
     (path / _NEW_LOCK).touch()
@@ -138,11 +129,11 @@ def _switch(path: Path, environment: Environment) -> None:
         _flip(old, _ROOT, sys.maxsize // 2 + 1)
 
 
-def _copy_rows(transaction: Any, path: Path, environment: Environment) -> None:
+def _copy_rows(path: Path, environment: Environment) -> None:
     """LMDB's own compacting copy keeps half-empty pages, and deleted keys in its branch pages."""
     size = (path / files.DATA).stat().st_size
-    last_page = environment.last_page()
-    source = LmdbView(environment.begin(), lambda *_: None)
+    transaction, pairs = environment.read()
+    source = LmdbView(transaction, pairs, lambda *_: None)
     with (
         contextlib.closing(source),
         open_native(
@@ -155,24 +146,6 @@ def _copy_rows(transaction: Any, path: Path, environment: Environment) -> None:
         ) as fresh,
     ):
         for keys, values in walk(source, b"", None, chunk_rows=(1 << 16, 1 << 16)):
-            _refuse_sub_databases(transaction, keys, values, last_page)
             with fresh.begin(write=True) as appending:
-                put_in_order(appending, keys, values)
-
-
-def _refuse_sub_databases(
-    transaction: Any, keys: list[bytes], values: list[bytes], last_page: int
-) -> None:
-    """One reads as a row that describes a tree. Only a write to it tells the two apart."""
-    for key, value in zip(keys, values, strict=True):
-        if len(value) == _TREE.size:
-            _, _, depth, _, leaf_pages, _, rows, root = _TREE.unpack(value)
-            is_empty = root > sys.maxsize and not (depth or leaf_pages or rows)
-            if is_empty or (2 <= root <= last_page and 0 < leaf_pages <= rows and depth):
-                try:
-                    transaction.put(key, value)
-                except lmdb.IncompatibleError:
-                    raise StoreError(
-                        f"the store holds another program's sub-database {brief(key)}, "
-                        "which vacuum would lose"
-                    ) from None
+                rows = SortedRows(keys, values, are_rising=True)
+                put_all(type(pairs)(appending, environment.families.is_entry), Batch(puts=rows))

@@ -1,0 +1,50 @@
+cimport cython
+
+from lexkey cimport compiled
+from lexkey.backends cimport checksums
+from lexkey.backends.kernel.chunks cimport pump_iterator
+
+cdef Py_ssize_t _CHUNK_BYTES, _TREE_SIZE
+
+
+cdef class Pairs:
+    cdef object _transaction, _is_family, _cursor
+
+    cdef _own_cursor(self)
+
+    @cython.locals(value=bytes)
+    cpdef get(self, bytes key)
+
+    cdef bint _is_hidden(self, bytes key, bytes value) except -1
+
+    @cython.locals(keys=list, values=list, value=bytes, place=Py_ssize_t)
+    cpdef read(self, bytes start, bytes stop, bint reverse, Py_ssize_t limit, bint with_values)
+
+    @cython.locals(key=bytes)
+    cpdef delete_range(self, bytes start, bytes stop)
+
+
+cpdef bytes _stored(bytes key, bytes value)
+cpdef bytes sound_value(bytes key, bytes stored)
+
+
+@cython.locals(key=bytes, stored=bytes)
+cdef bytes _sound_key(tuple pair)
+
+
+cdef class CheckedPairs(Pairs):
+    cdef bytes _below, _above
+
+    cdef _seek(self, bytes key)
+    cdef _check_absent(self, bytes key)
+
+    @cython.locals(stored=bytes)
+    cpdef get(self, bytes key)
+
+    @cython.locals(
+        pair=tuple, key=bytes, stored=bytes, bound=bytes, previous=bytes, size=Py_ssize_t
+    )
+    cpdef read(self, bytes start, bytes stop, bint reverse, Py_ssize_t limit, bint with_values)
+
+    @cython.locals(key=bytes)
+    cpdef delete_range(self, bytes start, bytes stop)

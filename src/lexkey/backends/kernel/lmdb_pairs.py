@@ -1,0 +1,229 @@
+"""Reads and writes the pairs of one LMDB transaction, in a store with or without checksums."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from lexkey import compiled
+from lexkey.backends import checksums, contract
+from lexkey.backends.contract import Chunk
+from lexkey.backends.kernel.chunks import pump_iterator
+from lexkey.errors import CorruptionError
+
+CATALOG = b"\0lexkey\0"
+MARKER = CATALOG + b"format"
+_WRAPPER = b'{"format":3,"checksums":"%s"}'
+"""Holds the sealed marker, so that a release that knows no checksums asks for an upgrade."""
+_WRAPPED = re.compile(re.escape(_WRAPPER) % rb"((?:[0-9a-f]{2})+)")
+_CHUNK_BYTES = contract.CHUNK_BYTES
+_TREE_SIZE = 48
+
+
+class Pairs:
+    """A store without checksums. Its sub-databases, which LMDB lists as pairs, are passed over."""
+
+    def __init__(self, transaction: Any, is_family: Callable[[bytes, bytes], bool]) -> None:
+        self._transaction = transaction
+        self._is_family = is_family
+        self._cursor: Any = None
+
+    def _own_cursor(self) -> Any:
+        if self._cursor is None:
+            self._cursor = self._transaction.cursor()
+        return self._cursor
+
+    def let_go(self) -> None:
+        """Drop the transaction without ending it."""
+        if self._cursor is not None:
+            self._cursor.close()
+        self._transaction = self._cursor = None
+
+    def get(self, key: bytes) -> bytes | None:
+        value: bytes | None = self._transaction.get(key) if key else None
+        if value is not None and len(value) == _TREE_SIZE and self._is_hidden(key, value):
+            return None
+        return value
+
+    def _is_hidden(self, key: bytes, value: bytes | None) -> bool:
+        # A name has no NUL, apart from the one with which LMDB 1.0 ends it.
+        if 0 in key and key[-1]:
+            return False
+        return self._is_family(key, self._transaction.get(key) if value is None else value)
+
+    def read(
+        self, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool
+    ) -> Chunk:
+        """As `View.read`."""
+        cursor = self._own_cursor()
+        # A seek lands at or above its target. After one that fails, iterating would start again
+        # from the other end of the store.
+        if not reverse:
+            found = cursor.set_range(start)
+        else:
+            found = cursor.prev() if stop is not None and cursor.set_range(stop) else cursor.last()
+        if not found:
+            return [], [], False
+        rows = cursor.iterprev(True, with_values) if reverse else cursor.iternext(True, with_values)
+        while True:
+            keys, values, more = pump_iterator(
+                rows, start if reverse else stop, reverse, limit, with_values
+            )
+            for place in range(len(keys) - 1, -1, -1):
+                value = values[place] if with_values else None
+                if (value is None or len(value) == _TREE_SIZE) and self._is_hidden(
+                    keys[place], value
+                ):
+                    del keys[place], values[place : place + 1]
+            if keys or not more:
+                return keys, values, more
+
+    def delete_range(self, start: bytes, stop: bytes) -> None:
+        cursor = self._own_cursor()
+        cursor.set_range(start)
+        # Each delete moves on to the next pair. Past the last one, the key is empty.
+        while (key := cursor.key()) and compiled.is_below(key, stop):
+            if self._is_hidden(key, None):
+                cursor.next()
+            else:
+                cursor.delete()
+
+    def delete(self, key: bytes) -> None:
+        self._transaction.delete(key)
+
+    def put(self, key: bytes, value: bytes) -> None:
+        self._transaction.put(key, value)
+
+    def put_in_order(self, keys: list[bytes], values: Any) -> int:
+        """Returns how many LMDB took."""
+        cursor = self._own_cursor()
+        rows = zip(keys, values, strict=True)
+        added: int = cursor.putmulti(rows, append=not cursor.set_range(keys[0]))[1]
+        return added
+
+
+def _damage(key: bytes) -> CorruptionError:
+    return CorruptionError(
+        f"the store is damaged at the key {key[:100].hex()}, or a program that does not keep its "
+        "checksums has written there; restore it from a backup"
+    )
+
+
+def _stored(key: bytes, value: bytes) -> bytes:
+    stored = checksums.sealed(key, value)
+    return _WRAPPER % stored.hex().encode() if key == MARKER else stored
+
+
+def sound_value(key: bytes, stored: bytes) -> bytes | None:
+    """The value of a sealed pair, or None if it is damaged or was never sealed."""
+    value = checksums.unsealed(key, stored)
+    if value is None and key == MARKER and (wrapped := _WRAPPED.fullmatch(stored)):
+        return checksums.unsealed(key, bytes.fromhex(wrapped[1].decode()))
+    return value
+
+
+def _sound_key(pair: tuple[bytes, bytes]) -> bytes:
+    key, stored = pair
+    if not checksums.has_sound_key(key, stored) and sound_value(key, stored) is None:
+        raise _damage(key)
+    return key
+
+
+class CheckedPairs(Pairs):
+    """A store in which every pair is sealed.
+
+    A damaged key can hide its own row, or mislead the search for another. So wherever a key is
+    found absent, or a range begins or ends, the keys on both sides of that place are checked.
+    """
+
+    def __init__(self, transaction: Any, is_family: Callable[[bytes, bytes], bool]) -> None:
+        self._transaction = transaction
+        self._cursor = None
+        self._below = b""
+        self._above: bytes | None = b""
+        """Around the last place that was sought: two keys that are known to be neighbours."""
+
+    def _seek(self, key: bytes | None) -> Any:
+        """Find the place just below `key`, or the end. Returns the cursor, on the pair below."""
+        cursor = self._own_cursor()
+        above = _sound_key(cursor.item()) if key is not None and cursor.set_range(key) else None
+        found = cursor.last() if above is None else cursor.prev()
+        below = _sound_key(cursor.item()) if found else b""
+        # Keys in the inner pages of LMDB's tree have no checksums, and can mislead a search too.
+        if key and not (
+            compiled.is_below(below, key) and (above is None or not compiled.is_below(above, key))
+        ):
+            raise _damage(key)
+        self._below, self._above = below, above
+        return cursor
+
+    def _check_absent(self, key: bytes) -> None:
+        self._seek(key)
+        if self._above == key:
+            raise _damage(key)
+
+    def get(self, key: bytes) -> bytes | None:
+        if compiled.is_below(key, self._above) and compiled.is_below(self._below, key):
+            return None
+        stored = self._transaction.get(key) if key else None
+        if stored is None:
+            self._check_absent(key)
+            return None
+        if (value := sound_value(key, stored)) is None:
+            raise _damage(key)
+        return value
+
+    def read(
+        self, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool
+    ) -> Chunk:
+        keys: list[bytes] = []
+        values: list[bytes] = []
+        compiled.untrack(keys)
+        compiled.untrack(values)
+        cursor = self._seek(stop if reverse else start)
+        if not (self._below if reverse else self._above):
+            return keys, values, False
+        if not reverse:
+            cursor.next() if self._below else cursor.first()
+        rows: Iterator[tuple[bytes, bytes]] = cursor.iterprev() if reverse else cursor.iternext()
+        bound, previous, size = start if reverse else stop, self._above if reverse else b"", 0
+        for pair in rows:
+            key, stored = pair
+            if not (
+                compiled.is_below(key, previous) if reverse else compiled.is_below(previous, key)  # type: ignore[arg-type]
+            ):
+                raise _damage(key)
+            if compiled.is_below(key, bound) == reverse:
+                _sound_key(pair)
+                break
+            size += len(key) + len(stored)
+            if not with_values:
+                _sound_key(pair)
+            elif (value := sound_value(key, stored)) is None:
+                raise _damage(key)
+            else:
+                values.append(value)
+            keys.append(previous := key)
+            if len(keys) >= limit or size >= _CHUNK_BYTES:
+                return keys, values, True
+        return keys, values, False
+
+    def delete_range(self, start: bytes, stop: bytes) -> None:
+        self._seek(stop)
+        cursor = self._seek(start)
+        cursor.set_range(start)
+        while (key := cursor.key()) and compiled.is_below(key, stop):
+            cursor.delete()
+        self._seek(start)  # A damaged key may have ended the loop early.
+
+    def delete(self, key: bytes) -> None:
+        if not self._transaction.delete(key):
+            self._check_absent(key)
+
+    def put(self, key: bytes, value: bytes) -> None:
+        if self._transaction.get(key) is None:
+            self._check_absent(key)
+        self._transaction.put(key, _stored(key, value))
+
+    def put_in_order(self, keys: list[bytes], values: Any) -> int:
+        self._seek(keys[0])
+        return Pairs.put_in_order(self, keys, map(_stored, keys, values))
