@@ -128,6 +128,43 @@ def test_async_with_commits_rolls_back_and_conflicts_as_with_does(db, numbers):
     assert numbers.get_many([1, 2, 4]) == [-1, 4, 16] and is_idle(db)
 
 
+@pytest.fixture
+def few_rows(monkeypatch):
+    monkeypatch.setattr(async_calls, "_ROWS_AT_ONCE", 5)
+
+
+def test_async_for_reads_one_moment_off_the_loop_and_in_the_callers_block(db, numbers, few_rows):
+    def is_off_the_loop(_):
+        return threading.current_thread() is not threading.main_thread()
+
+    async def main():
+        scan, seen = numbers.scan().where(is_off_the_loop), []
+        async for (key,), value in scan:
+            seen.append(value)
+            numbers[key + 1] = -1
+        assert seen == [n * n for n in range(10)]
+        with db.transaction():
+            numbers.delete_range((), 2)
+            assert [row async for row in scan] == [((0,), 0), ((1,), -1)]
+        async with db.begin() as tx:
+            tx[numbers][0] = 7
+            assert [value async for (value,) in tx[numbers].scan().select("value")] == [7, -1]
+
+    asyncio.run(main())
+    assert is_idle(db)
+
+
+def test_an_iteration_that_failed_does_not_seem_to_have_ended(numbers):
+    async def main():
+        rows = aiter(numbers.scan().where(lambda row: 1 / row[1]))
+        with pytest.raises(ZeroDivisionError):
+            await anext(rows)
+        with pytest.raises(TransactionError, match="start another"):
+            await anext(rows)
+
+    asyncio.run(main())
+
+
 class CancelledAt:
     """Awaits a coroutine, and cancels the task as that suspends for the `point`th time."""
 
@@ -171,8 +208,15 @@ async def by_commit_async(db, numbers):
     await tx.commit_async()
 
 
-@pytest.mark.parametrize("use", [by_transact, by_async_with, by_commit_async])
-def test_a_cancellation_at_any_await_leaves_whole_work_and_nothing_held(db, numbers, use):
+async def by_async_for(db, numbers):
+    async for key, _ in numbers.scan():
+        if key == (7,):
+            await by_transact(db, numbers)
+            break
+
+
+@pytest.mark.parametrize("use", [by_transact, by_async_with, by_commit_async, by_async_for])
+def test_a_cancellation_at_any_await_leaves_whole_work_and_nothing_held(db, numbers, use, few_rows):
     async def main(awaited):
         async def task():
             await awaited

@@ -1,6 +1,6 @@
 """`Scan`: a lazy selection of rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import closing
 from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 from itertools import groupby
@@ -177,6 +177,12 @@ class Scan(Generic[_Item, _Value]):
     def __iter__(self) -> ClosableIterator[_Item]:
         """An iterator serves one thread at a time, and holds its moment until ended or dropped."""
         return self._iterate(self._query.fields)
+
+    def __aiter__(self) -> AsyncIterator[_Item]:
+        """The rows of plain iteration, read on a worker thread a thousand at a time."""
+        from lexkey.transactions.async_calls import AsyncRows
+
+        return AsyncRows(Scan(self._router, self._scope or self._router.scope(), self._query))
 
     def iter_keys(self) -> ClosableIterator[tuple[Any, ...]]:
         """The rows' primary keys. Their values are read only if a condition needs them."""

@@ -1,19 +1,22 @@
-"""Runs the transactions of an event loop's tasks on one worker thread, many to a commit."""
+"""Takes blocking work off an event loop: transactions, many to a commit, and iteration."""
 
 import asyncio
 import contextvars
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
-from lexkey.errors import ConflictError
+from lexkey.errors import ConflictError, TransactionError
 from lexkey.transactions.group_commit import GROUP_SECONDS, commit, failure_like, result_of
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 from lexkey.transactions.writer_lock import Outcome
 
 _T = TypeVar("_T")
+
+_ROWS_AT_ONCE = 1000
 
 
 class _Call(NamedTuple):
@@ -93,3 +96,36 @@ async def transact_async(router: Router, function: Callable[[], _T]) -> _T:
             result: _T = result_of(outcome)
             return result
     return await asyncio.to_thread(router.transact, function)
+
+
+def _read_some(source: Iterable[_T]) -> tuple[Iterable[_T], list[_T]]:
+    rest = iter(source)
+    rows = list(islice(rest, _ROWS_AT_ONCE))
+    return rest if len(rows) == _ROWS_AT_ONCE else (), rows
+
+
+class AsyncRows(AsyncIterator[_T]):
+    """Iterates on a worker thread. An error or a cancellation drops the source's iterator.
+
+    It is no async generator, because a `break` would leave that open until the loop got to it.
+    """
+
+    def __init__(self, source: Iterable[_T]) -> None:
+        self._sources = [source]
+        """Empty while a worker has the source, so that only the worker's result refers to it."""
+        self._rows: Iterator[_T] = iter(())
+
+    async def __anext__(self) -> _T:
+        while True:
+            for row in self._rows:
+                return row
+            if not self._sources:
+                raise TransactionError("this iteration failed or was cancelled; start another")
+            if self._sources[0] == ():
+                raise StopAsyncIteration
+            run = contextvars.copy_context().run
+            rest, rows = await asyncio.get_running_loop().run_in_executor(
+                None, partial(run, partial(_read_some, self._sources.pop()))
+            )
+            self._sources, self._rows = [rest], iter(rows)
+            del rest
