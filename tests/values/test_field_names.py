@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from lexkey import Index, col
+
 PROGRAM = """
 import sys
 from dataclasses import dataclass
@@ -35,3 +37,10 @@ with lexkey.open(sys.argv[1]) as db:
 def test_another_process_reads_them(tmp_path, reader):
     for step in ("write", reader):
         subprocess.run([sys.executable, "-c", PROGRAM, tmp_path, step], check=True)
+
+
+def test_a_name_that_python_would_mangle_serves_anywhere(memory_db):
+    row, types = {"__id": 1, "__n": 2}, {"__id": int, "__n": int}
+    table = memory_db.table_from("t", [row], key="__id", types=types, indexes={"i": Index("__n")})
+    assert list(table.index("i").scan(2)) == list(table.scan().where(col("__n") == 2)) == [row]
+    assert memory_db.check() == []

@@ -10,7 +10,7 @@ import pyarrow as pa
 from lexkey.arrow.column_type import MISFITS, Array, ColumnType
 from lexkey.arrow.kernel import Buffers, KeyColumns, ValueColumns
 from lexkey.arrow.nested import Struct, map_annotation, member_values
-from lexkey.catalog.layouts import KeyspaceLayout, Layout
+from lexkey.catalog.layouts import Layout
 from lexkey.errors import EncodeError
 from lexkey.values.codec import RAW_BYTES, Reader
 from lexkey.values.description import Description
@@ -99,18 +99,17 @@ def _value_decoder(
 
 def row_decoder(layout: Layout, columns: dict[str, ColumnType]) -> Decode:
     """It raises `DecodeError` for a damaged row, and `EncodeError` if Arrow would change one."""
-    if not isinstance(layout, KeyspaceLayout):
+    if (value_name := layout.flat.value_name) is None:
         stored = {name: layout.flat.defaults.get(name) for name in columns}
         defaults = {name: default for name, default in stored.items() if default is not None}
         records = _MapDecoder(layout.owner, None, columns, defaults)
         return lambda _, values: records(layout.flat.filled(values))
 
-    value_name = layout.flat.value_name
     key_names = [field.name for field in layout.keys.fields]
     key_kernel = KeyColumns(layout.keys.fields, layout.keys.prefix)
     if value_name in columns:
         read_values = _value_decoder(
-            layout.owner, value_name, columns[value_name], layout.definition.value
+            layout.owner, value_name, columns[value_name], layout.flat.description
         )
 
     def decode(keys: list[bytes], values: list[bytes]) -> list[Array]:

@@ -12,7 +12,7 @@ from lexkey.arrow.mapping import column_type
 from lexkey.arrow.nested import map_maker
 from lexkey.arrow.objects import ObjectColumn
 from lexkey.arrow.sources import Batch, wanted_batches
-from lexkey.catalog.layouts import KeyspaceLayout, Layout
+from lexkey.catalog.layouts import Layout
 from lexkey.catalog.records import Codec
 from lexkey.catalog.resolver import Resolved
 from lexkey.errors import EncodeError
@@ -78,7 +78,7 @@ class _Converter:
         self._columns = columns
         self._record = map_maker(columns)
         self._annotations = {**layout.flat.annotations, **codec.annotations}
-        keys = {f.name: f for f in layout.keys.fields if isinstance(layout, KeyspaceLayout)}
+        keys = {f.name: f for f in layout.keys.fields if layout.flat.value_name}
         self._objects = cache(
             lambda name: ObjectColumn(columns[name], self._annotations[name], keys.get(name))
         )
@@ -102,7 +102,7 @@ class _Converter:
     def _explain(self, row: int, stored: Any, error: Exception) -> NoReturn:
         """Find the column that a value or record was refused for."""
         layout = self._layout
-        if isinstance(layout, KeyspaceLayout):
+        if layout.flat.value_name:
             self._refuse([*self._columns][-1], row, error)
         for name, value in zip(self._columns, members_getter(self._record)(stored), strict=True):
             try:
@@ -125,10 +125,10 @@ class _Converter:
 
     def items(self, first_row: int, rows: Batch) -> Iterable[Any]:
         columns = [self._values(name, first_row, rows) for name in self._columns]
-        if not isinstance(self._layout, KeyspaceLayout):
+        if self._layout.flat.value_name is None:
             return self._declared(first_row, list(map(self._record, *columns)))
         *keys, values = columns
-        if self._layout.definition.value != RAW_BYTES:
+        if self._layout.flat.description != RAW_BYTES:
             values = self._declared(first_row, values)
         return zip(zip(*keys, strict=True), values, strict=True)
 

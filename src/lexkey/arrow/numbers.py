@@ -39,7 +39,8 @@ class Integer(ColumnType):
 
     def __init__(self, kind: str) -> None:
         self.kind = kind
-        bits, is_signed = 8 * KINDS[kind].width, KINDS[kind].cell_type.islower()
+        cell_type = KINDS[kind].cell_type
+        bits, is_signed = 8 * packed_array(cell_type).itemsize, cell_type.islower()
         self.arrow = pa.type_for_alias(f"int{bits}" if is_signed else f"uint{bits}")
         self._lowest = -(1 << bits - 1) if is_signed else 0
         self._highest = self._lowest + (1 << bits) - 1

@@ -20,14 +20,11 @@ from lexkey.errors import SchemaError
 from lexkey.keys.field import check_key
 from lexkey.keys.key_layout import KeyLayout
 from lexkey.structures.byte_range import ByteRange
-from lexkey.values.flat_row import FlatPair, FlatRecord, FlatRow, values_getter
+from lexkey.values.flat_row import FlatRow, values_getter
 
 
 class Layout:
-    """What keyspaces and tables share. The unnamed keyspace has the name "" and is not stored."""
-
-    definition: StoredDefinition
-    flat: FlatRow
+    """A keyspace or table. The unnamed keyspace has the name "" and is not stored."""
 
     def __init__(self, name: str, stored: bytes | None, definition: StoredDefinition) -> None:
         check_key(definition.key)
@@ -44,7 +41,7 @@ class Layout:
         self.is_plain = not self.has_blocks and definition.expiry is None
         """Whether a row is there exactly when the engine has its key."""
         self.indexes: dict[str, IndexLayout] = {}
-        self.flat = self._flat_row()
+        self.flat = _flat_row(name, self.keys, definition)
         self.owner = self.flat.owner
         self.expiry = Expiry(definition.expiry, self.flat) if definition.expiry else None
 
@@ -60,22 +57,11 @@ class Layout:
         building = self.definition.migrating
         return self.definition.leftovers + (building,) * bool(building)
 
-    def _flat_row(self) -> FlatRow:
-        raise NotImplementedError
-
-
-class KeyspaceLayout(Layout):
-    definition: StoredKeyspace
-    flat: FlatPair
-
-    def _flat_row(self) -> FlatPair:
-        owner = f"keyspace {self.name!r}" if self.name else "the unnamed keyspace"
-        return FlatPair(owner, self.keys, self.definition.value)
-
 
 class TableLayout(Layout):
+    """A table's rows also have indexes, and hold their own key fields."""
+
     definition: StoredTable
-    flat: FlatRecord
 
     def __init__(self, name: str, stored: bytes | None, definition: StoredTable) -> None:
         super().__init__(name, stored, definition)
@@ -102,17 +88,22 @@ class TableLayout(Layout):
             if (field.kind, field.length) != (in_record.kind, in_record.length):
                 raise SchemaError(f"field {field.name!r} is of another type in the key")
 
-    def _flat_row(self) -> FlatRecord:
-        fields = self.definition.fields
-        types = {field.name: field.type for field in fields}
-        defaults = {field.name: field.default for field in fields if field.default is not None}
-        return FlatRecord(f"table {self.name!r}", self.keys, types, defaults)
+
+def _flat_row(name: str, keys: KeyLayout, definition: StoredDefinition) -> FlatRow:
+    if isinstance(definition, StoredKeyspace):
+        owner = f"keyspace {name!r}" if name else "the unnamed keyspace"
+        return FlatRow(owner, keys, definition.value, {})
+    types = {field.name: field.type for field in definition.fields}
+    defaults = {
+        field.name: field.default for field in definition.fields if field.default is not None
+    }
+    return FlatRow(f"table {name!r}", keys, types, defaults)
 
 
 def make_layout(name: str, stored: bytes | None, definition: StoredDefinition) -> Layout:
     """`stored` is the catalog's entry for as long as the layout applies, or None if it has none."""
     if isinstance(definition, StoredKeyspace):
-        return KeyspaceLayout(name, stored, definition)
+        return Layout(name, stored, definition)
     return TableLayout(name, stored, definition)
 
 

@@ -1,4 +1,4 @@
-"""One program's view of a name's values: as its own classes, or from the catalog alone."""
+"""One program's view of stored values: as its own classes, or from the catalog alone."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from lexkey.catalog.layouts import KeyspaceLayout, Layout, TableLayout
+from lexkey.catalog.layouts import Layout
 from lexkey.errors import EncodeError, SchemaError, brief, described
 from lexkey.keys.key_layout import KeyLayout
 from lexkey.values.classes import classes_in, has_hook
@@ -28,10 +28,11 @@ from lexkey.values.description import Description, describe, record_description
 from lexkey.values.equality import is_same
 from lexkey.values.flat_row import (
     Columns,
-    FlatRecord,
     FlatRow,
     attribute_of,
+    pair_columns,
     record_columns,
+    value_name,
     values_getter,
 )
 from lexkey.values.map_class import Member, map_class, members_getter
@@ -46,39 +47,73 @@ Completion = Callable[[bytes, bytes | None], bytes]
 
 
 class Codec(Reader):
-    """Making one raises `SchemaError` if the program's types do not fit the layout."""
+    """A program's types, set against a layout. Making one raises `SchemaError` unless they fit.
 
-    types: Mapping[str, Description]
-    """The fields of the flat row that the program has."""
-    annotations: Mapping[str, Any]
-    """Those fields as the program declared them. Empty for a handle from the catalog alone."""
+    `types` has the fields of the flat row that the program has, and `annotations` those fields as
+    it declared them: none for a handle from the catalog alone. `written` is the type of every value
+    that it encodes, with the defaults that its classes would read with.
+    """
 
     has_hook = False
     """Whether patching a row runs the program's own code."""
-
-    version: Version
-    """The program's type beside the stored one."""
     _has_any_hook = False
     """Whether a class at some depth of the program's type has a hook."""
+    _last_completion: tuple[Layout | None, Completion | None] = (None, None)
 
-    _finishing: tuple[Layout | None, Completion | None] = (None, None)
-    """The last layout that `completion` was asked about, and its answer."""
+    def __init__(
+        self,
+        layout: Layout,
+        types: Mapping[str, Description],
+        annotations: Mapping[str, Any],
+        written: Description,
+    ) -> None:
+        super().__init__(layout.owner, layout.flat.values.unchecked)
+        self.types, self.annotations, self._written = types, annotations, written
+        self.version, self._split = self._version(layout), layout.flat.split
+
+    def _version(self, layout: Layout) -> Version:
+        """What this encodes, beside the layout's types. Raises `SchemaError` if it cannot fit."""
+        flat = layout.flat
+        for name in [flat.value_name] if flat.value_name else self.types:
+            if name not in flat.types:
+                raise SchemaError(f"{layout.owner} no longer has the field {name!r}")
+            if not covers(flat.types[name], self.types[name]) or (
+                (flat.description == RAW_BYTES) != (self._written == RAW_BYTES)
+            ):
+                raise SchemaError(f"{layout.owner} has been dropped, and defined again differently")
+        return Version(flat.description, self._written, flat.value_name or "")
 
     def completion(self, layout: Layout) -> Completion | None:
-        """How to finish what this encoded, for a write under `layout`. None if it is whole.
+        """How to add the stored fields that this does not encode, or None if there are none.
 
-        It, or the result, raises `SchemaError` if the write would lose something.
+        This, or the function that it gives, raises `SchemaError` if a write would lose something.
         """
-        known, complete = self._finishing
+        known, complete = self._last_completion
         if known is not layout:
             version = self._version(layout)
             complete = partial(self._completed, version) if version.lacks_fields else None
-            self._finishing = layout, complete
+            self._last_completion = layout, complete
         return complete
 
-    def _fields(self, data: bytes) -> Mapping[str, Any]:
-        """The encoded fields of the flat row that a stored value holds."""
-        return split_fields(data)
+    def _completed(self, version: Version, new: bytes, old: bytes | None) -> bytes:
+        try:
+            return version.completed(new, old)
+        except SchemaError as error:
+            raise SchemaError(f"{self.owner}: {error}") from None
+        except CODEC_ERRORS as error:
+            raise self.malformed(error) from error
+
+    def columns(self, flat: FlatRow, names: Sequence[str]) -> Columns:
+        """`flat.columns` in the program's own types."""
+        raise NotImplementedError
+
+    def patcher(self, flat: FlatRow, changes: Mapping[str, Any]) -> Callable[[bytes], bytes]:
+        """Gives a stored row these values, and leaves its other fields as they are.
+
+        This raises `EncodeError` for a value that does not fit. The function that it gives raises
+        `SchemaError` if it would lose a nested value.
+        """
+        raise NotImplementedError
 
     def check_hooks(
         self, chunks: Iterable[tuple[list[bytes], list[bytes]]], keys: KeyLayout
@@ -87,9 +122,7 @@ class Codec(Reader):
 
         `chunks` is not touched unless one of the classes has a hook.
         """
-        if not self._has_any_hook:
-            return
-        for key, row in chain.from_iterable(starmap(zip, chunks)):
+        for key, row in chain.from_iterable(starmap(zip, chunks)) if self._has_any_hook else ():
             try:
                 changed = self._changed_field(row)
             except Exception:  # The class cannot read this row, and says so to whoever reads it.
@@ -98,17 +131,17 @@ class Codec(Reader):
                 name, stored, read = changed
                 raise SchemaError(
                     f"a hook or validator changes field {name!r} of the row "
-                    f"{brief(keys.unpacker.unpack(key))} in {self.owner} from {brief(stored)} to "
-                    f"{brief(read)} as it reads it, but indexes, conditions and columns see what "
-                    "is stored; give the rows those values with a function in migrations="
+                    f"{brief(keys.unpacker.unpack(key))} in {self.owner} from {brief(stored)} "
+                    f"to {brief(read)} as it reads it, but indexes, conditions and columns see "
+                    "what is stored; give the rows those values with a function in migrations="
                 )
 
     def _changed_field(self, row: bytes) -> tuple[str, Any, Any] | None:
         """A field that the program reads differently, with the stored value and the program's."""
         if (rewritten := pack_fields(self.unchecked(row))) == row:
             return None
-        before = self._fields(self.version.seen(row))
-        for name, after in self._fields(rewritten).items():
+        before = self._split(self.version.seen(row))
+        for name, after in self._split(rewritten).items():
             if name in before and after != before[name]:
                 stored, read = map(self._plain_decoders[name], (before[name], after))
                 if stored != read and not is_same(stored, read):
@@ -119,83 +152,49 @@ class Codec(Reader):
     def _plain_decoders(self) -> dict[str, Callable[[bytes], Any]]:
         return {name: decoder_of(restore(type_)) for name, type_ in self.types.items()}
 
-    def _version(self, layout: Layout) -> Version:
-        """What this encodes, beside the layout's types. Raises `SchemaError` if it cannot fit."""
-        raise NotImplementedError
-
-    def _completed(self, version: Version, new: bytes, old: bytes | None) -> bytes:
-        try:
-            return version.completed(new, old)
-        except SchemaError as error:
-            raise SchemaError(f"{self.owner}: {error}") from None
-        except CODEC_ERRORS as error:
-            raise self.malformed(error) from error
-
-
-def _redefined(layout: Layout) -> SchemaError:
-    return SchemaError(f"{layout.owner} has been dropped, and defined again differently")
-
 
 class Values(Codec):
-    """A keyspace's values. `declared` is the program's key and value type."""
+    """A keyspace's values. `declared` has the program's annotations of the key and the value."""
 
-    def __init__(
-        self, layout: KeyspaceLayout, declared: tuple[Mapping[str, Any], Any] | None = None
-    ) -> None:
-        flat, name = layout.flat, layout.flat.value_name
-        self.types, self.annotations = flat.types, {}
-        annotation, self._value = flat.annotations[name], flat.types[name]
-        if declared is not None:
-            key, annotation = declared
-            self.types = {**self.types, name: describe(annotation)}
-            self.annotations = {**key, name: annotation}
-            self._value = describe(annotation, with_defaults=True)
-            self._has_any_hook = any(map(has_hook, classes_in(annotation)))
-        self._name, self.version = name, self._version(layout)
-        codec = value_codec(layout.owner, annotation, self._value, name)
+    def __init__(self, layout: Layout, declared: Mapping[str, Any] | None = None) -> None:
+        flat, name = layout.flat, value_name(layout.keys.fields)
+        annotation = (declared or flat.annotations)[name]
+        written = describe(annotation, with_defaults=True) if declared else flat.description
+        types = {**flat.types, name: describe(annotation)} if declared else flat.types
+        super().__init__(layout, types, declared or {}, written)
+        codec = value_codec(layout.owner, annotation, written, name)
         self.encode = codec.encode
-        decode = self.version.reader(codec.unchecked) if declared else flat.values.unchecked
-        super().__init__(layout.owner, decode)
+        if declared:
+            self.unchecked = self.version.reader(codec.unchecked)
+            self._has_any_hook = any(map(has_hook, classes_in(annotation)))
 
-    def _fields(self, data: bytes) -> Mapping[str, Any]:
-        return {self._name: data}
+    def columns(self, flat: FlatRow, names: Sequence[str]) -> Columns:
+        return pair_columns(flat.keys.declared_as(self.annotations), self, names)
 
-    def _version(self, layout: Layout) -> Version:
-        assert isinstance(layout, KeyspaceLayout)
-        stored = layout.definition.value
-        if not covers(stored, self._value) or (stored == RAW_BYTES) != (self._value == RAW_BYTES):
-            raise _redefined(layout)
-        return Version(stored, self._value, layout.flat.value_name)
+    def patcher(self, flat: FlatRow, changes: Mapping[str, Any]) -> Callable[[bytes], bytes]:
+        [data] = map(self.encode, changes.values())
+        if self.version.lacks_fields:
+            return partial(self._completed, self.version, data)
+        return lambda _: data
 
 
 class Records(Codec):
     """A table's records."""
 
     round_trip_many: Callable[[Iterable[Any]], tuple[list[bytes], list[Any]]]
-    """The records' rows, and private objects that have what those read back as, each field under
-    its `attribute_of`."""
+    """Gives each record's stored value, and a private copy as it reads back. In a copy, each field
+    is under its `attribute_of`."""
     _codec: MessageCodec
-    _record: Description
-    """The fields that every encoded record has, and the defaults that this would read with."""
-
-    def _version(self, layout: Layout) -> Version:
-        assert isinstance(layout, TableLayout)
-        for name, declared in self.types.items():
-            if name not in layout.fields:
-                raise SchemaError(f"{layout.owner} no longer has the field {name!r}")
-            if not covers(layout.fields[name].type, declared):
-                raise _redefined(layout)
-        return Version(layout.flat.description, self._record)
 
     def _checked(self, annotations: Mapping[str, Any], record: Any) -> tuple[bytes, Any]:
-        """The codec's `round_trip`, with the field in a refusal."""
+        """The codec's `round_trip`, whose refusal also names the field at fault."""
         try:
             return self._codec.round_trip(record)
         except EncodeError as error:
-            error.field = next(self._misfits(annotations, record), None)
+            error.field = next(self._unfit_fields(annotations, record), None)
             raise
 
-    def _misfits(self, annotations: Mapping[str, Any], record: Any) -> Iterator[str]:
+    def _unfit_fields(self, annotations: Mapping[str, Any], record: Any) -> Iterator[str]:
         values = {name: getattr(record, attribute_of(name), msgspec.UNSET) for name in self.types}
         values = {name: value for name, value in values.items() if value is not msgspec.UNSET}
         with suppress(*CODEC_ERRORS):
@@ -209,11 +208,11 @@ class Records(Codec):
     def _own_field(self, flat: FlatRow, name: str) -> tuple[Any, Description]:
         """A field's annotation and type: the program's if it has the field, else the catalog's."""
         if name in self.annotations:
-            return self.annotations[name], self._record.members[name]
+            return self.annotations[name], self._written.members[name]
         return flat.annotations[name], flat.types[name]
 
     def columns(self, flat: FlatRow, names: Sequence[str]) -> Columns:
-        """`flat.columns` in the program's own types. No record is built, so no hook runs."""
+        """No record is built, so no hook runs."""
         if not any(name in self.annotations for name in names):
             return flat.columns(names)
         members, types = [], {}
@@ -230,11 +229,6 @@ class Records(Codec):
         return record_columns(Reader(self.owner, decode), names)
 
     def patcher(self, flat: FlatRow, changes: Mapping[str, Any]) -> Callable[[bytes], bytes]:
-        """Gives a stored row these values, and leaves its other fields as they are.
-
-        This raises `EncodeError` for a value that misfits, and the result `SchemaError` if it would
-        lose a nested value.
-        """
         encoded, types = {}, {}
         for name, value in changes.items():
             annotation, types[name] = self._own_field(flat, name)
@@ -255,14 +249,11 @@ class Records(Codec):
 class ClassRecords(Records):
     """Records of one class."""
 
-    def __init__(self, layout: TableLayout, record_class: RecordClass) -> None:
+    def __init__(self, layout: Layout, record_class: RecordClass) -> None:
+        super().__init__(layout, record_class.types, record_class.annotations, record_class.offered)
         self._class = record_class.cls
         self.has_hook = has_hook(self._class)
         self._has_any_hook = any(map(has_hook, classes_in(self._class)))
-        self.types = record_class.types
-        self.annotations = record_class.annotations
-        self._record = record_class.offered
-        self.version = self._version(layout)
         self._codec = MessageCodec(layout.owner, record_class.cls, record_class.description)
         # msgspec leaves out a field that is UNSET, which shows in the size of the map.
         self._map_header = map_header(len(self.types))
@@ -273,17 +264,15 @@ class ClassRecords(Records):
             plain = layout.flat.reader_of(self.types)
             self.round_trip_many = lambda records: _reread(plain, trips.encode_many(records)[0])
         is_strict = record_class.forbids_unknown_fields
-        decode = self.version.reader(self._codec.unchecked, is_strict=is_strict)
-        super().__init__(layout.owner, decode)
+        self.unchecked = self.version.reader(self._codec.unchecked, is_strict=is_strict)
 
     def patcher(self, flat: FlatRow, changes: Mapping[str, Any]) -> Callable[[bytes], bytes]:
-        """A class with a hook has its say on each row, as if it had been read, changed and put."""
+        """The class's hook runs on each row, as if the row had been read, changed and put."""
         if is_model(self._class):
             changes = with_text(dict(changes))
         patch = super().patcher(flat, changes)
         if not self.has_hook:
             return patch
-        assert isinstance(flat, FlatRecord)
         key_values = values_getter(flat.keys.fields)
         read_key = flat.reader_of(field.name for field in flat.keys.fields).decode
 
@@ -331,24 +320,17 @@ def _reread(reader: Reader, rows: list[bytes]) -> tuple[list[bytes], list[Any]]:
 class DictRecords(Records):
     """Records as dicts of every catalogued field. A write may leave out those of `added`."""
 
-    def __init__(self, layout: TableLayout, added: Collection[str] = ()) -> None:
+    def __init__(self, layout: Layout, added: Collection[str] = ()) -> None:
         flat = layout.flat
-        self.types, self.annotations = flat.types, {}
-        self._required = {name: type_ for name, type_ in self.types.items() if name not in added}
-        self._record = record_description(self._required)
+        self._required = {name: type_ for name, type_ in flat.types.items() if name not in added}
+        super().__init__(layout, flat.types, {}, record_description(self._required))
         self._type = flat.struct_of(self.types, unset=added)
         self._attributes = {name: attribute_of(name) for name in self.types}
         self._codec = MessageCodec(layout.owner, self._type, flat.description)
         trips = self._codec.round_trips(partial(self._checked, flat.annotations))
         self.round_trip_many = lambda records: trips.encode_many(map(self._as_struct, records))
-        decode, names, as_tuple = (
-            flat.values.unchecked,
-            list(self.types),
-            members_getter(self._type),
-        )
-        super().__init__(
-            layout.owner, lambda data: dict(zip(names, as_tuple(decode(data)), strict=True))
-        )
+        decode, names, as_tuple = self.unchecked, list(self.types), members_getter(self._type)
+        self.unchecked = lambda data: dict(zip(names, as_tuple(decode(data)), strict=True))
 
     def _as_struct(self, record: Any) -> Any:
         if not isinstance(record, Mapping):
@@ -367,8 +349,7 @@ class DictRecords(Records):
 
 def catalog_codec(layout: Layout, first: Layout | None = None) -> Codec:
     """The codec of a handle that has none of the user's classes, and was opened on `first`."""
-    if isinstance(layout, TableLayout):
-        known = (first or layout).flat.types
-        return DictRecords(layout, {name for name in layout.flat.defaults if name not in known})
-    assert isinstance(layout, KeyspaceLayout)
-    return Values(layout)
+    if layout.flat.value_name:
+        return Values(layout)
+    known = (first or layout).flat.types
+    return DictRecords(layout, {name for name in layout.flat.defaults if name not in known})

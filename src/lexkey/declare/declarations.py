@@ -6,18 +6,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from lexkey.catalog.definitions import StoredDefinition, StoredIndex, StoredKeyspace, StoredTable
+from lexkey.catalog.definitions import (
+    RecordField,
+    StoredDefinition,
+    StoredIndex,
+    StoredKeyspace,
+    StoredTable,
+)
 from lexkey.catalog.expiry import Expiry
-from lexkey.catalog.layouts import KeyspaceLayout, Layout, TableLayout, make_layout, new_layout
+from lexkey.catalog.layouts import Layout, TableLayout, make_layout, new_layout
 from lexkey.catalog.names import check_name
 from lexkey.catalog.records import ClassRecords, Codec, Values
-from lexkey.declare.evolution import (
-    added_and_lacked,
-    first_fields,
-    rename_refusal,
-    revised_fields,
-    revised_value,
-)
+from lexkey.declare.evolution import adds_fields, widened_type
 from lexkey.declare.indexes import (
     Index,
     as_declared,
@@ -79,9 +79,11 @@ def _widened_row(layout: Layout, definition: StoredDefinition) -> FlatRow:
 
 
 class Declaration(ABC):
-    key: tuple[Field, ...]
-    types: Mapping[str, Description]
-    """Those of a table's fields, or of a keyspace's value, by their names in the flat row."""
+    """Making one raises `SchemaError` if the arguments are wrong in themselves."""
+
+    _first: StoredDefinition
+    _offered: Description
+    """The type of the record or value, with the constant defaults of its classes."""
 
     def __init__(self, name: str, migrations: Any, packed: Any, retired: Any) -> None:
         self.name = name
@@ -97,28 +99,21 @@ class Declaration(ABC):
         self.migrations: tuple[Migration, ...] = tuple(migrations or ())
         self.packed = check_packed(packed)
 
-    @abstractmethod
     def first(self) -> StoredDefinition:
-        """The definition that a new name gets."""
+        """The definition that a new keyspace or table gets."""
+        return self._first
 
     @abstractmethod
     def revised(self, layout: Layout) -> StoredDefinition:
         """The stored definition, widened to fit. Raises `SchemaError` if that needs a migration."""
 
     @abstractmethod
-    def codec(self, layout: Any) -> Codec:
+    def codec(self, layout: Layout) -> Codec:
         """Raises `SchemaError` unless the layout fits."""
 
     def check_renames(self, layout: Layout) -> bool:
-        """Whether this adds a field, at any depth, to a layout for which `revised` succeeds.
-
-        If it does, it may lack no stored field but the retired ones: a renamed field would read as
-        its default in every stored row. Old code, which lacks fields but adds none, passes.
-        """
-        added, lacked = added_and_lacked(layout, self.types)
-        if added and not self._retired.issuperset(lacked):
-            raise rename_refusal(layout, added, sorted(lacked, key=self._retired.__contains__))
-        return bool(added)
+        """`adds_fields`, of a layout for which `revised` succeeds."""
+        return adds_fields(layout, self._offered, self._retired)
 
     def widened(self, layout: Layout) -> Layout:
         """The layout as `revised` would leave it, for a reader that cannot store the change."""
@@ -144,11 +139,11 @@ class Declaration(ABC):
 
     def _revised_key(self, layout: Layout) -> tuple[Field, ...]:
         self.check_kind(layout)
-        stored = layout.definition.key
-        wider = tuple(filter(None, map(Field.widened, stored, self.key)))
-        if not len(wider) == len(stored) == len(self.key):
+        stored, declared = layout.definition.key, self._first.key
+        wider = tuple(filter(None, map(Field.widened, stored, declared)))
+        if not len(wider) == len(stored) == len(declared):
             raise SchemaError(
-                f"{layout.owner} has the key {fields_text(stored)}, not {fields_text(self.key)}; "
+                f"{layout.owner} has the key {fields_text(stored)}, not {fields_text(declared)}; "
                 "to change it, add a function to migrations="
             )
         return wider
@@ -158,27 +153,25 @@ class KeyspaceDeclaration(Declaration):
     def __init__(
         self, name: Any, key: Any, value: Any, migrations: Any, packed: Any, retired: Any
     ) -> None:
-        self.key, self._value = parse_key(key), describe(value)
+        fields, stored = parse_key(key), describe(value)
         super().__init__("" if name is None else check_name(name), migrations, packed, retired)
-        self._declared, self.types = (dict(key), value), {value_name(self.key): self._value}
         if name is None and (self.migrations or packed):
             raise SchemaError("the unnamed keyspace has no catalog, so no migrations or packing")
-
-    def first(self) -> StoredKeyspace:
+        self._annotations = {**key, value_name(fields): value}
+        self._offered = describe(value, with_defaults=True)
         applied = len(self.migrations)
-        return StoredKeyspace(self.key, self._value, packed=bool(self.packed), migrations=applied)
+        self._first = StoredKeyspace(fields, stored, packed=bool(packed), migrations=applied)
 
-    def revised(self, layout: Layout) -> StoredKeyspace:
+    def revised(self, layout: Layout) -> StoredDefinition:
         key = self._revised_key(layout)
-        assert isinstance(layout, KeyspaceLayout)
-        value = revised_value(layout, self._declared[1])
+        value = widened_type(layout, value_name(key), self._offered, "")
         keyspace = replace(layout.definition, key=key, value=value)
         if keyspace.expiry:
             _widened_row(layout, keyspace)
         return keyspace
 
-    def codec(self, layout: KeyspaceLayout) -> Codec:
-        return Values(layout, self._declared)
+    def codec(self, layout: Layout) -> Codec:
+        return Values(layout, self._annotations)
 
 
 class TableDeclaration(Declaration):
@@ -194,25 +187,38 @@ class TableDeclaration(Declaration):
     ) -> None:
         super().__init__(check_name(name), migrations, packed, retired)
         self.record_class = RecordClass(record)
-        self.types = self.record_class.types
-        self.key = tuple(map(self.record_class.key_field, key_names(key)))
-        check_key(self.key)
+        self.types, self._offered = self.record_class.types, self.record_class.offered
+        key = tuple(map(self.record_class.key_field, key_names(key)))
+        check_key(key)
         self.indexes = {
             name: as_declared(index, self.record_class)
             for name, index in check_indexes(indexes).items()
         }
-        fields, applied = first_fields(self.record_class), len(self.migrations)
-        table = StoredTable(self.key, fields, packed=bool(packed), migrations=applied)
+        fields = tuple(RecordField(*field) for field in self.types.items())
+        table = StoredTable(key, fields, packed=bool(packed), migrations=len(self.migrations))
         self._first = with_indexes(name, table, self.indexes)
 
-    def first(self) -> StoredTable:
-        return self._first
+    def _revised_fields(self, table: TableLayout) -> tuple[RecordField, ...]:
+        """The table's fields, widened, and then those that the class adds."""
+        fields, record_class = dict(table.fields), self.record_class
+        for name, declared in self._offered.members.items():
+            if name in fields:
+                wider = widened_type(table, name, declared, record_class.name)
+                fields[name] = replace(fields[name], type=wider)
+            elif (default := record_class.constant_default(name)) is not None:
+                fields[name] = RecordField(name, self.types[name], default)
+            else:
+                raise SchemaError(
+                    f"{table.owner} has no field {name!r}; to add it, give it a constant "
+                    "default of its own type, for the rows that are stored already, or add a "
+                    "function to migrations=, such as rename_fields if it had another name"
+                )
+        return tuple(fields.values())
 
     def revised(self, layout: Layout) -> StoredTable:
         key = self._revised_key(layout)
         assert isinstance(layout, TableLayout)
-        table = replace(layout.definition, key=key)
-        table = replace(table, fields=revised_fields(layout, self.record_class))
+        table = replace(layout.definition, key=key, fields=self._revised_fields(layout))
         flat = _widened_row(layout, table)
         declared = with_indexes(self.name, table, self.indexes).indexes
         indexes = {}
@@ -243,5 +249,5 @@ class TableDeclaration(Declaration):
             )
         }
 
-    def codec(self, layout: TableLayout) -> Codec:
+    def codec(self, layout: Layout) -> Codec:
         return ClassRecords(layout, self.record_class)

@@ -9,9 +9,9 @@ import msgspec
 
 from lexkey.keys.field import Field
 from lexkey.keys.key_layout import KeyLayout
-from lexkey.values.codec import Reader, value_codec
+from lexkey.values.codec import Reader, split_fields, value_codec
 from lexkey.values.description import Description, describe, record_description
-from lexkey.values.map_class import Member, map_class
+from lexkey.values.map_class import Member, is_attribute, map_class
 from lexkey.values.restoration import restore
 from lexkey.values.soundness import check_description
 from lexkey.values.versions import Version
@@ -22,8 +22,7 @@ Columns = Callable[[list[bytes], list[bytes]], list[list[Any]]]
 
 def attribute_of(field: str) -> str:
     """Where a decoded record keeps a field, whose name may hold any characters."""
-    is_plain = field.isidentifier() and not (field.startswith("__") and field.endswith("__"))
-    return field if is_plain else f"_field_{field.encode().hex()}"
+    return field if is_attribute(field) else f"_field_{field.encode().hex()}"
 
 
 def values_getter(fields: Iterable[Field]) -> Callable[[Any], Any]:
@@ -39,105 +38,69 @@ def value_name(key: Sequence[Field]) -> str:
     return name
 
 
-def _unset() -> Any:
-    return msgspec.UNSET
-
-
 class FlatRow:
-    """A table's record, or a keyspace's key fields and then its value."""
+    """A table's record, or a keyspace's key fields and then its value.
 
-    value_name: str | None = None
-    """For a keyspace, the field that is its value."""
+    `stored` has the types of a record's fields, or is the type of a keyspace's value.
+    """
+
     values: Reader
     """Decodes a whole stored value."""
-    _version: Version | None = None
 
     def __init__(
         self,
         owner: str,
         keys: KeyLayout,
-        types: Mapping[str, Description],
+        stored: Mapping[str, Description] | Description,
         defaults: Mapping[str, bytes],
     ) -> None:
-        for description in types.values():
+        self.owner, self.keys = owner, keys
+        self.value_name: str | None = None
+        """For a keyspace, the field that is its value."""
+        if isinstance(stored, Description):
+            self.value_name = value_name(keys.fields)
+            in_key = {field.name: describe(field.annotation) for field in keys.fields}
+            stored = in_key | {self.value_name: stored}
+        self.types: Mapping[str, Description] = stored
+        for description in stored.values():
             check_description(description)
-        self.owner = owner
-        self.keys = keys
-        self.types = types
-        self._grown = {
-            name: Version(description, description, name)
-            for name, description in types.items()
-            if any(part.defaults for part in description.walk())
-        }
-        """The fields with a class inside that has gained a field since values were stored."""
+        self.annotations = {name: restore(description) for name, description in stored.items()}
         self.defaults = {
-            name: self._grown[name].seen(default) if name in self._grown else default
+            name: Version(stored[name], stored[name], name).seen(default)
+            if _has_grown(stored[name])
+            else default
             for name, default in defaults.items()
         }
         """The MessagePack of a field's value in the rows that lack it."""
-        self.annotations = {name: restore(description) for name, description in types.items()}
+        self.description = self.description_of(stored, self.defaults)
+        """The type of a whole stored value."""
+        self._filler = None
+        if any(map(_has_grown, stored.values())):
+            self._filler = Version(self.description, self.description, self.value_name or "")
+        if name := self.value_name:
+            self.values = self.reader(
+                value_codec(owner, self.annotations[name], stored[name]).unchecked
+            )
+        else:
+            self.values = self.reader_of(stored)
 
-    def columns(self, names: Sequence[str]) -> Columns:
-        """Reads these fields, and decodes no more than it needs."""
-        raise NotImplementedError
+    def description_of(
+        self, types: Mapping[str, Description], defaults: Mapping[str, bytes] | None = None
+    ) -> Description:
+        """The type of the stored value of a row like this one, whose fields have these types."""
+        return types[self.value_name] if self.value_name else record_description(types, defaults)
+
+    def split(self, data: bytes) -> Mapping[str, Any]:
+        """The fields that a stored value holds, each still encoded."""
+        return {self.value_name: data} if self.value_name else split_fields(data)
 
     def filled(self, values: list[bytes]) -> list[bytes]:
-        """Stored values with the defaults of their nested fields, for a decoder of one's own."""
-        if self._version is None:
-            return values
-        return Reader(self.owner, self._version.seen).decode_many(values)
+        """Stored values with the defaults of their nested fields, for another decoder to read."""
+        return Reader(self.owner, self._filler.seen).decode_many(values) if self._filler else values
 
     def reader(self, decode: Callable[[bytes], Any]) -> Reader:
         """`decode` requires every nested field. The reader gives it the defaults that it needs."""
-        return Reader(self.owner, self._version.retrying(decode) if self._version else decode)
-
-
-class FlatPair(FlatRow):
-    value_name: str
-
-    def __init__(self, owner: str, keys: KeyLayout, value: Description) -> None:
-        self.value_name = value_name(keys.fields)
-        types = {field.name: describe(field.annotation) for field in keys.fields}
-        super().__init__(owner, keys, types | {self.value_name: value}, {})
-        self._version = self._grown.get(self.value_name)
-        self.values = self.reader(
-            value_codec(owner, self.annotations[self.value_name], value).unchecked
-        )
-
-    def columns(self, names: Sequence[str]) -> Columns:
-        return pair_columns(self.keys, self.values, names)
-
-
-def pair_columns(layout: KeyLayout, reader: Reader, names: Sequence[str]) -> Columns:
-    """These fields of a keyspace's rows. A name that is not in the key is the value's."""
-    places = {field.name: place for place, field in enumerate(layout.fields)}
-    needs_keys = not places.keys().isdisjoint(names)
-
-    def read(keys: list[bytes], values: list[bytes]) -> list[list[Any]]:
-        parts = layout.unpacker.unpack_many(keys) if needs_keys else []
-        return [
-            list(map(itemgetter(places[name]), parts))
-            if name in places
-            else reader.decode_many(values)
-            for name in names
-        ]
-
-    return read
-
-
-class FlatRecord(FlatRow):
-    def __init__(
-        self,
-        owner: str,
-        keys: KeyLayout,
-        types: Mapping[str, Description],
-        defaults: Mapping[str, bytes],
-    ) -> None:
-        super().__init__(owner, keys, types, defaults)
-        self.description = record_description(types, self.defaults)
-        if self._grown:
-            self._version = Version(self.description, self.description)
-        self.values = self.reader_of(types)
+        return Reader(self.owner, self._filler.retrying(decode) if self._filler else decode)
 
     def struct_of(self, names: Iterable[str], unset: Collection[str] = ()) -> Any:
         """A record class with these fields, each under its `attribute_of`.
@@ -157,11 +120,40 @@ class FlatRecord(FlatRow):
         return map_class(members)
 
     def reader_of(self, names: Iterable[str]) -> Reader:
-        """Decodes rows to instances of `struct_of` these fields."""
+        """Decodes a table's rows to instances of `struct_of` these fields."""
         return self.reader(msgspec.msgpack.Decoder(self.struct_of(names)).decode)
 
     def columns(self, names: Sequence[str]) -> Columns:
+        """Reads these fields, and decodes no more than it needs."""
+        if self.value_name:
+            return pair_columns(self.keys, self.values, names)
         return record_columns(self.reader_of(dict.fromkeys(names)), names)
+
+
+def _unset() -> Any:
+    return msgspec.UNSET
+
+
+def _has_grown(description: Description) -> bool:
+    """Whether a class inside the type has gained a field since values were stored."""
+    return any(part.defaults for part in description.walk())
+
+
+def pair_columns(layout: KeyLayout, reader: Reader, names: Sequence[str]) -> Columns:
+    """These fields of a keyspace's rows. A name that is not in the key is the value's."""
+    places = {field.name: place for place, field in enumerate(layout.fields)}
+    needs_keys = not places.keys().isdisjoint(names)
+
+    def read(keys: list[bytes], values: list[bytes]) -> list[list[Any]]:
+        parts = layout.unpacker.unpack_many(keys) if needs_keys else []
+        return [
+            list(map(itemgetter(places[name]), parts))
+            if name in places
+            else reader.decode_many(values)
+            for name in names
+        ]
+
+    return read
 
 
 def record_columns(reader: Reader, names: Sequence[str]) -> Columns:

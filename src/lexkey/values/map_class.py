@@ -77,3 +77,8 @@ def members_getter(cls: Any) -> Callable[[Any], Iterable[Any]]:
     if issubclass(cls, msgspec.Struct):
         return msgspec.structs.astuple
     return lambda instance: map(vars(instance).get, cls.__dataclass_fields__)
+
+
+def is_attribute(name: str) -> bool:
+    """Whether a class can keep a field under this name. Python renames or reserves `__names`."""
+    return name.isidentifier() and not name.startswith("__")

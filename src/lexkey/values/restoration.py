@@ -10,7 +10,7 @@ from lexkey.keys.annotations import KIND
 from lexkey.keys.kinds import SCALARS
 from lexkey.values.classes import Restored
 from lexkey.values.description import Description
-from lexkey.values.map_class import prepare_keys
+from lexkey.values.map_class import is_attribute, prepare_keys
 from lexkey.values.models import LIMITS, limited
 from lexkey.values.tuple_unions import is_zero
 
@@ -82,7 +82,7 @@ def _restore_object(description: Description, enclosing: list[Any], *, hashable:
         restored = _forms.TypedDict("Value", wrappers)
     else:
         tag_field, tag = description.tag or (None, None)
-        attributes = [n if n.isidentifier() else f"field_{i}" for i, n in enumerate(names)]
+        attributes = [n if is_attribute(n) else f"field_{i}" for i, n in enumerate(names)]
         restored = msgspec.defstruct(
             "Value",
             [

@@ -85,7 +85,7 @@ cdef inline Out put_cell(Out out, const Column* column, Py_ssize_t row, bint is_
     if slot == NULL:
         return put_bytes(out, content, size)
     if slot.opcode == PYTHON:
-        return put_in_python(out, slot, content, size, is_key)
+        return put_in_python(out, slot, content, size, is_key) if column.strings >= 0 else NULL
     if is_key:
         return key_part(out, slot, bits, content, size)
     return value_item(out, slot, bits, content, size)
@@ -125,7 +125,7 @@ cdef class Assembled:
         column.strings = column.buffers[OFFSETS].len // 8 - 1
         cdef bint takes_strings = (
             slot.opcode == TEXT or slot.opcode == BYTES or slot.opcode == UUID
-            or slot.opcode == PYTHON
+            or (slot.opcode == PYTHON and not (<object>slot.field).traits.cell_type)
         )
         if (
             column.buffers[NUMBERS].len // 8 < self.count
