@@ -100,7 +100,11 @@ def test_create_can_settle_a_repeated_key(saved, choice, said, kept):
 @pytest.mark.parametrize(
     ("options", "said", "kept"),
     [
-        ([], "Loaded 5 rows into t; 3 of them replaced others.\n", {1: "e", 3: "d"}),
+        (
+            ["--on-conflict", "replace"],
+            "Loaded 5 rows into t; 3 of them replaced others.\n",
+            {1: "e", 3: "d"},
+        ),
         (["--on-conflict", "ignore"], "Loaded 2 rows into t, and ignored 3", {1: "a", 3: None}),
     ],
     ids=["replace", "ignore"],
@@ -190,7 +194,7 @@ def test_an_array_that_is_longer_than_a_block_of_text():
         ('[{"id": 1}]\n[{"id": 2}]', "line 2: not valid JSON: there is more after"),
         ("[1]", "line 1: expected an object, got 1"),
         ("id,value\n1,a", "if this is CSV, use --format csv"),
-        ('{"ID": 1}', "--key names 'id', but the file has ID"),
+        ('{"ID": 1}', "there is no such column among ID"),
     ],
 )
 def test_bad_json_creates_nothing(tmp_path, text, cause):
@@ -201,18 +205,17 @@ def test_bad_json_creates_nothing(tmp_path, text, cause):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ("--create", "--create needs --key"),
         ("--key id", "--key goes with --create"),
         ("--create --key id,id", "'id' is given twice"),
-        ("--create --key id --type id=text", "'text' is not one of str, int"),
-        ("--create --key id --type x=int", "--type names 'x'"),
+        ("--create --key id --type id=text", "'text' is not one of "),
+        ("--create --key id --type x=int", "field 'x': there is no such column"),
         ("--create --key id --type id=time", "a key cannot hold"),
         ("--encoding rot13", "no encoding of text is named 'rot13'"),
         ("--timezone Mars/Olympus", "no time zone is named"),
         ("--date-format DD/MM/YYYY", "expected a year, a month and a day"),
         ("--date-format %d/%M/%Y", "expected a year, a month and a day"),
         ("--rename id", "expected COLUMN=FIELD"),
-        ("--format parquet --null x", "--null is not for Parquet"),
+        ("--create --format parquet --null x", "--null is not for Parquet"),
     ],
 )
 def test_a_mistaken_option_creates_nothing(tmp_path, options, cause):

@@ -49,12 +49,12 @@ def test_a_file_from_pandas_with_row_labels_and_nanosecond_times(prepared, file)
 @pytest.mark.parametrize(
     ("columns", "cause"),
     [
-        ({}, "keyspace 'k': the data lacks the column 'value'"),
+        ({}, "row 1: field 'value': it is missing"),
         ({"value": [1, 2, 3], "note": [1, 2, 3]}, "column 'note': there is no such field"),
-        ({"value": ["1", "2", "3"]}, "row 1: keyspace 'k': column 'value': expected integers"),
-        ({"value": [1, None, 3]}, "row 2: keyspace 'k': column 'value': "),
-        ({"value": [1, 2, 256]}, "row 3: keyspace 'k': column 'value': "),
-        ({"value": [1.5, 2, 3]}, "row 1: keyspace 'k': column 'value': "),
+        ({"value": ["1", "2", "3"]}, "row 1: column 'value': expected integers"),
+        ({"value": [1, None, 3]}, "row 2: column 'value': "),
+        ({"value": [1, 2, 256]}, "row 3: column 'value': "),
+        ({"value": [1.5, 2, 3]}, "row 1: column 'value': "),
         ({"value": [1, 2, 3], "name": ["a", "\0", "c"]}, "row 2: "),
     ],
     ids=["missing", "unknown", "text", "null", "out of range", "fraction", "NUL in a key"],

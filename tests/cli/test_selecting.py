@@ -151,16 +151,21 @@ def test_select_names_the_fields_that_there_are(shop):
     assert "it has tenant, at, value" in run("scan", shop, "readings", "--select", "v").error
 
 
-@pytest.mark.parametrize("bound", ["--lower 2025-01-02T00:00Z", "--upper 2025-01-02"])
-def test_a_time_as_the_bound_of_a_text_field_gets_a_note(shop, bound):
-    said = run("scan", shop, "readings", "--count", *bound.split()).err
-    assert "text field 'tenant', not with 'at'" in said and '--where "at >= 2025-01-02' in said
+@pytest.mark.parametrize(
+    "bound", ["--lower 2025-01-02T00:00Z", "--upper 2025-01-02", "--lower 2025-01", "--upper 9:30"]
+)
+def test_a_time_as_the_bound_of_a_text_field_is_refused(shop, bound):
+    for command in "scan", "aggregate":
+        assert (
+            "text field 'tenant', not with 'at'"
+            in run(command, shop, "readings", *bound.split()).error
+        )
     assert "not with 'at'" in run("delete", shop, "readings", "--yes", *bound.split()).error
     assert len(values(shop)) == 6
 
 
 @pytest.mark.parametrize("line", ["acme --lower 2025-01-02T00:00Z", "--lower acme2"])
-def test_a_bound_in_its_place_gets_none(shop, line):
+def test_a_bound_in_its_place_is_taken(shop, line):
     assert run("scan", shop, "readings", *line.split()).err == ""
 
 

@@ -105,6 +105,8 @@ def _annotation(field: Any, is_fine: bool) -> Any:
         return _dict[key, value | None]
     if isinstance(given, _LISTS):
         return _list[_annotation(given.value_field, is_fine) | None]
+    if pa.types.is_struct(given) and [each.name for each in given] == ["msgpack"]:
+        return Any  # That is how a scan exports a field that has no one Arrow type.
     if pa.types.is_struct(given):
         members = {each.name: _annotation(each, is_fine) | None for each in given}
         return _forms.TypedDict("Value", members)

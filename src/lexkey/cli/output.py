@@ -1,8 +1,6 @@
 """Writes rows: as a table for a person, or as JSON Lines, CSV or TSV."""
 
-import csv
 import os
-import re
 import stat
 import sys
 from collections.abc import Iterable, Mapping
@@ -12,9 +10,9 @@ import click
 import msgspec
 from rich.console import Console
 
+from lexkey.cli.csv_cells import CsvWriter
 from lexkey.cli.grid import show_rows
 from lexkey.cli.terminal import counted, printable, tell
-from lexkey.cli.values.building import form_of
 
 STANDARD = "-"
 """Standard input or output."""
@@ -39,42 +37,6 @@ def write_lines(plain: Iterable[Any], file: IO[bytes]) -> None:
         if not line.isascii() or b"\x7f" in line:  # msgspec escapes the other ASCII controls.
             line = printable(line.decode()).encode()
         file.write(line + b"\n")
-
-
-# Spreadsheets in East Asia also take the full-width forms of the four marks.
-_is_formula = re.compile(r"[\t\r]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]").match
-
-
-class CsvWriter:
-    """A cell is spelled as in JSON, without the quotes of text. None is an empty cell."""
-
-    def __init__(self, file: IO[bytes], separator: str, *, raw: bool) -> None:
-        self._file, self._separator, self._raw = file, separator, raw
-        self._is_shown = file.isatty()
-        self.defused = 0
-        """How many cells were given an apostrophe."""
-
-    def write(self, line: str) -> None:
-        """For `csv.writer`, which quotes a lone CR only if its own lines end in CRLF."""
-        self._file.write(line.removesuffix("\r\n").encode() + b"\n")
-
-    def _cell(self, plain: Any, is_text: bool) -> Any:
-        if type(plain) is str:
-            if is_text and not self._raw and _is_formula(plain):
-                self.defused += 1
-                plain = f"'{plain}"
-        elif type(plain) in (bool, list, dict):
-            plain = msgspec.json.encode(plain).decode()
-        else:
-            return plain
-        return printable(plain) if self._is_shown else plain
-
-    def write_rows(self, types: Mapping[str, Any], rows: Iterable[dict[str, Any]]) -> None:
-        """A header of the fields in `types`, and then plain rows that have those, in order."""
-        writer = csv.writer(self, delimiter=self._separator)
-        texts = [str in form_of(annotation).holds for annotation in types.values()]
-        writer.writerow([self._cell(name, True) for name in types])
-        writer.writerows(map(self._cell, row.values(), texts) for row in rows)
 
 
 json_option = click.option(
@@ -114,20 +76,24 @@ def write_rows(
     form: str,
     *,
     raw: bool = False,
+    exact: bool = False,
     file: IO[bytes] | None = None,
 ) -> int:
     """Write plain rows of these fields, by default to standard output.
 
-    Returns the number of cells that were given an apostrophe, for `tell_of_formulas`.
+    `exact` refuses what `load` would not read back. Returns the number of cells that were
+    given an apostrophe, for `tell_of_formulas`.
     """
     if form == "table":
         show_rows(list(types), rows, Console())
     elif form == "jsonl":
         write_lines(rows, file or sys.stdout.buffer)
     else:
-        writer = CsvWriter(file or sys.stdout.buffer, "\t" if form == "tsv" else ",", raw=raw)
+        writer = CsvWriter(
+            file or sys.stdout.buffer, "\t" if form == "tsv" else ",", raw=raw, exact=exact
+        )
         writer.write_rows(types, rows)
-        return writer.defused
+        return writer.guarded
     return 0
 
 
@@ -135,6 +101,6 @@ def tell_of_formulas(count: int) -> None:
     if count:
         sys.stdout.flush()
         tell(
-            f"Put an apostrophe before {counted(count, 'cell')} that a spreadsheet would run as a "
-            "formula; --raw leaves text as it is."
+            f"Put an apostrophe before {counted(count, 'cell')} to mark text as text. "
+            "load takes it off again; --raw leaves it out."
         )

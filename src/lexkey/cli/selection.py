@@ -19,9 +19,8 @@ from lexkey.cli.arguments import (
     values_of,
     zone_option,
 )
-from lexkey.cli.cells import times
 from lexkey.cli.failure import Failure
-from lexkey.cli.terminal import tell
+from lexkey.cli.values import times
 from lexkey.cli.values.building import TIME_KINDS, form_of, item_type, nature_of
 from lexkey.cli.values.form import Misfit, parse_json, read_word, sketch
 from lexkey.cli.values.rows import Rows
@@ -46,6 +45,14 @@ _QUOTED = r""""[^"]*"|'[^']*'"""
 _ITEM = rf"""\s*({_QUOTED}|[^,"'][^,]*?)\s*(?:,|$)"""
 
 
+def _moment(kind: str, word: str, zone: tzinfo | None) -> Any:
+    """The value of a date or time for a field of times, or else None. A date's default is UTC."""
+    if kind not in TIME_KINDS or not (standard := times.ISO.read(word)):
+        return None
+    is_day = times.time_trait(standard) == "day"
+    return times.TimeReader(kind, zone or (UTC if is_day else None)).read(standard)
+
+
 def _value(annotation: Any, word: str, zone: tzinfo | None) -> Any:
     nature = nature_of(annotation)
     is_quoted = re.fullmatch(_QUOTED, word) is not None
@@ -54,10 +61,8 @@ def _value(annotation: Any, word: str, zone: tzinfo | None) -> Any:
         return None
     if nature.kind == "text" or (is_quoted and str in nature.form.holds):
         return word
-    if nature.kind in TIME_KINDS and (standard := times.ISO.read(word)):
-        is_day = times.trait_of(standard) == "day"
-        word = times.fitter(nature.kind, zone or (UTC if is_day else None))(standard)
-    return read_word(nature.form, word)
+    moment = _moment(nature.kind, word, zone)
+    return read_word(nature.form, word) if moment is None else moment
 
 
 def _items(text: str) -> list[str]:
@@ -182,18 +187,16 @@ def types_of(definition: Definition, names: Sequence[str] = ()) -> dict[str, Any
     return {name: types[name] for name in names or types}
 
 
-def _misplaced_time(fields: Sequence[FieldInfo], words: Sequence[str]) -> str | None:
-    """A time is valid text too, so as a bound of the wrong field it would be no error."""
-    kinds = [nature_of(field.type).kind for field in fields]
-    for place, word in enumerate(word.strip('"') for word in words[: len(fields)]):
-        later = [n for n in range(place + 1, len(fields)) if kinds[n] in TIME_KINDS]
-        if kinds[place] == "text" and later and any(s.read(word) for s in times.spellings(None)):
-            text, time = fields[place].name, fields[later[0]].name
-            return (
-                f"{word} is compared with the text field {text!r}, not with {time!r}; "
-                f'to bound that, use --where "{time} >= {word}", or <='
-            )
-    return None
+def _check_placed(word: str, fields: Sequence[FieldInfo], test: str) -> None:
+    """Refuse a time as the bound of `fields[0]`, if that is text and a field of times follows."""
+    later = [field.name for field in fields[1:] if nature_of(field.type).kind in TIME_KINDS]
+    if later and nature_of(fields[0].type).kind == "text" and times.looks_like_time(word):
+        example = word if times.ISO.read(word) else "YYYY-MM-DD"
+        raise Failure(
+            f"{word} would be compared with the text field {fields[0].name!r}, not with "
+            f'{later[0]!r}; to bound that, use --where "{later[0]} {test} {example}", '
+            "and if it is meant as text, quote it with --json-args"
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -213,8 +216,6 @@ class Selection:
     zone: tzinfo | None = None
     json_args: bool = False
     select: Sequence[str] = ()
-    deletes: bool = False
-    """Whether a bound that is probably a mistake is refused, and not just pointed out."""
 
     def __post_init__(self) -> None:
         if self.starts_with is not None and (self.lower or self.upper):
@@ -226,6 +227,26 @@ class Selection:
         bounds = self.partition, any(self.lower), self.upper, self.starts_with, self.where
         return not any(bounds) and others == (None, None)
 
+    def _bound(
+        self, fields: Sequence[FieldInfo], words: Sequence[str], test: str
+    ) -> tuple[Any, ...]:
+        """The values of `--lower` or `--upper`, whose dates and times are read as in `--where`."""
+        values: list[Any] = []
+        for place, word in enumerate(words, len(self.partition)):
+            moment = None
+            if place < len(fields) and not self.json_args:
+                _check_placed(word.strip('"'), fields[place:], test)
+                try:
+                    moment = _moment(nature_of(fields[place].type).kind, word, self.zone)
+                except Misfit as misfit:
+                    raise Failure(misfit.inside(fields[place].name).explained()) from None
+            values += (
+                values_of(fields, [word], self.json_args, after=place)
+                if moment is None
+                else [moment]
+            )
+        return tuple(values)
+
     def _range(self, db: Database, definition: Definition) -> Any:
         source, fields, index = db[definition.name], definition.key, self.index
         if index is not None:
@@ -235,25 +256,18 @@ class Selection:
                 owner = f"{definition.kind} {definition.name!r}"
                 raise Failure(f"{owner} has no index called {index!r}; {known}")
             source, fields = source.index(index), indexes[index]
-        bounds = self.lower, self.upper, () if self.starts_with is None else [self.starts_with]
-        low, high, prefix = (
-            values_of(fields, words, self.json_args, after=len(self.partition)) for words in bounds
-        )
+        words = () if self.starts_with is None else [self.starts_with]
+        prefix = values_of(fields, words, self.json_args, after=len(self.partition))
         if prefix == (None,):
             raise Failure("--starts-with takes text or bytes, got null")
-        rest = fields[len(self.partition) :]
-        if doubt := _misplaced_time(rest, self.lower) or _misplaced_time(rest, self.upper):
-            if self.deletes and not self.json_args:
-                raise Failure(f"{doubt}; if it is meant as text, quote it with --json-args")
-            tell(f"Note: {doubt}.")
+        # A scan refuses to delete by a bound that is given as None, so only real ones are passed.
+        bounds = {"starts_with": prefix[0]} if prefix else {}
+        for name, given, test in ("lower", self.lower, ">="), ("upper", self.upper, "<="):
+            if given:
+                bounds[name] = self._bound(fields, given, test)
+        partition = values_of(fields, self.partition, self.json_args)
         return source.scan(
-            values_of(fields, self.partition, self.json_args),
-            low or None,
-            high or None,
-            inclusive=self.inclusive,
-            starts_with=prefix[0] if prefix else None,
-            reverse=self.reverse,
-            limit=self.limit,
+            partition, inclusive=self.inclusive, reverse=self.reverse, limit=self.limit, **bounds
         )
 
     def scan(self, db: Database, definition: Definition) -> Scan[Any, Any]:

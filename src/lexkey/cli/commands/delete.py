@@ -26,7 +26,7 @@ def delete(
 
     It counts them and asks first, and then deletes them in one commit.
     """
-    selection = Selection(**selected, deletes=True)
+    selection = Selection(**selected)
     # An unset shell variable in place of PARTITION or a bound would otherwise select every row.
     if selection.is_everything != everything:
         raise click.UsageError("Select some rows, or else give --all to delete every row.")

@@ -63,7 +63,8 @@ def dump(store: str, name: str, file: str, form: str | None, raw: bool, **select
                 with closing(iter(rows)) as items:
                     tally, types = Tally(items, advance), types_of(definition, selection.select)
                     plain = selection.plain(definition, tally)
-                    formulas = write_rows(types, plain, form, raw=raw, file=output)
+                    exact = not selection.select
+                    formulas = write_rows(types, plain, form, raw=raw, exact=exact, file=output)
                 count = tally.count
     if not is_standard:
         tell(f"Dumped {counted(count, 'row')} to {file}, as {FORMATS[form]}.")

@@ -3,32 +3,36 @@
 import io
 import os
 import re
-from contextlib import ExitStack
-from datetime import datetime, tzinfo
+from contextlib import ExitStack, suppress
+from datetime import datetime, time
 from typing import Any
 
 import click
 
+from lexkey import I64
 from lexkey.cli.arguments import field_list, pairs, zone_option
-from lexkey.cli.cells.column import Conventions
 from lexkey.cli.definitions import show_definitions
-from lexkey.cli.load.creating import TYPES, NewTable
 from lexkey.cli.load.csv_input import CsvInput
+from lexkey.cli.load.inputs import Input, Options, Target
 from lexkey.cli.load.json_input import JsonInput
-from lexkey.cli.load.loading import Load
-from lexkey.cli.load.options import Options
-from lexkey.cli.load.sources import Input
 from lexkey.cli.load.text import TextFile
+from lexkey.cli.load.writing import Load, NewTable
 from lexkey.cli.output import FORMATS, STANDARD, format_of
-from lexkey.cli.stores import open_existing
 from lexkey.cli.terminal import counted, tell
+from lexkey.cli.values.times import EPOCHS
+from lexkey.keys.kinds import KINDS
+
+_TYPES = {kind.label: kind.annotation for kind in KINDS.values()}
+_TYPES |= {"I64": I64, "time": time, "Any": Any}
+_FOR_CSV = "header", "no_header", "no_quotes", "pad_rows", "raw", "decimal"
+_FOR_TEXT = "encoding", "comments", "nulls", "date_format", "first_year"
 
 
 def _types(context: click.Context, option: click.Parameter, texts: Any) -> dict[str, Any]:
     names = pairs(context, option, texts)
-    if unknown := [name for name in names.values() if name not in TYPES]:
-        raise click.BadParameter(f"{unknown[0]!r} is not one of {', '.join(TYPES)}.")
-    return {field: TYPES[name] for field, name in names.items()}
+    if unknown := [name for name in names.values() if name not in _TYPES]:
+        raise click.BadParameter(f"{unknown[0]!r} is not one of {', '.join(_TYPES)}.")
+    return {field: _TYPES[name] for field, name in names.items()}
 
 
 def _encoding(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
@@ -38,35 +42,51 @@ def _encoding(_: click.Context, __: click.Parameter, name: str | None) -> str | 
         raise click.BadParameter(f"no encoding of text is named {name!r}.") from None
 
 
+def _comments(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> tuple[str, ...]:
+    if "" in texts:
+        raise click.BadParameter("every line starts with empty text.")
+    return texts
+
+
 def _date_format(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
-    """One that lacks a part would put every date in January, or in 1900."""
+    """`strptime` fills in or ignores what a format leaves open, so such a format is refused."""
     if text is None:
         return None
+    if ("%I" in text) != ("%p" in text):
+        raise click.BadParameter(f"AM and PM need both %I for the hour and %p, got {text!r}.")
     sample = datetime.fromisoformat("2003-04-25T00:00Z")
-    try:
-        if datetime.strptime(sample.strftime(text), text).date() == sample.date():
+    with suppress(ValueError, re.error):
+        is_whole = datetime.strptime(sample.strftime(text), text).date() == sample.date()
+        if is_whole and (re.search("%[HI]", text) or not re.search("%[MSf]", text)):
             return text
-    except (ValueError, re.error):
-        pass
-    raise click.BadParameter(f"expected a year, a month and a day, as in %d/%m/%Y, got {text!r}.")
+    raise click.BadParameter(
+        "expected a year, a month and a day, as in %d/%m/%Y, "
+        f"and an hour with any minutes, got {text!r}."
+    )
 
 
-def _refuse_given(options: dict[str, Any], reason: str) -> None:
-    for option, value in options.items():
-        if value:
-            raise click.UsageError(f"{option} {reason}.")
+def _refuse_given(reason: str, *names: str) -> None:
+    context = click.get_current_context()
+    for option in context.command.params:
+        if option.name in names and context.params[option.name]:
+            raise click.UsageError(f"{option.opts[0]} {reason}.")
 
 
-def _input(file: str, form: str, options: Options, cleanup: ExitStack) -> Input:
-    if form == "parquet":
-        from lexkey.cli.load.parquet_input import ParquetInput
+def _input(file: str, options: Options, cleanup: ExitStack) -> Input:
+    if options.form in ("csv", "tsv"):
+        return CsvInput(TextFile(file, options.encoding or "utf-8", cleanup), options)
+    _refuse_given("is for CSV and TSV", *_FOR_CSV)
+    if options.form == "jsonl":
+        return JsonInput(TextFile(file, options.encoding or "utf-8", cleanup), options)
+    _refuse_given("is not for Parquet", *_FOR_TEXT)
+    if file == STANDARD or options.epoch == "excel" or options.repeated_hour == "in-order":
+        raise click.UsageError("Standard input, excel and in-order are not for Parquet.")
+    from lexkey.cli.load.parquet_input import ParquetInput
 
-        return ParquetInput(file, options)
-    text = TextFile(file, options.encoding, cleanup)
-    return CsvInput(text, options) if form in ("csv", "tsv") else JsonInput(text, options)
+    return ParquetInput(file, options)
 
 
-def _summary(name: str, read: int, repeats: int, on_conflict: str) -> str:
+def _summary(name: str, read: int, repeats: int, on_conflict: str | None) -> str:
     if not repeats:
         return f"Loaded {counted(read, 'row')} into {name}."
     if on_conflict == "ignore":
@@ -82,7 +102,11 @@ def _summary(name: str, read: int, repeats: int, on_conflict: str) -> str:
 @click.argument("file", default=STANDARD)
 @click.option("--create", is_flag=True, help="Make the table, and the store if there is none.")
 @click.option(
-    "--key", multiple=True, metavar="FIELD,...", callback=field_list, help="The new table's key."
+    "--key",
+    multiple=True,
+    metavar="FIELD,...",
+    callback=field_list,
+    help="The new table's key. Without one, its rows are numbered.",
 )
 @click.option(
     "--type",
@@ -100,6 +124,18 @@ def _summary(name: str, read: int, repeats: int, on_conflict: str) -> str:
     help="The format, whatever FILE is called.",
 )
 @click.option("--encoding", metavar="NAME", callback=_encoding, help="If the text is not UTF-8.")
+@click.option("--header", type=click.IntRange(1, 2**31), metavar="LINE", help="The header's line.")
+@click.option("--no-header", is_flag=True, help="The first line is a row.")
+@click.option(
+    "--comment",
+    "comments",
+    multiple=True,
+    metavar="TEXT",
+    callback=_comments,
+    help="Skip lines that start with this.",
+)
+@click.option("--no-quotes", is_flag=True, help="A quote is a character like any other.")
+@click.option("--raw", is_flag=True, help="Keep the apostrophes that guard against formulas.")
 @click.option(
     "--rename",
     "renames",
@@ -116,13 +152,27 @@ def _summary(name: str, read: int, repeats: int, on_conflict: str) -> str:
     callback=_date_format,
     help="How dates are spelled, such as %d/%m/%Y.",
 )
+@click.option(
+    "--first-year",
+    type=click.IntRange(1, 9900),
+    metavar="YEAR",
+    help="The earliest year that %y can mean.",
+)
+@click.option(
+    "--epoch", type=click.Choice(list(EPOCHS)), help="The unit of times that are numbers."
+)
+@click.option(
+    "--repeated-hour",
+    type=click.Choice(["in-order", "first", "second"]),
+    help="Which time is meant in the hour that the clocks repeat.",
+)
 @zone_option("The zone of times that name none, such as UTC or Europe/Paris.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark in CSV.")
 @click.option("--pad-rows", is_flag=True, help="Take the cells that a CSV row lacks as empty.")
 @click.option(
     "--on-conflict",
     type=click.Choice(["replace", "error", "ignore"]),
-    help="For a key that is stored or comes twice.  [default: replace, or error with --create]",
+    help="For a taken key. By default a stored row is replaced, and a repeat in FILE refused.",
 )
 @click.option(
     "--batch-size",
@@ -139,16 +189,9 @@ def load(
     types: dict[str, Any],
     packed: bool,
     form: str | None,
-    encoding: str | None,
-    renames: dict[str, str],
-    ignore_extra: bool,
-    nulls: tuple[str, ...],
-    date_format: str | None,
-    zone: tzinfo | None,
-    decimal: str | None,
-    pad_rows: bool,
     on_conflict: str | None,
     batch_size: int | None,
+    **options: Any,
 ) -> None:
     """Put the rows of a CSV, TSV, JSON or Parquet file.
 
@@ -159,37 +202,23 @@ def load(
     if form is None and file.lower().endswith((".xlsx", ".xls", ".ods")):
         raise click.UsageError(f"{file} is a workbook; save its sheet as CSV, and load that.")
     form = form or ("parquet" if os.path.isdir(file) else format_of(file))
-    if not create:
-        _refuse_given({"--key": key, "--type": types, "--packed": packed}, "goes with --create")
-    elif not key:
-        raise click.UsageError("--create needs --key, with the fields that tell the rows apart.")
+    if create:
+        _refuse_given("does not go with --create", "ignore_extra")
     else:
-        _refuse_given({"--ignore-extra": ignore_extra}, "does not go with --create")
-    if form not in ("csv", "tsv"):
-        _refuse_given({"--decimal": decimal, "--pad-rows": pad_rows}, "is for CSV and TSV")
-    if form == "parquet":
-        for_text = {"--encoding": encoding, "--null": nulls, "--date-format": date_format}
-        _refuse_given(for_text | {"Standard input": file == STANDARD}, "is not for Parquet")
-    options = Options(
-        conventions=Conventions(nulls=nulls, decimal=decimal, date_format=date_format, zone=zone),
-        encoding=encoding or "utf-8",
-        renames=renames,
-        ignore_extra=ignore_extra,
-        pad_rows=pad_rows,
-    )
-    on_conflict = on_conflict or ("error" if create else "replace")
-    job: Load | NewTable
+        _refuse_given("goes with --create", "key", "types", "packed")
     with ExitStack() as cleanup:
-        if create:
-            job = NewTable(store, name, on_conflict, key=key, types=types, packed=packed)
-        else:
-            db = cleanup.enter_context(open_existing(store, writes=True))
-            job = Load(db, name, on_conflict, batch_size)
+        job = (
+            NewTable(store, name, on_conflict, Target(key, types, True), packed)
+            if create
+            else Load(store, name, on_conflict, batch_size, cleanup)
+        )
         try:
-            job.run(_input(file, form, options, cleanup))
+            job.run(
+                _input(file, Options(form="jsonl" if form == "json" else form, **options), cleanup)
+            )
         except BaseException as error:
             error.add_note(job.outcome())
             raise
-    if isinstance(job, NewTable):
+    if create:
         show_definitions([job.definition], as_json=False)
     tell(_summary(name, job.read, job.repeats, on_conflict))

@@ -1,157 +1,168 @@
-"""JSON Lines and JSON arrays. JSON tells numbers from text, so its values are read exactly."""
+"""JSON Lines and JSON arrays. A value is read exactly, and text for another type as a CSV cell."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator
+from contextlib import closing
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
-from lexkey import Definition
-from lexkey.cli.cells import numbers, times
-from lexkey.cli.cells.column import Column, Conventions
 from lexkey.cli.failure import Failure
+from lexkey.cli.load.cells import CellReader, is_nearly_all, settle_all
+from lexkey.cli.load.inputs import MOST_COLUMNS, UNKNOWN, Batch, Input, Options, Target
 from lexkey.cli.load.json_values import read_values
-from lexkey.cli.load.options import MOST_COLUMNS, UNKNOWN_ADVICE, Options, check_named, fallbacks
-from lexkey.cli.load.sources import Input, Lines, Source
 from lexkey.cli.load.text import TextFile
-from lexkey.cli.terminal import tell
 from lexkey.cli.values.building import TIME_KINDS, nature_of
-from lexkey.cli.values.containers import UnknownField
 from lexkey.cli.values.form import Misfit, sketch
-from lexkey.cli.values.rows import Rows
+from lexkey.cli.values.spellings import number_trait, number_type
 
 _NOT_FINITE = {"NaN", "-NaN", "Infinity", "-Infinity"}
+_SURVEYED_AT_ONCE = 512
 _list: Any = list
 
 
 class _Survey:
-    """The narrowest type for the values of one field, or for the items of its arrays."""
+    """The narrowest type for the values of one field or, without `cells`, for arrays' items."""
 
-    def __init__(self, texts: Column | None = None) -> None:
-        self._texts = texts
+    def __init__(self, cells: CellReader | None = None) -> None:
+        self.cells = cells
         self._kinds: set[str] = set()
-        self._traits: set[str] = set()
+        self._traits: set[str | None] = set()
         self._items: _Survey | None = None
-        self._has_nulls = False
+        self._numbers = self._texts = 0
+        self._first_text: tuple[int, str] | None = None
 
-    def see(self, plain: Any, line: int) -> None:
-        if plain is None:
-            self._has_nulls = True
-        elif type(plain) in (int, Decimal):
-            self._kinds.add("number")
-            self._traits.add(numbers.trait_of(str(plain)))
-        elif type(plain) is str:
-            self._kinds.add("not finite" if plain in _NOT_FINITE else "str")
-            if self._texts:
-                self._texts.survey([plain], [line])
-        elif type(plain) is list and self._texts:
-            self._kinds.add("list")
-            self._items = self._items or _Survey()
-            for item in plain:
-                self._items.see(item, line)
-        else:
-            self._kinds.add("bool" if type(plain) is bool else "any")
+    def see(self, values: list[Any], lines: list[int]) -> None:
+        texts, text_lines = [], []
+        for plain, line in zip(values, lines, strict=True):
+            kind = type(plain).__name__
+            if type(plain) in (int, Decimal):
+                kind, self._numbers = "number", self._numbers + 1
+                self._traits.add(number_trait(str(plain)))
+            elif type(plain) is str:
+                texts.append(plain)
+                text_lines.append(line)
+                if plain in _NOT_FINITE:
+                    self._traits.add("not finite")
+                elif not (self.cells and self.cells.is_null(plain)):
+                    self._texts += 1
+                    self._first_text = self._first_text or (line, plain)
+            elif type(plain) is list and self.cells:
+                self._items = self._items or _Survey()
+                self._items.see(plain, [line] * len(plain))
+            self._kinds.add(kind)
+        if self.cells:
+            self.cells.survey(texts, text_lines)
 
     def annotation(self) -> Any:
-        if self._kinds <= {"str", "not finite"}:
-            if self._texts is None:
-                return str
-            self._texts.settle()
-            if self._texts.remark:
-                tell(self._texts.remark)
-            return self._texts.annotation
-        if self._kinds <= {"number", "not finite"}:
-            return numbers.type_for(self._traits | self._kinds - {"number"}) or Decimal
-        if self._items and self._kinds == {"list"}:
-            item = self._items.annotation()
-            return _list[item | None if self._items._has_nulls and item is not Any else item]
-        if self._texts and self._kinds - {"not finite"} == {"number", "str"}:
-            tell(
-                f"Field {self._texts.field!r} has both numbers and text, so it takes any value. "
-                "If the text stands for no value, name it with --null."
-            )
-        return bool if self._kinds == {"bool"} else Any
-
-
-def _time_rewriter(kind: str, conventions: Conventions) -> Callable[[str], str | None]:
-    spellings = times.spellings(conventions.date_format, only_iso=True)
-    fit = times.fitter(kind, conventions.zone)
-
-    def rewrite(text: str) -> str | None:
-        if conventions.means_none(text.strip()):
+        """None for a field of text alone, whose type its `cells` infer."""
+        kinds = self._kinds - {"NoneType"}
+        if kinds <= {"str"}:
             return None
-        standard = next(filter(None, (each.read(text.strip()) for each in spellings)), None)
-        return fit(standard) if standard else text
+        if kinds <= {"number", "str"}:
+            if not self._first_text:
+                return number_type(self._traits) or Decimal
+            if self.cells and is_nearly_all(self._numbers, self._texts, self._texts):
+                problem = "is text among numbers; if it stands for no value, name it with --null"
+                raise self.cells.refusal(*self._first_text, problem, "Any")
+        if self._items and kinds == {"list"}:
+            item = self._items.annotation() or str
+            return _list[item | None if "NoneType" in self._items._kinds else item]
+        return bool if kinds == {"bool"} else Any
 
-    return rewrite
+
+def _value_reader(cells: CellReader, is_optional: bool) -> Callable[[Any], Any]:
+    nature = nature_of(cells.annotation | None if is_optional else cells.annotation)
+    read = nature.form.read
+    if nature.kind in ("text", "mixed", "other"):
+        return read
+    read_cell, is_time = cells.reader(), nature.kind in TIME_KINDS
+    as_cells = (str, int, Decimal) if is_time else (str,)
+    return lambda plain: read_cell(str(plain)) if type(plain) in as_cells else read(plain)
 
 
 class JsonInput(Input):
     def __init__(self, file: TextFile, options: Options) -> None:
         self._file, self._options = file, options
-        self._is_inferred = False
 
-    def _objects(self, values: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, dict[str, Any]]]:
-        renames, nulls = self._options.renames, self._options.conventions.nulls
-        for line, plain in values:
-            if type(plain) is not dict:
-                raise Failure(f"line {line}: expected an object, got {sketch(plain)}")
-            if renames:
-                names = [renames.get(name, name) for name in plain]
-                if len(set(names)) < len(names):
-                    name = max(names, key=names.count)
-                    raise Failure(f"line {line}: field {name!r}: after --rename it appears twice")
-                plain = dict(zip(names, plain.values(), strict=True))
-            for name, value in plain.items() if nulls else ():
-                if type(value) in (str, int, Decimal) and str(value) in nulls:
-                    plain[name] = None
-            yield line, plain
+    def _objects(self, title: str) -> Generator[tuple[int, dict[str, Any]], None, None]:
+        renames, nulls = self._options.renames, self._options.nulls
+        with self._file.reading(title, None) as text:
+            for line, plain in read_values(text, self._options.comments):
+                if type(plain) is not dict:
+                    raise Failure(f"line {line}: expected an object, got {sketch(plain)}")
+                if renames:
+                    renamed = {renames.get(name, name): value for name, value in plain.items()}
+                    if len(renamed) < len(plain):
+                        raise Failure(f"line {line}: after --rename, a field appears twice")
+                    plain = renamed
+                for name, value in plain.items() if nulls else ():
+                    if type(value) in (str, int, Decimal) and str(value) in nulls:
+                        plain[name] = None
+                yield line, plain
 
-    def infer(self, key: Sequence[str], types: Mapping[str, Any]) -> dict[str, Any]:
+    def _infer(self, target: Target) -> dict[str, CellReader]:
         self._file.keep()
-        self._is_inferred = True
         surveys: dict[str, _Survey] = {}
-        with self._file.reading("Checking the file", "\n") as text:
-            for line, plain in self._objects(read_values(self._file, text)):
-                for name, value in plain.items():
+        with closing(self._objects("Checking the file")) as objects:
+            while chunk := list(islice(objects, _SURVEYED_AT_ONCE)):
+                columns: dict[str, tuple[list[Any], list[int]]] = {}
+                for line, plain in chunk:
+                    for name, value in plain.items():
+                        values, lines = columns.setdefault(name, ([], []))
+                        values.append(value)
+                        lines.append(line)
+                if len(surveys.keys() | columns.keys()) > MOST_COLUMNS:
+                    raise Failure(f"the rows have more than {MOST_COLUMNS:,} different fields")
+                for name, column in columns.items():
                     if name not in surveys:
-                        if len(surveys) == MOST_COLUMNS:
-                            raise Failure(f"line {line}: the rows have too many different fields")
-                        texts = Column(name, None, self._options.conventions, is_json=True)
-                        surveys[name] = _Survey(texts)
-                    surveys[name].see(value, line)
+                        surveys[name] = _Survey(CellReader(name, target, self._options))
+                    surveys[name].see(*column)
         if not surveys:
             raise Failure("the file has no rows to infer a table from")
-        named = {"--key": key, "--type": types, "--rename": self._options.renames.values()}
-        check_named(named, surveys)
-        return {name: types.get(name) or survey.annotation() for name, survey in surveys.items()}
+        target.check_found(surveys, self._options.renames)
+        readers = {}
+        for name, survey in surveys.items():
+            found = None if name in target.types else survey.annotation()
+            if found is None and survey.cells:
+                readers[name] = survey.cells
+            else:
+                readers[name] = CellReader(
+                    name, target._replace(types={name: found}), self._options
+                )
+        settle_all(readers.values(), self._options)
+        return readers
 
-    def _items(
-        self, objects: Iterator[tuple[int, dict[str, Any]]], definition: Definition
-    ) -> Iterator[tuple[int, Any]]:
-        rows, conventions = Rows(definition, fallbacks(definition)), self._options.conventions
-        kinds = {field.name: nature_of(field.type).kind for field in definition.fields}
-        rewriters = {}
-        if self._is_inferred or conventions.date_format or conventions.zone:
-            timed = {name: kind for name, kind in kinds.items() if kind in TIME_KINDS}
-            rewriters = {name: _time_rewriter(kind, conventions) for name, kind in timed.items()}
-        for line, plain in objects:
-            try:
-                if self._options.ignore_extra:
-                    plain = {name: value for name, value in plain.items() if name in kinds}
-                for name, rewrite in rewriters.items():
-                    if type(text := plain.get(name)) is str:
-                        try:
-                            plain[name] = rewrite(text)
-                        except Misfit as misfit:
-                            raise misfit.inside(name) from None
-                yield line, rows.read(plain)
-            except Misfit as misfit:
-                is_extra = isinstance(misfit, UnknownField) and len(misfit.path) == 1
-                advice = f"; {UNKNOWN_ADVICE}" * is_extra
-                raise Failure(f"line {line}: {misfit.explained()}{advice}") from None
+    def survey(self, target: Target) -> dict[str, Any]:
+        """Only a new table takes a pass of its own, so a pipe can be loaded as its lines come."""
+        if target.is_new:
+            cells = self._infer(target)
+        else:
+            cells = {name: CellReader(name, target, self._options) for name in target.types}
+        self._readers = {
+            name: _value_reader(each, target.is_new and name not in target.key)
+            for name, each in cells.items()
+        }
+        self._absent = {name: None for name in cells if target.is_new and name not in target.key}
+        self._key, self.fields = set(target.key), cells.keys()
+        return {name: each.annotation for name, each in cells.items()}
 
-    @contextmanager
-    def source(self, definition: Definition) -> Iterator[Source]:
-        with self._file.reading(f"Loading {definition.name}", "\n") as text:
-            objects = self._objects(read_values(self._file, text))
-            yield Lines(definition, self._items(objects, definition))
+    def _row(self, line: int, plain: dict[str, Any]) -> dict[str, Any]:
+        row, readers = self._absent.copy(), self._readers
+        try:
+            for name, value in plain.items():
+                if name in readers:
+                    row[name] = readers[name](value)
+                elif not self._options.ignore_extra:
+                    raise Misfit(UNKNOWN)
+            for name in self._key - row.keys():  # noqa: B007
+                raise Misfit("it is missing")
+        except Misfit as misfit:
+            raise Failure(f"line {line}: {misfit.inside(name).explained()}") from None
+        except RecursionError:
+            raise Failure(f"line {line}: the JSON is nested too deeply") from None
+        return row
+
+    def batches(self, title: str, size: int) -> Generator[Batch, None, None]:
+        with closing(self._objects(title)) as objects:
+            while chunk := [(n, self._row(n, plain)) for n, plain in islice(objects, size)]:
+                yield Batch([row for _, row in chunk], [line for line, _ in chunk])

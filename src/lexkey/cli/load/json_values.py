@@ -7,33 +7,37 @@ from itertools import chain
 from typing import IO, Any
 
 from lexkey.cli.failure import Failure
-from lexkey.cli.load.text import BYTE_ORDER_MARK, TextFile
+from lexkey.cli.load.text import BYTE_ORDER_MARK
 from lexkey.cli.values.form import Misfit, NotJson, parse_json, parse_json_at
 
-_BLOCK = 1 << 16
+_CHUNK = 1 << 16
 _LONGEST_TOKEN = len(r"\ud83d\ude00")
 _find_token = re.compile(r"[^ \t\r\n]").search
 
 
-def _lines(lines: Iterable[str], first: int) -> Iterator[tuple[int, Any]]:
+def _lines(
+    lines: Iterable[str], first: int, comments: tuple[str, ...]
+) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(lines, first):
         try:
-            if text := line.rstrip():
+            # Each of several files that were joined may start with a byte-order mark.
+            text = line.removeprefix(BYTE_ORDER_MARK).rstrip()
+            if text and not text.startswith(comments):
                 yield number, parse_json(text)
         except NotJson as misfit:
-            advice = "each line is one whole JSON object, and ends in LF or CRLF"
-            if number == first and not text.startswith("{"):
-                advice = "if this is CSV, use --format csv"
+            advice = "each line is one whole JSON object"
+            if not text.lstrip().startswith("{"):
+                advice = "pass over such a line with --comment, or if this is CSV, use --format csv"
             raise Failure(f"line {number}: {misfit} ({advice})") from None
         except Misfit as misfit:
             raise Failure(f"line {number}: {misfit.explained()}") from None
 
 
 class _Array:
-    """What follows an array's `[`. Only one item and one block of text are in memory."""
+    """What follows an array's `[`. Only one item and one chunk of text are in memory."""
 
-    def __init__(self, file: TextFile, text: IO[str], line: int) -> None:
-        self._file, self._text = file, text
+    def __init__(self, text: IO[str], line: int) -> None:
+        self._text = text
         self._buffer, self._place, self._line = "", 0, line
 
     def _move_to(self, place: int) -> None:
@@ -42,10 +46,9 @@ class _Array:
 
     def _read_more(self) -> bool:
         rest = self._buffer[self._place :]
-        more = self._text.read(max(_BLOCK, len(rest)))
+        more = self._text.read(max(_CHUNK, len(rest)))
         if more:
             self._buffer, self._place = rest + more, 0
-            self._file.check(self._buffer, self._line)
         return bool(more)
 
     def _peek(self) -> str:
@@ -90,12 +93,12 @@ class _Array:
             raise self._invalid("there is more after the ] that ends the array")
 
 
-def read_values(file: TextFile, text: IO[str]) -> Iterator[tuple[int, Any]]:
+def read_values(text: IO[str], comments: tuple[str, ...]) -> Iterator[tuple[int, Any]]:
     """Raises `Failure` at what does not parse."""
     line = 1
     while (start := text.read(1)).isspace() or start == BYTE_ORDER_MARK:
         line += start == "\n"
     if start == "[":
-        yield from _Array(file, text, line)
+        yield from _Array(text, line)
     else:
-        yield from _lines(file.checked(chain([start + text.readline()], text), line), line)
+        yield from _lines(chain([start + text.readline()], text), line, comments)

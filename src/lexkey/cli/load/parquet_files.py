@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from lexkey.cli.failure import Failure
-from lexkey.cli.parquet import pc, pyarrow
+from lexkey.cli.parquet import DUMP_MARK, pc, pyarrow
 
 _NULL_PARTITIONS = "__HIVE_DEFAULT_PARTITION__", "NULL"
 _INTERVAL = struct.Struct("<III")
@@ -52,6 +52,7 @@ class Part:
         with path.open("rb") as stream, reading(path):
             file = pyarrow.parquet.ParquetFile(stream)
             self.count: int = file.metadata.num_rows
+            self.is_dump = DUMP_MARK in (file.metadata.metadata or {})
             self._index = _range_index(file.schema_arrow, self.count)
             self.old_times = [each.path for each in file.schema if each.physical_type == "INT96"]
             """The columns of Spark's and Hive's timestamps, which are in UTC but do not say so."""
@@ -67,7 +68,7 @@ class Part:
         )
 
     def _has_nanoseconds(self, stream: Any) -> bool:
-        """Read as nanoseconds, a year such as 9999 silently wraps round; as microseconds not."""
+        """Microseconds are the default, since in nanoseconds a year such as 9999 overflows."""
         columns = [name for name in self.old_times if "." not in name]
         readings = [self._open(stream, unit).iter_batches(columns=columns) for unit in ("us", "ns")]
         is_fine = is_far = False

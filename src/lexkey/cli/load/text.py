@@ -1,6 +1,5 @@
 """A file or standard input as text: unpacked, decoded, and read as often as needed."""
 
-import codecs
 import gzip
 import io
 import os
@@ -9,7 +8,7 @@ import sys
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
@@ -18,9 +17,6 @@ from lexkey.cli.output import STANDARD
 from lexkey.cli.terminal import Advance, working
 
 BYTE_ORDER_MARK = "\ufeff"
-# Text is decoded in blocks, so an exception could not tell the line. No valid text has this mark.
-_UNDECODED = "\udcff"
-codecs.register_error("lexkey.mark", lambda error: (_UNDECODED, error.end))
 
 
 class _Counting(io.RawIOBase):
@@ -45,7 +41,7 @@ def _only_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
 
 
 class TextFile:
-    """It stays open until `cleanup` ends."""
+    """The file stays open until `cleanup` ends."""
 
     def __init__(self, file: str, encoding: str, cleanup: ExitStack) -> None:
         self._file, self._encoding, self._cleanup = file, encoding, cleanup
@@ -63,8 +59,8 @@ class TextFile:
             self._stream, self._start = copy, 0
 
     @contextmanager
-    def reading(self, title: str, newline: str, *, shown: bool = True) -> Iterator[IO[str]]:
-        """The text from its start, with a progress bar. `check` whatever is read from it."""
+    def reading(self, title: str, newline: str | None, *, shown: bool = True) -> Iterator[IO[str]]:
+        """The text from its start, with a progress bar."""
         stream, name = self._stream, self._file.lower()
         if self._start is not None:
             stream.seek(self._start)
@@ -83,25 +79,11 @@ class TextFile:
                 data: Any = io.BufferedReader(_Counting(stream, stack.enter_context(bar)))
                 if name.endswith(".gz"):
                     data = gzip.GzipFile(fileobj=data)
-                yield io.TextIOWrapper(data, self._encoding, "lexkey.mark", newline)
-        except UnicodeError as error:
-            raise Failure(f"cannot read {self._file} as {self._encoding}: {error}") from None
+                yield io.TextIOWrapper(data, self._encoding, newline=newline)
+        except UnicodeError:
+            raise Failure(
+                f"the text is not {self._encoding.upper()}; "
+                "name the file's encoding, as in --encoding cp1252 or --encoding utf-16"
+            ) from None
         except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError) as error:
             raise Failure(f"cannot unpack {self._file}: {error}") from None
-
-    def check(self, text: str, line: int) -> None:
-        """Raise `Failure` if text, which starts on this line, had bytes of another encoding."""
-        if (place := text.find(_UNDECODED)) >= 0:
-            line += text.count("\n", 0, place)
-            raise Failure(
-                f"line {line}: it is not {self._encoding.upper()}; "
-                "name the file's encoding, as in --encoding cp1252 or --encoding utf-16"
-            )
-
-    def checked(self, lines: Iterable[str], first: int = 1) -> Iterator[str]:
-        """The lines, without the byte-order marks that start a file or several joined ones."""
-        for number, line in enumerate(lines, first):
-            if not line.isascii():
-                self.check(line, number)
-                line = line.removeprefix(BYTE_ORDER_MARK)
-            yield line

@@ -1,6 +1,6 @@
 """Builds the form of an annotation that `Database.describe` gave, and tells its kind."""
 
-from datetime import date, datetime
+from datetime import date, datetime, time
 from decimal import Decimal
 from types import NoneType
 from typing import Any, Literal, NamedTuple
@@ -153,7 +153,9 @@ def form_of(annotation: Any) -> Form:
     return _Builder().form(info_of(annotation), False)
 
 
-Kind = Literal["text", "number", "bool", "date", "aware", "naive", "nanos", "other"]
+Kind = Literal[
+    "text", "number", "bool", "date", "aware", "naive", "nanos", "clock", "mixed", "other"
+]
 TIME_KINDS = "date", "aware", "naive", "nanos"
 _KINDS: dict[type, Kind] = {
     str: "text",
@@ -163,6 +165,7 @@ _KINDS: dict[type, Kind] = {
     bool: "bool",
     date: "date",
     datetime: "aware",
+    time: "clock",
 }
 
 
@@ -174,8 +177,10 @@ class Nature(NamedTuple):
 
 def nature_of(annotation: Any) -> Nature:
     form = form_of(annotation)
-    kinds = {_KINDS.get(holder, "other") for holder in form.holds if holder is not NoneType}
-    kind = kinds.pop() if len(kinds) == 1 else "other"
+    holders = set(form.holds) - {NoneType}
+    kind: Kind = "number" if holders == {int, float} else "mixed" if holders else "other"
+    if len(holders) == 1:
+        kind = _KINDS.get(holders.pop(), "other")
     members = alternatives(info_of(annotation))
     if kind == "number" and any(map(is_unix_nanos, members)):
         kind = "nanos"

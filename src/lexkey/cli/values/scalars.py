@@ -111,16 +111,22 @@ def _write_nanos(value: int) -> str:
     return f"{_EPOCH + timedelta(seconds=seconds):%Y-%m-%dT%H:%M:%S}{fraction}Z"
 
 
+def nanoseconds_of(text: str) -> tuple[str, int]:
+    """A time without the fraction of its second, and that fraction in nanoseconds."""
+    digits = found[1].rstrip("0") if (found := _FRACTION.search(text)) else ""
+    if len(digits) > 9:
+        raise Misfit(f"{sketch(text)} is finer than a nanosecond")
+    return _FRACTION.sub("", text), int(digits.ljust(9, "0"))
+
+
 def _read_nanos(plain: int | str) -> int:
     if isinstance(plain, int):
         return plain
-    digits = found[1].rstrip("0") if (found := _FRACTION.search(plain)) else ""
-    if len(digits) > 9:
-        raise Misfit(f"{sketch(plain)} is finer than a nanosecond")
-    moment = datetime.fromisoformat(_FRACTION.sub("", plain).upper())
+    seconds, nanoseconds = nanoseconds_of(plain)
+    moment = datetime.fromisoformat(seconds.upper())
     if moment.tzinfo is None:
         raise Misfit(f"{sketch(plain)} has no time zone")
-    value = (moment - _EPOCH) // timedelta(seconds=1) * 10**9 + int(digits.ljust(9, "0"))
+    value = (moment - _EPOCH) // timedelta(seconds=1) * 10**9 + nanoseconds
     if not -(2**63) <= value < 2**63:
         raise Misfit(f"{sketch(plain)} is outside the years 1677 to 2262, which UnixNanos holds")
     return value
