@@ -86,3 +86,14 @@ def test_a_copy_that_was_cut_short_fails_its_check(memory_db, disk_store, bare):
     bare.delete(disk_store, b"\0lexkey\0format")  # The key that a copy writes last.
     [problem] = disk_store.open().check()
     assert "unfinished copy" in problem
+
+
+def test_a_key_that_is_too_long_for_the_target_is_refused_inside_a_block_too(memory_db, store_on):
+    pages = memory_db.keyspace("k", key={"tenant": str, "url": str}, packed=True)
+    pages.put_many((("a", url), b"") for url in [*("x" * 600 + str(n) for n in range(9)), "z"])
+    memory_db.compact()
+    target = store_on("lmdb").open()
+    for matching in (None, {"tenant": "a"}):
+        with pytest.raises(EncodeError, match=r"keyspace 'k'.*511"):
+            memory_db.copy_to(target, matching=matching)
+        assert target.names() == []

@@ -12,8 +12,8 @@ import lexkey
 ROWS = 3000
 PROGRAM = """
     import os, signal, time
-    from lexkey.jobs import migrate
-    migrate.PATIENCE, migrate.STEP_SECONDS = float(sys.argv[1]), 0.002
+    from lexkey.jobs import migrate, steps
+    migrate.PATIENCE, steps.STEP_SECONDS = float(sys.argv[1]), 0.002
     calls = 0
     def double(row):
         global calls

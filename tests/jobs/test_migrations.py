@@ -2,7 +2,6 @@
 
 import enum
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from itertools import pairwise
 from unittest.mock import Mock
 
@@ -13,6 +12,7 @@ from msgspec import Struct, defstruct
 from support.concurrency import race
 from support.migrating import RACE_STEPS, backlog_steps, check_race, every_key
 from support.packing import use_tiny_blocks
+from support.stepping import pausing
 
 import lexkey
 from lexkey import (
@@ -25,6 +25,7 @@ from lexkey import (
     each,
     rename_fields,
 )
+from lexkey.catalog.names import MARKER_KEY
 from lexkey.jobs import steps
 
 NOW = datetime.now(UTC)
@@ -134,7 +135,7 @@ def test_undeclared_indexes_and_expiry_follow_a_rename(db):
     assert [row.id for row in new.index("tag").scan("tag0")] == list(range(3, 200, 3))
     assert db.describe("t").expiry == ("opened", timedelta(days=1))
     assert (new.get(("acme", 900)), db.check()) == (None, [])
-    new.set_expiry(None)
+    new.set_expiry(None, revive=True)
     assert new.get(("acme", 900)).title == "gone"
 
 
@@ -181,13 +182,14 @@ REFUSALS = {
 
 
 @pytest.mark.parametrize(("function", "error", "cause"), REFUSALS.values(), ids=REFUSALS)
-def test_a_refusal_names_the_row_and_leaves_every_byte_as_it_was(db, function, error, cause):
+def test_a_refusal_names_the_row_and_leaves_the_table_as_it_was(db, function, error, cause):
     old = old_table(db)
     before, indexes = every_key(db), {"u": Index("title", unique=True)}
     with pytest.raises(error, match=cause) as raised:
         db.table("t", New, key=KEY, indexes=indexes, migrations=[function])
     assert raised.match(r"row \('acme', 150\) of table 't'")
-    assert (every_key(db), old.get(("acme", 150)).subject) == (before, "S150")
+    after = every_key(db) | {MARKER_KEY: before[MARKER_KEY]}  # A marker never falls again.
+    assert (after, old.get(("acme", 150)).subject) == (before, "S150")
 
 
 @pytest.mark.parametrize("user", ["index", "expiry"])
@@ -346,14 +348,12 @@ def test_a_packed_name_overtakes_a_writer_of_large_batches(memory_db, monkeypatc
     old = memory_db.keyspace("k", key={"n": int}, value=int, packed=True)
     rounds = []
 
-    def write_between_steps(router, step, state):
-        while state is not None:
-            rounds.append(len(rounds))
-            assert len(rounds) < 30
-            old.put_many(dict.fromkeys(range(600), rounds[-1]))
-            state = router.write(partial(step, uncopied=state, most=10_000))
+    def write(number):
+        assert number < 30
+        rounds.append(number)
+        old.put_many(dict.fromkeys(range(600), number))
 
-    monkeypatch.setattr("lexkey.jobs.migrate.run_steps", write_between_steps)
+    monkeypatch.setattr("lexkey.jobs.migrate.run_steps", pausing(write))
     new = memory_db.keyspace("k", key={"n": int}, value=float, migrations=[dict])
     assert list(new.scan()) == [((n,), rounds[-1]) for n in range(600)]
 
@@ -364,16 +364,14 @@ def test_a_sweep_beside_an_interrupted_index_build_does_not_restart_it(memory_db
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("lexkey.jobs.indexes.run_steps", Mock(side_effect=KeyboardInterrupt))
         memory_db.table("t", Old, key=KEY, indexes={"by_subject": Index("subject")})
-    attempts = []
+    numbers = []
 
-    def sweep_between_steps(router, step, state):
-        attempts.append(state)
-        assert len(attempts) == 1
-        while state is not None:
-            memory_db.expire()
-            state = router.write(partial(step, uncopied=state, most=10_000))
+    def sweep(number):
+        assert number == len(numbers)  # A second attempt would count from 0 again.
+        numbers.append(number)
+        memory_db.expire()
 
-    monkeypatch.setattr("lexkey.jobs.migrate.run_steps", sweep_between_steps)
+    monkeypatch.setattr("lexkey.jobs.migrate.run_steps", pausing(sweep))
     new = memory_db.table("t", New, key=KEY, migrations=[RENAME])
     assert (new.scan().count(), memory_db.check()) == (200, [])
 

@@ -2,12 +2,14 @@
 
 import time
 from datetime import UTC, datetime, timedelta
+from unittest.mock import Mock
 
 import pytest
 from msgspec import Struct
 from support.concurrency import finish, start_python
 from support.migrating import every_key
 from support.packing import use_tiny_blocks
+from support.stepping import pausing
 
 from lexkey import (
     Desc,
@@ -18,6 +20,7 @@ from lexkey import (
     UniqueViolationError,
     UnixNanos,
 )
+from lexkey.rows.write import apply
 
 START, HOUR = datetime(2030, 1, 1, tzinfo=UTC), timedelta(hours=1)
 
@@ -66,7 +69,7 @@ def test_a_sweep_deletes_exactly_the_expired_rows_and_changes_no_answer(
     readings.set_expiry("at", 10 * HOUR)
     before = list(readings.scan())
     assert (len(before), db.expire(), db.expire()) == (40, {"r": 80}, {"r": 0})
-    readings.set_expiry(None)
+    readings.set_expiry(None, revive=True)
     assert (list(readings.scan()), db.check(), db["other"].scan().count()) == (before, [], 1)
 
 
@@ -114,7 +117,7 @@ def test_a_write_or_a_build_takes_the_key_or_unique_value_of_an_expired_row(db, 
     sessions.insert(Session(6, "c", START))
     with pytest.raises(UniqueViolationError):
         sessions.insert(Session(7, "a", START))
-    sessions.set_expiry("at", 99 * HOUR)
+    sessions.set_expiry("at", 99 * HOUR, revive=True)
     assert ([session.id for session in sessions.scan()], db.check()) == ([2, 4, 6], [])
 
 
@@ -169,3 +172,76 @@ def test_a_time_without_a_zone_cannot_expire(memory_db):
         sessions.put(Session(1, "a", datetime(2000, 1, 1)))
     with pytest.raises(EncodeError, match="time zone"):
         sessions.scan().update(at=datetime(2000, 1, 1))
+
+
+@pytest.mark.parametrize(
+    "change", [("at", 9 * HOUR), (None,), ("seen", HOUR)], ids=["longer", "none", "another field"]
+)
+@pytest.mark.parametrize("revive", [True, False])
+def test_expired_rows_come_back_only_if_that_is_asked_for(db, clock, change, revive):
+    seen = db.keyspace("k", key={"n": int, "at": datetime, "seen": datetime})
+    seen.put_many(((n, START - n * HOUR, START), b"") for n in range(3))
+    seen.set_expiry("at", 2 * HOUR)
+    before = every_key(db)
+    with pytest.raises(SchemaError, match=r"bring back.*\(2, .*revive=True"):
+        seen.set_expiry(*change)
+    assert every_key(db) == before
+    seen.set_expiry(*change, revive=revive)
+    assert (seen.scan().count(), db.check()) == (2 + revive, [])
+
+
+def test_an_expiry_that_brings_no_row_back_needs_no_answer(memory_db, clock):
+    sessions = memory_db.table("s", Session, key="id")
+    sessions.put_many([Session(1, "a", START), Session(2, "b", START - 9 * HOUR)])
+    for hours in (2, 1, 9):
+        sessions.set_expiry("at", hours * HOUR)
+    memory_db.expire()
+    sessions.set_expiry(None)
+    assert [session.id for session in sessions.scan()] == [1]
+
+
+def test_a_row_that_expires_while_the_others_are_deleted_stays_gone(memory_db, clock, monkeypatch):
+    sessions = memory_db.table("s", Session, key="id")
+    sessions.put(Session(1, "a", START))
+    sessions.set_expiry("at", HOUR)
+    wait = pausing(lambda _: setattr(clock, "now", START + HOUR))
+    monkeypatch.setattr("lexkey.jobs.expire.run_steps", wait)
+    sessions.set_expiry(None, revive=False)
+    assert sessions.get(1) is None
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_stored_naive_time_is_refused_by_set_expiry_and_stops_no_job(
+    db, store_on, clock, monkeypatch, packed
+):
+    sessions, naive = db.table("s", Session, key="id", packed=packed), datetime(2000, 1, 1)
+    sessions.put_many(Session(n, "a", naive if n == 7 else START - n * HOUR) for n in range(20))
+    db.compact()
+    with pytest.raises(SchemaError, match=r"row \(7,\).*no time zone"):
+        sessions.set_expiry("at", HOUR)
+    assert db.describe("s").expiry is None
+    with monkeypatch.context() as as_in_version_0_2:
+        as_in_version_0_2.setattr("lexkey.jobs.expire._refuse_naive_times", lambda *_: None)
+        sessions.set_expiry("at", HOUR)
+
+    empty, in_use = store_on("memory").open(), store_on("memory").open()
+    in_use.table("s", Session, key="id")
+    for target in (empty, in_use):
+        db.copy_to(target, matching={"token": "a"})
+        assert ([row["id"] for row in target["s"].scan()], target.usage()["s"].rows) == ([0, 7], 2)
+    assert db.expire() == {"s": 18}
+    sessions.put(Session(7, "a", naive.replace(tzinfo=UTC)))
+    sessions.set_expiry("at", 2 * HOUR)
+    assert [session.id for session in sessions.scan()] == [0]
+
+
+def test_a_packed_block_is_not_written_again_for_each_series_in_it(memory_db, clock, monkeypatch):
+    key = {"tenant": str, "sensor": int, "at": datetime}
+    readings = memory_db.keyspace("r", key=key, value=int, packed=True)
+    readings.put_many((("a", s, START - n * HOUR), 0) for s in range(200) for n in range(31))
+    memory_db.compact()
+    readings.set_expiry("at", 30 * HOUR)
+    monkeypatch.setattr("lexkey.jobs.steps.STEP_SECONDS", 600)
+    monkeypatch.setattr("lexkey.jobs.selection.apply", rewrite := Mock(wraps=apply))
+    assert memory_db.expire() == {"r": 200}
+    assert rewrite.call_count < 20

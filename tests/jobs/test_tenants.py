@@ -255,3 +255,36 @@ def test_matching_must_name_fields_that_something_has(memory_db, store_on, match
     with pytest.raises(SchemaError):
         memory_db.usage(matching=matching)
     assert every_key(target) == {}
+
+
+@pytest.mark.parametrize(("on_conflict", "receipts"), [("replace", "abc"), ("ignore", "bac")])
+def test_a_restore_settles_taken_keys_as_put_many_does(db, memory_db, on_conflict, receipts):
+    orders_in(memory_db).put_many(Order("acme", n, receipt=r) for n, r in enumerate("abc"))
+    orders_in(db).put_many(Order("acme", n, receipt=r) for n, r in enumerate("ba"))
+    with pytest.raises(EncodeError, match="on_conflict"):
+        memory_db.copy_to(db, matching={"tenant": "acme"}, on_conflict="skip")
+    memory_db.copy_to(db, matching={"tenant": "acme"}, on_conflict=on_conflict)
+    assert ("".join(order.receipt for order in orders_in(db).scan()), db.check()) == (receipts, [])
+
+
+def test_a_restore_fills_the_fields_added_since_and_loses_none(db, memory_db):
+    place = defstruct("Place", [("city", str)])
+    zipped = defstruct("Place", [("zip", str, "none")], bases=(place,))
+    old = defstruct("R", [("id", int), ("tenant", str), ("place", place)])
+    new = defstruct("R", [("id", int), ("tenant", str), ("place", zipped), ("stars", int, 3)])
+    for store in (db, memory_db):
+        store.table("t", old, key="id").put(old(1, "acme", place("Ulm")))
+    live = db.table("t", new, key="id", indexes={"i": Index("stars")})
+    live.put(new(1, "acme", zipped("Ely", "CB7"), 5))
+
+    def copy(source, target):
+        source.copy_to(target, matching={"tenant": "acme"}, on_conflict="replace")
+
+    with pytest.raises(SchemaError, match="newest code"):
+        copy(db, memory_db)
+    copy(memory_db, db)
+    assert (list(live.index("i").scan(3)), db.check()) == ([new(1, "acme", zipped("Ulm"))], [])
+    backup = memory_db.table("t", new, key="id")
+    live.scan().update(stars=4)
+    copy(db, memory_db)
+    assert backup[1].stars == 4

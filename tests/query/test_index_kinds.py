@@ -184,7 +184,7 @@ def test_no_read_shows_an_expired_row(db, sessions):
         assert index.partitions() == ["a", "c"]
         assert ids(index.scan().latest(per="user")) == [2, 4]
     assert sessions.scan().update(user="z") == sessions.scan().delete() == 2
-    sessions.set_expiry(None)
+    sessions.set_expiry(None, revive=True)
     assert [(each.id, each.user) for each in sessions.scan()] == [(1, "a"), (3, "b"), (5, "c")]
 
 
@@ -217,7 +217,7 @@ def test_a_row_expires_at_the_very_instant(memory_db, set_clock, annotation, in_
             left
         ] * 4
         assert ((7, moment) in times) == bool(left)
-    times.set_expiry("at" if in_key else "value", after=timedelta.max)
+    times.set_expiry("at" if in_key else "value", after=timedelta.max, revive=True)
     assert times.scan().count() == 300
 
 

@@ -22,13 +22,9 @@ def every_key(db):
 
 
 def use_small_migration_steps(monkeypatch):
-    """Three rows a step, however fast they go and however far behind the migration is."""
-
-    def slow_pace(pace, *_):
-        pace.rows = pace.notes = 3
-
-    for method in ("__init__", "took", "fell_behind"):
-        monkeypatch.setattr(migrate._Pace, method, slow_pace)
+    """Three or four rows a step, however far behind the migration is."""
+    monkeypatch.setattr("lexkey.jobs.steps.STEP_ROWS", 9)
+    monkeypatch.setattr(migrate._Backlog, "fell_behind", lambda *_: None)
 
 
 class Before(Struct):

@@ -21,7 +21,7 @@ INDEXES = {
     "low": Index("tenant", "code", where=col("code") < 20),
     "at": Index("at"),
 }
-STEPPED = "drop", "expire", "fields", "indexes", "migrate", "packing", "purge", "versions"
+STEPPED = "drop", "expire", "fields", "indexes", "leftovers", "migrate", "packing", "purge"
 
 
 class Row(Struct):

@@ -1,6 +1,7 @@
 """Lets a test act between the commits of a job that runs in steps."""
 
 import itertools
+from types import SimpleNamespace
 
 from lexkey.jobs.steps import run_steps
 
@@ -8,12 +9,13 @@ from lexkey.jobs.steps import run_steps
 def pausing(action):
     """A `run_steps` that calls `action(number)` before each step."""
 
-    def run(router, step, state):
-        for number in itertools.count():
-            action(number)
-            results = []
-            run_steps(router, lambda *given, into=results: into.append(step(*given)), state)
-            if (state := results[-1]) is None:
-                return
+    def run(router, *tasks, **options):
+        numbers = itertools.count()
+
+        def write(work):
+            action(next(numbers))
+            return router.write(work)
+
+        return run_steps(SimpleNamespace(backend=router.backend, write=write), *tasks, **options)
 
     return run

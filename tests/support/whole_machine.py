@@ -221,7 +221,7 @@ class WholeMachine(RuleBasedStateMachine):
     @rule(name=NAMES, hours=st.sampled_from([1, 0, 2, 4, None]))
     def set_expiry(self, name, hours):
         arguments = [None] if hours is None else ["at", timedelta(hours=hours)]
-        self.program.newest(name).set_expiry(*arguments)
+        self.program.newest(name).set_expiry(*arguments, revive=True)
         self.model.expiry[name] = hours
         self.changes += 1
 

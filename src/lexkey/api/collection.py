@@ -196,15 +196,19 @@ class Collection(Selectable[_Item, _Value], ABC):
         self._router.write(delete, True)
 
     @overload
-    def set_expiry(self, field: None) -> None: ...
+    def set_expiry(self, field: None, *, revive: bool | None = None) -> None: ...
     @overload
-    def set_expiry(self, field: str, after: timedelta) -> None: ...
-    def set_expiry(self, field: str | None, after: timedelta | None = None) -> None:
+    def set_expiry(self, field: str, after: timedelta, *, revive: bool | None = None) -> None: ...
+    def set_expiry(
+        self, field: str | None, after: timedelta | None = None, *, revive: bool | None = None
+    ) -> None:
         """Have each row expire at its `field`'s time plus `after`; with None, have none expire.
 
-        From then on no read shows the row, and `Database.expire` deletes it.
+        From then on no read shows the row, and `Database.expire` deletes it. If expired rows would
+        come back, it raises `SchemaError` unless `revive` says whether they should, or be deleted.
+        It also refuses a field that holds a time without a zone.
         """
-        set_expiry(self._router, self._resolver, field, after)
+        set_expiry(self._router, self._resolver, field, after, revive)
 
     def set_packed(self, packed: bool) -> None:
         """Convert the rows to compressed columns, or back to one key each, in steps.

@@ -18,7 +18,7 @@ from lexkey.catalog.layouts import Layout, TableLayout, new_layout
 from lexkey.catalog.names import MARKER_KEY, check_name
 from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolver
-from lexkey.catalog.storing import check_format, find_layout, unknown_name, usable_names
+from lexkey.catalog.storing import find_layout, read_marker, unknown_name, usable_names
 from lexkey.declare.declarations import KeyspaceDeclaration, Migration, TableDeclaration
 from lexkey.declare.indexes import Index
 from lexkey.errors import (
@@ -27,19 +27,20 @@ from lexkey.errors import (
     described,
 )
 from lexkey.jobs.check import check
-from lexkey.jobs.copy import copy_all, copy_matching
+from lexkey.jobs.copy import copy_all, copy_tenant
 from lexkey.jobs.declare import declare
 from lexkey.jobs.drop import drop
 from lexkey.jobs.expire import expire
-from lexkey.jobs.matching import check_fields
 from lexkey.jobs.packing import fold_all
 from lexkey.jobs.purge import purge
+from lexkey.jobs.tenants import Tenant
 from lexkey.jobs.usage import Usage, usage
 from lexkey.jobs.vacuum import vacuum
 from lexkey.jobs.whole_store import prepare_copy, refuse_empty_default, refuse_families
 from lexkey.rows.changes import (
     OnConflict,
 )
+from lexkey.rows.encoded_rows import check_on_conflict
 from lexkey.rows.optimistic import OptimisticRouter
 from lexkey.transactions.engine import Engine
 from lexkey.transactions.router import Router
@@ -71,7 +72,7 @@ class Database:
             )
         self._router = Router(Engine(backend, check_timeout(timeout)))
         try:
-            check_format(*self._router.get_many([MARKER_KEY]))
+            read_marker(*self._router.get_many([MARKER_KEY]))
         except BaseException:
             self.close()
             raise
@@ -262,16 +263,23 @@ class Database:
         return WithBlock(self._router, writes=False)
 
     def purge(
-        self, fields: Mapping[str, Any], *, dry_run: bool = False, batch_size: int | None = None
+        self,
+        fields: Mapping[str, Any],
+        *,
+        names: Sequence[str] | None = None,
+        dry_run: bool = False,
+        batch_size: int | None = None,
     ) -> list[str]:
         """Delete every row whose key, or table record, has all these field values.
 
-        It covers each keyspace and table in the catalog that has all the fields, and returns their
-        sorted names. It is atomic, unless `batch_size` or the engine limits the rows in a commit.
-        Fields that nothing has raise `SchemaError`, and a value that misfits one `EncodeError`;
-        then nothing is deleted.
+        It covers each keyspace and table that has all the fields, and returns their sorted names.
+        If another has them inside a value or spelled almost alike, it raises `SchemaError` until
+        `names` lists those that are meant; there, the fields of a keyspace's value match too. It
+        is atomic, unless `batch_size` or the engine limits the rows in a commit. Fields that
+        nothing has raise `SchemaError`, and a value that misfits one `EncodeError`.
         """
-        return purge(self._router, fields, dry_run=dry_run, batch_size=batch_size)
+        tenant = Tenant(fields, names, "purge", needs_fields=True)
+        return purge(self._router, tenant, dry_run=dry_run, batch_size=batch_size)
 
     def expire(self) -> dict[str, int]:
         """Delete the rows that have expired, in steps. Returns how many, for each name with expiry.
@@ -280,33 +288,47 @@ class Database:
         """
         return expire(self._router)
 
-    def usage(self, *, matching: Mapping[str, Any] | None = None) -> dict[str, Usage]:
-        """The rows and stored bytes of each name, or of what `purge(matching)` would delete."""
-        wanted = None if matching is None else check_fields(matching, "matching")
-        return self._router.read(partial(usage, wanted=wanted))
+    def usage(
+        self, *, matching: Mapping[str, Any] | None = None, names: Sequence[str] | None = None
+    ) -> dict[str, Usage]:
+        """The rows and stored bytes of each keyspace and table, or of those in `names`.
+
+        With `matching`, only of what `purge(matching, names=names)` would delete.
+        """
+        tenant = Tenant(matching, names, "matching", needs_fields=False)
+        return self._router.read(partial(usage, self._router.backend, tenant))
 
     def check(self) -> list[str]:
         """What is wrong: empty if every key and value decodes, and indexes match their rows."""
         refuse_families(self._router, "a check would leave rows out")
         return self._router.read(check)
 
-    def copy_to(self, other: "Database", *, matching: Mapping[str, Any] | None = None) -> None:
+    def copy_to(
+        self,
+        other: "Database",
+        *,
+        matching: Mapping[str, Any] | None = None,
+        names: Sequence[str] | None = None,
+        on_conflict: OnConflict = "error",
+    ) -> None:
         """Stream one moment of every key and value into an empty database of any engine.
 
-        With `matching`, copy what `purge(matching)` would delete, with its definitions. The target
-        may then hold other rows: the copy is one commit, and a taken key or unique value, or
-        another definition, raises and changes nothing. An empty target becomes as private as this
-        store.
+        With `matching` or `names`, copy only what `usage` would count, less the expired rows, with
+        its definitions. The target may then hold other rows: the copy is one commit, which settles
+        a taken key by `on_conflict` as `put_many` does, and changes nothing if it raises. An empty
+        target becomes as private as this store.
         """
         if not isinstance(other, Database):
             raise StoreError(f"copy_to takes an open Database, got {described(other)}")
-        if matching is None:
+        check_on_conflict(on_conflict)
+        routers = self._router, other._router
+        if matching is None and names is None:
             refuse_families(self._router, "a copy would leave rows out")
-            prepare_copy(self._router, other._router)
-            return self._router.read(partial(copy_all, target=other._router))
-        wanted = check_fields(matching, "matching")
-        prepare_copy(self._router, other._router)
-        self._router.read(partial(copy_matching, target=other._router, wanted=wanted))
+            prepare_copy(*routers)
+            return self._router.read(partial(copy_all, *routers))
+        tenant = Tenant(matching, names, "matching", needs_fields=False)
+        prepare_copy(*routers)
+        self._router.read(partial(copy_tenant, *routers, tenant, on_conflict))
 
     def compact(self) -> None:
         """Fold the loose rows of packed names, and give back space where the engine can."""

@@ -75,6 +75,9 @@ class Table(Collection[_Record, _Record]):
 
     def drop_index(self, name: str) -> None:
         """Remove an index and its entries. Opening the table with it declared builds it again."""
+        table = self._router.read(self._resolver.table)
+        if not isinstance(name, str) or name not in table.indexes:
+            raise unknown_index(table, name)
         drop_index(self._router, self._resolver, name)
 
     def drop_field(self, name: str) -> None:

@@ -42,6 +42,11 @@ def progress_prefix(name: str) -> bytes:
     return PROGRESS_PREFIX + name.encode() + b"\0"
 
 
+def heartbeat_key(name: str) -> bytes:
+    """Holds which process is migrating the name, and changes with each of its steps."""
+    return progress_prefix(name) + b"migration"
+
+
 def storage_name(name: str, version: int) -> str:
     """What the keys of a name start with after `version` migrations."""
     return f"{name}//{version}" if version else name

@@ -160,14 +160,3 @@ def store_definition(
         _change_marker(transaction, marker, format=needed)
     transaction.put_many(rows, "the catalog")
     return stored
-
-
-def lower_format(transaction: Transaction) -> None:
-    """Go back to format 1, if only a job that has now ended needed more."""
-    if (marker := read_marker(transaction.get(MARKER_KEY))).format > 1 and not any(
-        map(stored_requirements, stored_definitions(transaction).values())
-    ):
-        _change_marker(transaction, marker, format=1)
-
-
-check_format = read_marker

@@ -3,22 +3,30 @@
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from typing import Any
+from itertools import islice
 
 from msgspec.structs import replace
 
-from lexkey.backends.contract import View, walk
-from lexkey.catalog.definitions import StoredDefinition, StoredTable, encode_definition
+from lexkey.backends.contract import Backend, View, walk
+from lexkey.catalog.definitions import (
+    StoredDefinition,
+    StoredTable,
+    encode_definition,
+    stored_requirements,
+)
 from lexkey.catalog.layouts import Layout, TableLayout, layout_of
 from lexkey.catalog.names import MARKER_KEY, definition_key
 from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolved
 from lexkey.catalog.storing import find_layout, marker_for, stored_definitions
 from lexkey.errors import LexKeyError, SchemaError, StoreError
-from lexkey.jobs.matching import Matching, matching_names
-from lexkey.jobs.steps import clear_part, run_steps, step_rows
+from lexkey.jobs.steps import clear_some, run_steps, step_rows
+from lexkey.jobs.tenants import Tenant, TenantRows
+from lexkey.jobs.whole_store import is_empty
 from lexkey.keys.field import fields_text
+from lexkey.rows.access import rows_of, unexpired
 from lexkey.rows.changes import (
+    OnConflict,
     PutRows,
     Reset,
 )
@@ -30,15 +38,12 @@ from lexkey.rows.write import (
 )
 from lexkey.structures.byte_range import EVERYTHING
 from lexkey.transactions.router import Router
+from lexkey.transactions.sizes import check_sizes
 from lexkey.transactions.transaction import Transaction
 from lexkey.values.description import type_text
-from lexkey.values.widening import widened
+from lexkey.values.widening import covers, widened
 
 _Part = Callable[[Transaction], None]
-
-
-def _is_empty(view: View) -> bool:
-    return not view.read(*EVERYTHING, False, 1, False)[0]
 
 
 def _put(rows: Mapping[bytes, bytes], transaction: Transaction) -> None:
@@ -50,7 +55,7 @@ def _fill_empty(target: Router, parts: Iterable[_Part], marker: bytes | None) ->
     has_begun = False
 
     def commit(part: _Part, is_last: bool, transaction: Transaction) -> None:
-        if not has_begun and not _is_empty(transaction):
+        if not has_begun and not is_empty(transaction):
             raise StoreError("copy_to needs an empty database, and the target holds keys")
         transaction.exclusive |= is_last or not has_begun
         part(transaction)
@@ -69,11 +74,24 @@ def _fill_empty(target: Router, parts: Iterable[_Part], marker: bytes | None) ->
     except LexKeyError:
         if has_begun:
             with contextlib.suppress(LexKeyError):
-                run_steps(target, clear_part, EVERYTHING)
+                run_steps(target, partial(clear_some, ranges=[EVERYTHING]))
         raise
 
 
-def copy_all(source: View, target: Router) -> None:
+def _check_packed_keys(source: View, target: Backend) -> None:
+    """The target's engine sees only a block's key, so it cannot refuse the keys inside."""
+    for name, stored in stored_definitions(source).items():
+        if "packed" in stored_requirements(stored):
+            layout = layout_of(name, stored)
+            rows = rows_of(source, layout)
+            for keys, _ in walk(rows, *layout.keys.everything, with_values=False):
+                check_sizes(target, dict.fromkeys(keys, b""), layout.owner)
+
+
+def copy_all(router: Router, target: Router, source: View) -> None:
+    if target.backend.max_key_size < router.backend.max_key_size:
+        _check_packed_keys(source, target.backend)
+
     def parts() -> Iterator[_Part]:
         size = step_rows(target)
         for keys, values in walk(source, *EVERYTHING, chunk_rows=(size, size)):
@@ -103,7 +121,7 @@ def _check_alike(source: Layout, target: Layout) -> None:
     if ours != theirs:
         raise SchemaError(
             f"{source.owner} has had {ours} migrations, and {theirs} in the target; open both "
-            "with the same code first"
+            "with the newest code first"
         )
     keys, types = (source.keys.fields, target.keys.fields), target.flat.types
     if not (
@@ -111,60 +129,74 @@ def _check_alike(source: Layout, target: Layout) -> None:
         and not target.definition.loading
         and len(keys[0]) == len(keys[1])
         and all(one.widened(other) for one, other in zip(*keys, strict=True))
-        and source.flat.types.keys() == types.keys()
+        and types.keys() - target.flat.defaults.keys() <= source.flat.types.keys() <= types.keys()
         and all(widened(type_, types[name]) for name, type_ in source.flat.types.items())
     ):
         raise SchemaError(
             f"{source.owner} has {_shape(source)}, and the target's {target.owner} has "
-            f"{_shape(target)}; open both with the same code first"
+            f"{_shape(target)}; open both with the newest code first"
         )
 
 
-def _encoded(source: Layout, target: Layout, keys: list[bytes], values: list[bytes]) -> PutRows:
-    """The rows as the target stores them. Its defaults may differ, and its types be narrower."""
+def _converted(
+    source: Layout, target: Layout, rows: Mapping[bytes, bytes]
+) -> Mapping[bytes, bytes]:
+    """The rows for a target whose defaults may differ, and whose types may be narrower.
+
+    They lack the fields that only the target has, as do the rows stored before it gained those.
+    """
     is_dropping = isinstance(source, TableLayout) and source.definition.dropping
     ours, theirs = ((each.flat.types, each.flat.defaults) for each in (source, target))
     if ours == theirs and not is_dropping:
-        return PutRows(dict(zip(keys, values, strict=True)), "error")
-    resolved, decoded = Resolved(target, catalog_codec(target)), catalog_codec(source).decode_many
+        return rows
+    fits = all(covers(target.flat.types[name], type_) for name, type_ in source.flat.types.items())
+    encoder = source if fits else target
+    resolved = Resolved(encoder, catalog_codec(encoder, source))
+    values = catalog_codec(source).decode_many(list(rows.values()))
     if isinstance(source, TableLayout):
-        return encode_records(resolved, decoded(values), "error")
-    pairs = zip(source.keys.unpacker.unpack_many(keys), decoded(values), strict=True)
-    return encode_pairs(resolved, pairs, "error")
+        return encode_records(resolved, values, "error").rows
+    pairs = zip(source.keys.unpacker.unpack_many(list(rows)), values, strict=True)
+    return encode_pairs(resolved, pairs, "error").rows
 
 
-def _row_parts(source: View, rows: Matching, target: Router, layout: Layout) -> Iterator[_Part]:
-    def put(encoded: PutRows, transaction: Transaction) -> None:
-        apply(transaction, layout, encoded, target.now)
-
-    size = max(step_rows(target) // (1 + len(layout.indexes)), 1)
-    for keys, values in rows.chunks(source):
-        for start in range(0, len(keys), size):
-            some = slice(start, start + size)
-            yield partial(put, _encoded(rows.layout, layout, keys[some], values[some]))
-
-
-def copy_matching(source: View, target: Router, wanted: Mapping[str, Any]) -> None:
+def copy_tenant(
+    router: Router, target: Router, tenant: Tenant, on_conflict: OnConflict, source: View
+) -> None:
     """Into an empty target it streams. Into any other it is one commit."""
-    found = matching_names(source, wanted).items()
+    found, now = tenant.rows(source).items(), router.now()
     covered = {name: rows for name, rows in found if not rows.layout.definition.loading}
     definitions = {name: _settled(rows.layout) for name, rows in covered.items()}
 
+    def living(rows: TenantRows, layout: Layout) -> Iterator[Mapping[bytes, bytes]]:
+        for keys, values in rows.chunks(source, router.backend):
+            chunk = unexpired(rows.layout, dict(zip(keys, values, strict=True)), now)
+            yield _converted(rows.layout, layout, chunk)
+
+    def put(old: Layout, new: Layout, rows: dict[bytes, bytes], transaction: Transaction) -> None:
+        # A naive time that the source already holds under this expiry must not stop the copy.
+        is_known = bool(old.expiry and new.expiry and old.expiry.field == new.expiry.field)
+        apply(transaction, new, PutRows(rows, on_conflict, checks_expiry=not is_known), target.now)
+
     def streamed() -> Iterator[_Part]:
         for name, rows in covered.items():
-            stored = encode_definition(definitions[name])
+            layout = layout_of(name, stored := encode_definition(definitions[name]))
             yield partial(_put, {definition_key(name): stored})
-            yield from _row_parts(source, rows, target, layout_of(name, stored))
+            most = max(step_rows(target) // (1 + len(layout.indexes)), 1)
+            for chunk in living(rows, layout):
+                pairs = iter(chunk.items())
+                while some := dict(islice(pairs, most)):
+                    yield partial(put, rows.layout, layout, some)
 
     def merge(transaction: Transaction) -> None:
         for name, rows in covered.items():
             layout = find_layout(transaction, name)
             layout = layout or save_definition(transaction, name, definitions[name])
             _check_alike(rows.layout, layout)
-            for part in _row_parts(source, rows, target, layout):
-                part(transaction)
+            # One change for them all, so that replaced rows can take each other's unique values.
+            every = {key: row for chunk in living(rows, layout) for key, row in chunk.items()}
+            put(rows.layout, layout, every, transaction)
 
-    if target.read(_is_empty):
+    if target.read(is_empty):
         _fill_empty(target, streamed(), marker_for(definitions.values()))
     else:
         target.write(merge)

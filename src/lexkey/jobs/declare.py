@@ -12,13 +12,13 @@ from lexkey.catalog.definitions import StoredDefinition, StoredTable
 from lexkey.catalog.layouts import Layout
 from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolver
-from lexkey.catalog.storing import find_layout, lower_format
+from lexkey.catalog.storing import find_layout
 from lexkey.declare.declarations import Declaration, TableDeclaration
 from lexkey.errors import LexKeyError, ReadOnlyError, SchemaError
 from lexkey.jobs.drop import drop
 from lexkey.jobs.fields import finish_dropping_fields
 from lexkey.jobs.indexes import build_index
-from lexkey.jobs.migrate import migrate
+from lexkey.jobs.migrate import give_up_if_stopped, migrate
 from lexkey.rows.access import packed_storage, rows_of
 from lexkey.rows.changes import (
     Reset,
@@ -100,6 +100,9 @@ def declare(router: Router, declaration: Declaration) -> Resolver:
     """
     check_hooks = cache(lambda: router.read(partial(_check_hooks, declaration)))
     first = layout = router.read(partial(find_layout, name=declaration.name))
+    if layout and layout.definition.migrating and not (router.backend.read_only or router.scope()):
+        give_up_if_stopped(router, layout.name)
+        layout = router.read(partial(find_layout, name=declaration.name))
     while step := _next_step(router, declaration, layout, check_hooks):
         try:
             step()
@@ -136,7 +139,6 @@ def create_loaded(
         loaded = Resolver(layout, catalog_codec).resolve(transaction).layout
         loaded = save_definition(transaction, name, replace(loaded.definition, loading=""))
         apply(transaction, loaded, Reset("load"))
-        lower_format(transaction)
 
     if (found := router.read(partial(find_layout, name=name))) and found.definition.loading:
         drop(router, name, only_if=found.stored)
@@ -147,5 +149,4 @@ def create_loaded(
     except BaseException:
         with contextlib.suppress(LexKeyError):
             drop(router, name, only_if=layout.stored)
-            router.write(lower_format)
         raise

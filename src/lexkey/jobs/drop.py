@@ -1,73 +1,57 @@
 """Removes a keyspace or table: its rows, its indexes and its definition."""
 
-import contextlib
+from contextlib import suppress
 
 from lexkey.catalog.layouts import Layout, layout_of
 from lexkey.catalog.names import MARKER_KEY, definition_key, owned_ranges
 from lexkey.catalog.storing import unknown_name
 from lexkey.errors import CorruptionError, DecodeError
-from lexkey.jobs.steps import run_steps
-from lexkey.rows.changes import (
-    DeleteRows,
-    Reset,
-)
-from lexkey.rows.write import (
-    apply,
-    delete_definition,
-    reset_keys,
-)
-from lexkey.structures.byte_range import EVERYTHING, ByteRange
+from lexkey.jobs.steps import Step, clear_some, run_steps
+from lexkey.rows.changes import DeleteRows, Reset
+from lexkey.rows.write import apply, delete_definition, reset_keys
+from lexkey.structures.byte_range import ByteRange
 from lexkey.transactions.router import Router
-from lexkey.transactions.transaction import Transaction
 
 
-def _delete_indexed_rows(
-    transaction: Transaction, layout: Layout, rest: ByteRange, budget: int
-) -> ByteRange | None:
-    """Where a drop takes several commits, delete the next rows together with their index entries.
-
-    Returns what is left of `rest`, or None once these rows are gone.
-    """
-    # Damage must not keep a name from being dropped. What it hides is deleted by range afterwards.
-    with contextlib.suppress(CorruptionError, DecodeError):
-        if layout.indexes and transaction.backend.max_commit_rows is not None:
-            rows, count = layout.keys.everything.within(rest), budget // (1 + len(layout.indexes))
-            keys, values, more = transaction.read(*rows, False, max(count, 1), True)
+def _delete_some(step: Step, name: str, layout: Layout | None) -> bytes | None:
+    """Where a drop takes several commits, rows go first, each with its index entries."""
+    transaction = step.transaction
+    # Damage must not keep a name from being dropped. Rows that do not decode are cleared below.
+    with suppress(CorruptionError, DecodeError):
+        if layout and layout.indexes:
+            rows = layout.keys.everything.within(ByteRange(step.start, None))
+            room = step.room(1 + len(layout.indexes))
+            keys, values, more = transaction.read(*rows, False, room, True)
             apply(transaction, layout, DeleteRows(keys, values))
-            return rows.after(keys[-1]) if more else None
-    return None
+            if more:
+                return keys[-1] + b"\0"
+
+    def delete(keys: list[bytes]) -> None:
+        reset_keys(transaction, layout, Reset("drop", deletes=keys))
+
+    return clear_some(step, owned_ranges(name), delete)
 
 
 def drop(router: Router, name: str, *, only_if: bytes | None = None) -> None:
-    """With `only_if`, do nothing unless that is the stored definition."""
+    """It is one commit, unless the engine limits those.
 
-    def step(transaction: Transaction, rest: ByteRange, budget: int) -> ByteRange | None:
-        marker, stored = transaction.get_many([MARKER_KEY, definition_key(name)])
-        if only_if not in (None, stored):
+    With `only_if`, do nothing unless that is the stored definition.
+    """
+
+    def drop_some(step: Step) -> bytes | None:
+        transaction, layout = step.transaction, None
+        stored = transaction.get(definition_key(name))
+        if stored is None or only_if not in (None, stored):
             return None
-        if marker is None or stored is None:
-            if rest is EVERYTHING:
-                raise unknown_name(name)
-            return None
-        layout = None
-        with contextlib.suppress(CorruptionError):
+        with suppress(CorruptionError):
             layout = layout_of(name, stored)  # It raises for a name that needs a newer release.
-        if layout and (left := _delete_indexed_rows(transaction, layout, rest, budget)):
-            return ByteRange(left.start, None)
-        ranges = [owned.within(rest) for owned in owned_ranges(name)]
         if transaction.backend.max_commit_rows is None:
-            reset_keys(transaction, layout, Reset("drop", ranges=ranges))
-        else:
-            for owned in ranges:
-                keys, _, more = transaction.read(*owned, False, budget, False)
-                reset_keys(transaction, layout, Reset("drop", deletes=keys))
-                if more:
-                    return EVERYTHING.after(keys[-1])
-        # Other writers may have added rows to the part that was cleared. So start again, until
-        # one step can delete what is left together with the definition.
-        if rest.start:
-            return ByteRange(b"", None)
+            reset_keys(transaction, layout, Reset("drop", ranges=owned_ranges(name)))
+        elif (resume := _delete_some(step, name, layout)) is not None:
+            return resume
         delete_definition(transaction, name)
         return None
 
-    run_steps(router, step, EVERYTHING)
+    if only_if is None and None in router.get_many([MARKER_KEY, definition_key(name)]):
+        raise unknown_name(name)
+    run_steps(router, drop_some)

@@ -1,38 +1,40 @@
 """Sets when a name's rows expire, and sweeps away those that have."""
 
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
+from lexkey.backends.contract import View, walk
 from lexkey.catalog.definitions import StoredExpiry
-from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.layouts import Layout, new_layout
 from lexkey.catalog.resolver import Resolver
 from lexkey.catalog.storing import all_layouts, find_layout
-from lexkey.errors import SchemaError, described
-from lexkey.jobs.progress import rewind_past_deleted_rows
-from lexkey.jobs.steps import run_steps
-from lexkey.keys.field import MAX_KEY_FIELDS
-from lexkey.query.matching import matching_rows
-from lexkey.rows.access import rows_of
-from lexkey.rows.changes import (
-    DeleteRange,
-    DeleteRows,
-)
-from lexkey.rows.write import (
-    apply,
-    save_definition,
-)
-from lexkey.structures.byte_range import ByteRange
+from lexkey.errors import EncodeError, SchemaError, described
+from lexkey.jobs.check import row_text
+from lexkey.jobs.selection import Selection
+from lexkey.jobs.steps import Step, run_at_once, run_steps
+from lexkey.rows.access import rows_of, unexpired
+from lexkey.rows.changes import Reset
+from lexkey.rows.write import apply, save_definition
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 
-_STRETCHES_A_STEP = 32
-"""Ends a step that finds little to delete, so that other writers get their turn."""
 
-_Place = tuple[int, bytes]
-"""The number of a step, and the key at which it starts."""
+def _sweep_some(name: str, now: int, step: Step) -> bytes | None:
+    layout = find_layout(step.transaction, name)
+    if layout is None or layout.expiry is None:
+        return None
+    return Selection(layout, layout.expiry.condition(now)).delete_some(step, "sweep")
+
+
+def expire(router: Router) -> dict[str, int]:
+    """For each name with expiry, delete the rows that have expired by now, and count them."""
+    now, layouts = router.now(), router.read(all_layouts)
+    names = [name for name, layout in layouts.items() if layout.expiry]
+    counts = run_steps(router, *(partial(_sweep_some, name, now) for name in names))
+    return dict(zip(names, counts, strict=True))
 
 
 def _stored_expiry(field: Any, after: Any) -> StoredExpiry | None:
@@ -48,86 +50,73 @@ def _stored_expiry(field: Any, after: Any) -> StoredExpiry | None:
     return StoredExpiry(field, after // timedelta.resolution)
 
 
-def set_expiry(router: Router, resolver: Resolver, field: Any, after: Any) -> None:
+def _planned(layout: Layout, expiry: StoredExpiry | None) -> Layout:
+    """The layout that the name would have with this expiry. `SchemaError` if it cannot."""
+    if not layout.name:
+        raise SchemaError("expiry is kept in the catalog, which the unnamed keyspace lacks")
+    return new_layout(layout.name, replace(layout.definition, expiry=expiry))
+
+
+def _can_revive(layout: Layout, new: StoredExpiry | None) -> bool:
+    old = layout.definition.expiry
+    return old is not None and (new is None or new.field != old.field or new.after > old.after)
+
+
+def _refuse_naive_times(resolver: Resolver, expiry: StoredExpiry | None, view: View) -> None:
+    layout = resolver.resolve(view).layout
+    if (rule := _planned(layout, expiry).expiry) is None or not rule.admits_naive:
+        return
+    for keys, values in walk(rows_of(view, layout), *layout.keys.everything):
+        try:
+            rule.check(keys, values)
+        except EncodeError as error:
+            raise SchemaError(
+                f"row {row_text(layout, keys[error.row or 0])} of {layout.owner} would never "
+                f"expire, because its {rule.field!r} has no time zone; put such rows again with "
+                "a zone, or delete them, and then set the expiry"
+            ) from None
+
+
+def _refuse_revival(transaction: Transaction, old: Layout, new: Layout, now: int) -> None:
+    assert old.expiry is not None
+    expired = Selection(old, old.expiry.condition(now))
+    for keys, values in expired.chunks(transaction, transaction.backend):
+        if back := unexpired(new, dict(zip(keys, values, strict=True)), now):
+            raise SchemaError(
+                f"this expiry would bring back rows of {old.owner} that have expired, such as "
+                f"{row_text(old, min(back))}; pass revive=True to have them back, or revive=False "
+                "to delete them first"
+            )
+
+
+def set_expiry(router: Router, resolver: Resolver, field: Any, after: Any, revive: Any) -> None:
     """If it is set so already, this only reads."""
     expiry = _stored_expiry(field, after)
+    if revive is not None and not isinstance(revive, bool):
+        raise SchemaError(f"revive is True or False, got {described(revive)}")
 
     def save(transaction: Transaction) -> None:
-        layout = resolver.resolve(transaction).layout
-        if not layout.name:
-            raise SchemaError("expiry is kept in the catalog, which the unnamed keyspace lacks")
-        definition = replace(layout.definition, expiry=expiry)
-        new_layout(layout.name, definition)
-        save_definition(transaction, layout.name, definition)
+        old = resolver.resolve(transaction).layout
+        new, can_revive = _planned(old, expiry), _can_revive(old, expiry)
+        # Rows go on expiring until this commit, so only it can tell which would come back.
+        if can_revive and revive is None:
+            _refuse_revival(transaction, old, new, router.now())
+        elif can_revive and not revive:
+            run_at_once(transaction, partial(_sweep_some, old.name, router.now()))
+        new = save_definition(transaction, old.name, new.definition)
+        if can_revive and revive:
+            apply(transaction, new, Reset("revive"))
 
-    if router.read(resolver.resolve).layout.definition.expiry != expiry:
-        router.write(save)
-        router.read(resolver.resolve)
-
-
-def _index_to_walk(layout: Layout, field: str) -> IndexLayout | None:
-    """The index in which the field comes earliest, unless it comes as early in the key."""
-
-    def position(index: IndexLayout | None) -> int:
-        names = [each.name for each in (index or layout).keys.fields]
-        return names.index(field) if field in names else MAX_KEY_FIELDS
-
-    return min([None, *(i for i in layout.indexes.values() if i.is_exhaustive)], key=position)
-
-
-def _sweep_some(
-    transaction: Transaction, layout: Layout, start: bytes, budget: int, now: int
-) -> tuple[bytes | None, int]:
-    """Delete expired rows from `start` on. Returns the next `start`, or None, and their number."""
-    assert layout.expiry is not None
-    rows, index = rows_of(transaction, layout), _index_to_walk(layout, layout.expiry.field)
-    count, most = 0, max(budget // (1 + len(layout.indexes)), 1)
-    stretches = matching_rows(
-        rows,
-        transaction.backend,
-        layout,
-        layout.expiry.condition(now),
-        index=index,
-        start=start if start.startswith((index or layout).keys.prefix) else b"",
-        with_values=bool(layout.indexes),
-        by_range=not layout.indexes,
-    )
-    for number, found in enumerate(stretches):
-        if found.keys:
-            apply(transaction, layout, DeleteRows(found.keys, found.values, "sweep"))
-            count += len(found.keys)
-        for first, stop in found.ranges:
-            keys, _, more = rows.read(first, stop, False, max(most - count, 1), False)
-            if keys:
-                swept = ByteRange(keys[0], keys[-1] + b"\0")
-                apply(transaction, layout, DeleteRange(swept, cause="sweep"))
-                count += len(keys)
-            if more:
-                return keys[-1] + b"\0", count
-        if count >= most or number >= _STRETCHES_A_STEP:
-            return found.resume, count
-    return None, count
-
-
-def _sweep(router: Router, name: str, now: int) -> int:
-    # The counts are kept by the number of the step, since one that conflicts is run again.
-    deleted: dict[int, int] = {}
-
-    def step(transaction: Transaction, place: _Place, budget: int) -> _Place | None:
-        layout, (number, start) = find_layout(transaction, name), place
-        deleted[number] = 0
-        if layout is None or layout.expiry is None:
-            return None
-        resume, deleted[number] = _sweep_some(transaction, layout, start, budget, now)
-        rewind_past_deleted_rows(transaction, layout)
-        return None if resume is None else (number + 1, resume)
-
-    first: _Place = 0, b""
-    run_steps(router, step, first)
-    return sum(deleted.values())
-
-
-def expire(router: Router) -> dict[str, int]:
-    """For each name with expiry, delete the rows that have expired by now, and count them."""
-    now, layouts = router.now(), router.read(all_layouts)
-    return {name: _sweep(router, name, now) for name, layout in layouts.items() if layout.expiry}
+    layout = router.read(resolver.resolve).layout
+    if layout.definition.expiry == expiry:
+        return
+    router.read(partial(_refuse_naive_times, resolver, expiry))
+    if revive is False and _can_revive(layout, expiry):  # This leaves little for `save` to delete.
+        run_steps(router, partial(_sweep_some, layout.name, router.now()))
+    router.write(save)
+    try:
+        # The first look took no lock, so that writers need not wait while it read every row.
+        router.read(partial(_refuse_naive_times, resolver, expiry))
+    except SchemaError as error:
+        error.add_note("The expiry has been set: this came from a write made at the same time.")
+        raise

@@ -7,8 +7,7 @@ from lexkey.catalog.records import Records
 from lexkey.catalog.resolver import Resolver
 from lexkey.errors import SchemaError, UnknownNameError, brief
 from lexkey.jobs.packing import fold_name
-from lexkey.jobs.progress import next_rows, progress_key
-from lexkey.jobs.steps import run_steps
+from lexkey.jobs.steps import Step, next_rows, progress_key, resumable, run_steps
 from lexkey.rows.changes import (
     Reset,
 )
@@ -61,23 +60,23 @@ def drop_field(router: Router, resolver: Resolver, name: str) -> None:
 
 
 def finish_dropping_fields(router: Router, resolver: Resolver) -> None:
-    def step(transaction: Transaction, _: bool, count: int) -> bool | None:
-        table = resolver.table(transaction)
+    def strip_some(step: Step) -> bytes | None:
+        transaction, table = step.transaction, resolver.table(step.transaction)
         dropping = set(table.definition.dropping)
         if not dropping:
             return None
-        keys, values, more = next_rows(transaction, table, _JOB, count)
-        rows = zip(keys, Reader(table.owner, split_fields).decode_many(values), strict=True)
+        rows, resume = next_rows(step, table)
+        split = Reader(table.owner, split_fields).decode_many(list(rows.values()))
         stripped = {
             key: pack_message({name: raw for name, raw in fields.items() if name not in dropping})
-            for key, fields in rows
+            for key, fields in zip(rows, split, strict=True)
             if not dropping.isdisjoint(fields)
         }
         apply(transaction, table, Reset("drop_field", stripped))
-        if more:
-            return True
-        save_definition(transaction, table.name, replace(table.definition, dropping=()))
-        return None
+        if resume is None:
+            save_definition(transaction, table.name, replace(table.definition, dropping=()))
+        return resume
 
-    run_steps(router, step, True)
-    fold_name(router, resolver.latest.layout.name)  # Until then, blocks keep the rows as they were.
+    layout = resolver.latest.layout
+    run_steps(router, resumable(progress_key(layout, _JOB), strip_some))
+    fold_name(router, layout.name)  # Packed blocks keep the old rows until they are folded again.

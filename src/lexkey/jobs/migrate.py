@@ -15,60 +15,106 @@ from msgspec.structs import replace
 
 from lexkey.backends.contract import CHUNK_BYTES, View, fetch
 from lexkey.catalog.layouts import Layout, new_layout
-from lexkey.catalog.names import progress_prefix, starting_with
+from lexkey.catalog.names import heartbeat_key, progress_prefix, starting_with
 from lexkey.catalog.storing import find_layout
+from lexkey.declare.conversion import Conversion
 from lexkey.declare.declarations import Declaration
 from lexkey.declare.migrations import target_of
-from lexkey.errors import LexKeyError
-from lexkey.jobs.next_version import NextVersion
-from lexkey.jobs.progress import heartbeat_key
-from lexkey.jobs.steps import run_steps
-from lexkey.jobs.versions import abandon_copy, clear_leftovers
-from lexkey.rows.access import rows_of
+from lexkey.errors import EncodeError, LexKeyError, SchemaError, StoreError, UniqueViolationError
+from lexkey.jobs.check import row_text
+from lexkey.jobs.leftovers import abandon_copy, clear_leftovers
+from lexkey.jobs.steps import Step, run_steps
+from lexkey.rows.access import existing, rows_of
 from lexkey.rows.changes import (
+    DeleteRows,
+    PutRows,
     Reset,
 )
-from lexkey.rows.notes import changes_prefix
+from lexkey.rows.notes import changes_prefix, has_stopped, heartbeat
 from lexkey.rows.write import (
     apply,
     save_definition,
 )
-from lexkey.structures.byte_range import NOTHING, ByteRange
+from lexkey.structures.byte_range import ByteRange, is_empty
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 
 PATIENCE = 2.0
 """Seconds without a step, after which another process's migration is taken to have been killed."""
-STEP_SECONDS = 0.1
-"""About how long a step should keep other writers waiting."""
 
 
-class _Pace:
-    """How many rows a step takes: few enough not to stall writers, and enough to overtake them."""
+class _Copy:
+    """A migrated copy of each row, beside the version that is in use.
+
+    `target` has no expiry, so that a row which has expired is copied like any other.
+    """
+
+    def __init__(self, source: Layout, target: Layout, declaration: Declaration) -> None:
+        self._source, self._target = source, target
+        self._convert = Conversion(source, target, declaration)
+        # A link's key is this prefix and a copied row's old key, and its value is the new key.
+        self._links = target.storage_name.encode() + b"\3to"
+
+    def _link(self, key: bytes) -> bytes:
+        return self._links + key[len(self._source.keys.prefix) :]
+
+    def remove(self, transaction: Transaction, keys: list[bytes]) -> None:
+        """Delete the copies of these rows, where they have any."""
+        links = existing(transaction, list(map(self._link, keys)))
+        apply(transaction, self._target, DeleteRows(list(links.values())))
+        transaction.delete_many(links)
+
+    def _add(self, transaction: Transaction, keys: list[bytes], values: list[bytes]) -> None:
+        target = self._target
+        new_keys, new_values = self._convert(keys, values)
+        rows = dict(zip(new_keys, new_values, strict=True))
+        if len(rows) < len(keys):
+            raise UniqueViolationError("two rows would have one key")
+        apply(transaction, target, PutRows(rows, "error"))
+        transaction.put_many(dict(zip(map(self._link, keys), new_keys, strict=True)), target.owner)
+
+    def add(self, transaction: Transaction, keys: list[bytes], values: list[bytes]) -> None:
+        """Copy rows that have no copy. An error names the row, and the caller must roll back."""
+        try:
+            return transaction.attempt(lambda _: self._add(transaction, keys, values))
+        except StoreError:
+            raise
+        except Exception as error:
+            failure = error
+        for key, value in zip(keys, values, strict=True):  # One by one, to find the row at fault.
+            try:
+                self._add(transaction, [key], [value])
+            except Exception as error:
+                row = f"cannot migrate row {row_text(self._source, key)} of {self._source.owner}"
+                if isinstance(error, SchemaError | EncodeError | UniqueViolationError):
+                    error.args = (f"{row}: {error}",)
+                else:
+                    error.add_note(row)
+                raise
+        raise failure
+
+
+class _Backlog:
+    """How many notes a step must take at least, so that the migration overtakes busy writers."""
 
     def __init__(self) -> None:
-        self.rows = 64
-        self.notes = 64
+        self.notes_a_step = 0
         self._steps_behind = 0
-        self._backlog: int | None = None
+        self._size: int | None = None
 
-    def took(self, rows: int, seconds: float) -> None:
-        if rows:
-            self.rows = max(1, min(4 * rows, int(rows * STEP_SECONDS / max(seconds, 1e-6))))
-
-    def fell_behind(self, view: View, notes: ByteRange) -> None:
+    def fell_behind(self, view: View, notes: ByteRange, taken: int) -> None:
         """A step has left notes unread. Take more at a time, unless they are getting fewer."""
         self._steps_behind += 1
         # Counting reads every note, so it is done only after 1, 2, 4, 8... such steps.
         if self._steps_behind.bit_count() == 1:
-            backlog = view.count(*notes)
-            if self._backlog is not None and backlog >= self._backlog:
-                self.notes, self._steps_behind = 2 * max(self.notes, self.rows), 0
-            self._backlog = backlog
+            size = view.count(*notes)
+            if self._size is not None and size >= self._size:
+                self.notes_a_step, self._steps_behind = 2 * taken, 0
+            self._size = size
 
 
 def _first_values(view: View, keys: list[bytes]) -> list[bytes | None]:
-    """`get_some`, limited only by bytes. A packed name's stops after a few hundred rows."""
+    """The values of as many of the keys as fit in one read's bytes, even if they are packed."""
     values: list[bytes | None] = []
     size = 0
     for _, some in fetch(view, keys):
@@ -82,18 +128,20 @@ def _first_values(view: View, keys: list[bytes]) -> list[bytes | None]:
 class _Attempt:
     """One go at building the copy. It ends early if the copy is given up or taken over."""
 
-    def __init__(self, declaration: Declaration, source: Layout) -> None:
-        self._declaration = declaration
+    def __init__(self, declaration: Declaration, source: Layout, began: float) -> None:
+        self._declaration, self._began = declaration, began
         self._source = source
         self._target = target_of(source, declaration)
         self._built = new_layout(source.name, replace(self._target, expiry=None))
-        self._copy = NextVersion(source, self._built, declaration)
+        self._copy = _Copy(source, self._built, declaration)
         self._owner = os.urandom(8)
-        self._pace = _Pace()
+        self._backlog = _Backlog()
 
     def _beat(self, transaction: Transaction) -> None:
-        beat = self._owner + os.urandom(8)
-        transaction.put_many({heartbeat_key(self._source): beat}, self._source.owner)
+        # The longer the migration has run, the more a restart would cost, so the longer writers
+        # wait for its next step before they take it to have been killed.
+        beat = heartbeat(self._owner, PATIENCE + time.monotonic() - self._began)
+        transaction.put_many({heartbeat_key(self._source.name): beat}, self._source.owner)
 
     def begin(self, transaction: Transaction) -> None:
         found = find_layout(transaction, self._source.name)
@@ -103,7 +151,7 @@ class _Attempt:
             self._beat(transaction)
 
     def _owned(self, transaction: Transaction) -> Layout | None:
-        beat = transaction.get(heartbeat_key(self._source)) or b""
+        beat = transaction.get(heartbeat_key(self._source.name)) or b""
         return find_layout(transaction, self._source.name) if beat[:8] == self._owner else None
 
     def give_up(self, transaction: Transaction) -> None:
@@ -120,29 +168,31 @@ class _Attempt:
             ):
                 return False
             self._source, self._target = source, target
-            self._copy = NextVersion(source, self._built, self._declaration)
+            self._copy = _Copy(source, self._built, self._declaration)
         return True
 
-    def _take_notes(self, transaction: Transaction, prefix: bytes) -> tuple[list[bytes], bool]:
+    def _take_notes(
+        self, transaction: Transaction, prefix: bytes, count: int
+    ) -> tuple[list[bytes], bool]:
         """Delete some notes. Returns the keys of their rows, and whether more notes remain."""
-        count = max(self._pace.notes, self._pace.rows)
         notes, _, more = transaction.read(*starting_with(prefix), False, count + 1, False)
         more, notes = more or len(notes) > count, notes[:count]
         transaction.delete_many(notes)
         return [self._source.keys.prefix + note[len(prefix) :] for note in notes], more
 
-    def _catch_up(self, transaction: Transaction, uncopied: ByteRange) -> bool:
+    def _catch_up(self, transaction: Transaction, uncopied: ByteRange, room: int) -> bool:
         """Copy the changed rows again. False if there are too many for one step."""
         source, changes = self._source, changes_prefix(self._source)
+        count = max(self._backlog.notes_a_step, room)
         # Notes of changed rows whose outdated copy is gone, and whose new copy is still to be made.
         postponed = self._built.storage_name.encode() + b"\3later"
-        changed, is_behind = self._take_notes(transaction, changes)
+        changed, is_behind = self._take_notes(transaction, changes, count)
         self._copy.remove(transaction, changed)
-        due = [key for key in changed if uncopied is NOTHING or key < uncopied.start]
+        due = [key for key in changed if key < uncopied.start]
         # An outdated copy may hold the key or a unique value that another row has since taken,
-        # so none is added until all of those are gone.
+        # so no row is copied again until every outdated copy is gone.
         if not is_behind:
-            waiting, is_behind = self._take_notes(transaction, postponed)
+            waiting, is_behind = self._take_notes(transaction, postponed, count)
             # A row that changed again while it waited may have been copied ahead of its turn.
             self._copy.remove(transaction, waiting)
             due = sorted({*due, *waiting})
@@ -154,34 +204,36 @@ class _Attempt:
         transaction.put_many({postponed + key[skipped:]: b"" for key in due}, source.owner)
         if is_behind := is_behind or bool(due):
             both_kinds = ByteRange(changes, starting_with(postponed).stop)
-            self._pace.fell_behind(transaction, both_kinds)
+            self._backlog.fell_behind(transaction, both_kinds, count)
         return not is_behind
 
-    def step(self, transaction: Transaction, uncopied: ByteRange, most: int) -> ByteRange | None:
-        source = self._owned(transaction)
+    def _copy_some(self, step: Step) -> bytes | None:
+        transaction, source = step.transaction, self._owned(step.transaction)
         if source is None or not self._follow(source):
             self.give_up(transaction)
             return None
-        self._beat(transaction)
-        if not self._catch_up(transaction, uncopied):
-            return uncopied
-        if uncopied is not NOTHING:
-            count = min(self._pace.rows, max(most // (2 + len(self._built.indexes)), 1))
-            started = time.monotonic()
-            keys, values, more = rows_of(transaction, source).read(*uncopied, False, count, True)
+        uncopied, room = step.rest(source.keys.everything), step.room(2 + len(self._built.indexes))
+        resume = uncopied.start
+        if self._catch_up(transaction, uncopied, room):
+            if is_empty(*uncopied):
+                self._switch(transaction, source)
+                return None
+            keys, values, more = rows_of(transaction, source).read(*uncopied, False, room, True)
             self._copy.add(transaction, keys, values)
-            self._pace.took(len(keys), time.monotonic() - started)
-            return uncopied.after(keys[-1]) if more else NOTHING
+            resume = keys[-1] + b"\0" if more else uncopied.stop or b""
+        self._beat(transaction)
+        return resume
+
+    def _switch(self, transaction: Transaction, source: Layout) -> None:
         transaction.delete_range(*starting_with(progress_prefix(source.name)))
         replaced = (source.definition.migrations,)
         new = save_definition(transaction, source.name, replace(self._target, leftovers=replaced))
         apply(transaction, new, Reset("migration"))
-        return None
 
     def run(self, router: Router) -> None:
         try:
             router.write(self.begin)
-            run_steps(router, self.step, self._source.keys.everything)
+            run_steps(router, self._copy_some)
         except BaseException:
             with contextlib.suppress(LexKeyError):
                 router.write(self.give_up)
@@ -191,7 +243,7 @@ class _Attempt:
 
 def _await_other(router: Router, layout: Layout, patience: float) -> None:
     """Return once another process's migration has ended, or has stalled and been given up."""
-    key = heartbeat_key(layout)
+    key = heartbeat_key(layout.name)
     [beat], deadline = router.get_many([key]), time.monotonic() + patience
     while beat is not None and time.monotonic() < deadline:
         time.sleep(min(0.05, patience))
@@ -205,9 +257,21 @@ def _await_other(router: Router, layout: Layout, patience: float) -> None:
     router.write(take_over)
 
 
+def give_up_if_stopped(router: Router, name: str) -> None:
+    """Abandon the copy that a killed migration has left, so that it can be deleted."""
+
+    def give_up(transaction: Transaction) -> None:
+        layout = find_layout(transaction, name)
+        if layout and has_stopped(transaction.get(heartbeat_key(name))):
+            abandon_copy(transaction, layout)
+
+    if has_stopped(*router.get_many([heartbeat_key(name)])):
+        router.write(give_up)
+
+
 def migrate(router: Router, declaration: Declaration) -> None:
     """Bring the name up to the declaration's migrations. If it raises, the name is as it was."""
-    patience = PATIENCE
+    patience, began = PATIENCE, time.monotonic()
     while layout := router.read(partial(find_layout, name=declaration.name)):
         declaration.check_kind(layout)
         if layout.definition.leftovers:
@@ -218,4 +282,4 @@ def migrate(router: Router, declaration: Declaration) -> None:
             _await_other(router, layout, patience)
             patience *= 2  # So that two slow processes cannot keep taking over from each other.
         else:
-            _Attempt(declaration, layout).run(router)
+            _Attempt(declaration, layout, began).run(router)

@@ -11,7 +11,7 @@ from lexkey.catalog.layouts import Layout
 from lexkey.catalog.resolver import Resolver
 from lexkey.catalog.storing import find_layout, stored_definitions
 from lexkey.errors import SchemaError, StoreError, described
-from lexkey.jobs.steps import run_steps
+from lexkey.jobs.steps import Step, run_steps
 from lexkey.rows.access import packed_storage
 from lexkey.rows.write import (
     save_definition,
@@ -26,15 +26,14 @@ Work = Callable[["Compaction", bytes, int], bytes | None]
 
 
 def _go_through(router: Router, name: str, work: Work, while_it: Callable[[Layout], bool]) -> None:
-    def step(transaction: Transaction, start: bytes, budget: int) -> bytes | None:
-        layout = find_layout(transaction, name)
+    def work_some(step: Step) -> bytes | None:
+        layout = find_layout(step.transaction, name)
         if layout is None or not while_it(layout):
             return None
-        # If a migration has moved the rows, their new keys all lie after the old ones.
-        start = max(start, layout.keys.prefix)
-        return work(packed_storage().Compaction(transaction, layout), start, budget)
+        compaction = packed_storage().Compaction(step.transaction, layout)
+        return work(compaction, step.rest(layout.keys.everything).start, step.room())
 
-    run_steps(router, step, b"")
+    run_steps(router, work_some)
 
 
 def fold_name(router: Router, name: str) -> None:
@@ -66,7 +65,7 @@ def _finish_unpacking(router: Router, name: str) -> None:
         layout = find_layout(transaction, name)
         if layout is None or not layout.definition.unpacking:
             return True
-        # Another process may have packed the name again for a while, behind this one's back.
+        # Meanwhile another process may have called set_packed(True), and made more blocks.
         if any(packed_storage().PackedRows(transaction, layout).blocks(*layout.keys.everything)):
             return False
         transaction.delete_many([layout.block_prefix])

@@ -1,13 +1,11 @@
 """Measures what each name stores, in all or for one tenant."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from lexkey.backends.contract import View, walk
+from lexkey.backends.contract import Backend, View, walk
 from lexkey.catalog.layouts import Layout, TableLayout
 from lexkey.catalog.names import owned_ranges, starting_with
-from lexkey.catalog.storing import all_layouts
-from lexkey.jobs.matching import Matching, matching_names
+from lexkey.jobs.tenants import Tenant, TenantRows
 from lexkey.rows.access import rows_of
 from lexkey.rows.indexes import owned_entries
 from lexkey.structures.byte_range import ByteRange
@@ -35,36 +33,37 @@ def _of_name(view: View, layout: Layout) -> Usage:
     return Usage(rows_of(view, layout).count(*layout.keys.everything), size)
 
 
-def _of_packed(view: View, matching: Matching) -> Usage:
+def _of_packed(view: View, backend: Backend, rows: TenantRows) -> Usage:
     """Rows that share blocks with others are given their share of those."""
-    layout, view_of_rows = matching.layout, rows_of(view, matching.layout)
-    apart = matching.partition[:1] if len(layout.keys.fields) > 1 else ()
-    around = layout.keys.block(apart)
-    if matching.is_partition:
-        rows = view_of_rows.count(*layout.keys.block(matching.partition))
+    layout, unpacked = rows.layout, rows_of(view, rows.layout)
+    # A block holds one value of the first key field, unless that is the only field.
+    around = layout.keys.block(rows.partition[:1] if len(layout.keys.fields) > 1 else ())
+    if rows.is_partition:
+        count = unpacked.count(*layout.keys.block(rows.partition))
     else:
-        rows = sum(len(keys) for keys, _ in matching.chunks(view))
+        count = sum(len(keys) for keys, _ in rows.chunks(view, backend))
     blocks = layout.block_prefix + around.start[len(layout.keys.prefix) :]
     size = _stored_size(view, around) + _stored_size(view, starting_with(blocks))
-    return Usage(rows, rows and size * rows // view_of_rows.count(*around))
+    return Usage(count, count and size * count // unpacked.count(*around))
 
 
-def _of_matches(view: View, matching: Matching) -> Usage:
-    layout = matching.layout
+def _of_tenant(view: View, backend: Backend, rows: TenantRows) -> Usage:
+    layout = rows.layout
     if layout.has_blocks:
-        return _of_packed(view, matching)
-    rows = size = 0
-    for keys, values in matching.chunks(view):
-        rows, size = rows + len(keys), size + _size(keys, values)
+        return _of_packed(view, backend, rows)
+    count = size = 0
+    for keys, values in rows.chunks(view, backend):
+        count, size = count + len(keys), size + _size(keys, values)
         if isinstance(layout, TableLayout) and layout.indexes:
             records = layout.indexed.decode_many(values)
             for index in layout.indexes.values():
                 entries = owned_entries(view, index, keys, values, records)
                 size += _size(entries, entries.values())
-    return Usage(rows, size)
+    return Usage(count, size)
 
 
-def usage(view: View, wanted: Mapping[str, Any] | None) -> dict[str, Usage]:
-    if wanted is None:
-        return {name: _of_name(view, layout) for name, layout in all_layouts(view).items()}
-    return {name: _of_matches(view, rows) for name, rows in matching_names(view, wanted).items()}
+def usage(backend: Backend, tenant: Tenant, view: View) -> dict[str, Usage]:
+    return {
+        name: _of_tenant(view, backend, rows) if tenant.fields else _of_name(view, rows.layout)
+        for name, rows in tenant.rows(view).items()
+    }
