@@ -1,6 +1,5 @@
 """What keyspaces and tables share: reading, writing and deleting by primary key."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any, TypeVar, overload
@@ -8,27 +7,24 @@ from typing import Any, TypeVar, overload
 from lexkey.api.scan import check_bounds_are_meant
 from lexkey.api.selectable import UNSET, Selectable
 from lexkey.arguments import in_batches
-from lexkey.catalog.resolver import Resolved, Resolver
-from lexkey.errors import EncodeError, UniqueViolationError, described
+from lexkey.catalog.resolver import Resolver
+from lexkey.errors import EncodeError, described
 from lexkey.jobs.expire import set_expiry
 from lexkey.jobs.packing import set_packed
 from lexkey.keys.key_layout import Inclusive
 from lexkey.query.kernel import Lookup
 from lexkey.query.query import RowSource
-from lexkey.rows.access import existing, packed_storage, rows_of, unexpired
+from lexkey.rows.access import packed_storage, rows_of
 from lexkey.rows.changes import (
-    Change,
     DeleteRange,
     DeleteRows,
     OnConflict,
     PutColumns,
-    PutRows,
     whole_partition,
 )
-from lexkey.rows.encoded_rows import check_on_conflict, counted_from
-from lexkey.rows.write import (
-    apply,
-)
+from lexkey.rows.kernel import HandleWriter, encode, existing, unexpired
+from lexkey.rows.refusals import check_on_conflict, counted_from
+from lexkey.rows.write import apply
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 
@@ -44,7 +40,7 @@ def _refuse_dataframe(stream: object) -> None:
         raise EncodeError(f"put_many takes rows; for a {cls.__name__}, use put_arrow")
 
 
-class Collection(Selectable[_Item, _Value], ABC):
+class Collection(Selectable[_Item, _Value]):
     """A key is a tuple of all the key's fields, or for a one-field key the bare value."""
 
     def __init__(self, router: Router, resolver: Resolver) -> None:
@@ -54,13 +50,9 @@ class Collection(Selectable[_Item, _Value], ABC):
             packed_storage()
         self._resolver = resolver
         self._lookup = Lookup(router, resolver)
+        self._writer = HandleWriter(router, resolver, apply)
         # Shadow the method below, since a Python call costs half as much as the engine's read.
         vars(self).update(get=self._lookup.get)
-
-    @staticmethod
-    @abstractmethod
-    def _encode(resolved: Resolved, items: Iterable[Any], on_conflict: OnConflict) -> PutRows:
-        """What `put_many` takes, as rows."""
 
     @property
     def name(self) -> str | None:
@@ -90,21 +82,6 @@ class Collection(Selectable[_Item, _Value], ABC):
             raise EncodeError(f"get_many takes a list of keys, got {described(keys)}")
         return self._lookup.get_many(list(keys))
 
-    def _store(self, change: Change) -> None:
-        resolver, router = self._resolver, self._router
-
-        def put(transaction: Transaction) -> None:
-            apply(transaction, resolver.resolve(transaction).layout, change, router.now)
-
-        router.write(put, True)
-
-    def _put(self, item: Any, on_conflict: OnConflict) -> None:
-        try:
-            self._store(self._resolver.guessing(self._router, self._encode, (item,), on_conflict))
-        except (EncodeError, UniqueViolationError) as error:
-            error.row = None
-            raise
-
     def _put_many(
         self, items: Iterable[Any], batch_size: int | None, on_conflict: OnConflict
     ) -> None:
@@ -117,7 +94,7 @@ class Collection(Selectable[_Item, _Value], ABC):
         resolved = resolver.latest if is_declared else self._router.read(resolver.resolve)
         for number, batch in enumerate(in_batches(items, batch_size)):
             with counted_from(number * (batch_size or 0)):
-                self._store(self._encode(resolved, batch, on_conflict))
+                self._writer.store(encode(resolved, batch, on_conflict))
 
     def put_arrow(
         self, data: Any, *, batch_size: int | None = None, on_conflict: OnConflict = "replace"
@@ -141,9 +118,9 @@ class Collection(Selectable[_Item, _Value], ABC):
                     if columns := packed_storage().load_of(
                         resolved, batches, on_conflict, longest_key
                     ):
-                        self._store(PutColumns(columns, on_conflict, resolved.codec))
+                        self._writer.store(PutColumns(columns, on_conflict, resolved.codec))
                     else:
-                        self._store(self._encode(resolved, items, on_conflict))
+                        self._writer.store(encode(resolved, items, on_conflict))
 
     def _delete(self, key: Any, *, must_exist: bool) -> None:
         resolver, router = self._resolver, self._router

@@ -40,8 +40,8 @@ from lexkey.jobs.whole_store import prepare_copy, refuse_empty_default, refuse_f
 from lexkey.rows.changes import (
     OnConflict,
 )
-from lexkey.rows.encoded_rows import check_on_conflict
 from lexkey.rows.optimistic import OptimisticRouter
+from lexkey.rows.refusals import check_on_conflict
 from lexkey.transactions.engine import Engine
 from lexkey.transactions.router import Router
 from lexkey.transactions.with_blocks import WithBlock

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 from lexkey.api.collection import Collection
 from lexkey.errors import EncodeError, SchemaError, described
 from lexkey.rows.changes import OnConflict
-from lexkey.rows.encoded_rows import encode_pairs
 
 _Value = TypeVar("_Value")
 
@@ -19,11 +18,9 @@ class Keyspace(Collection[tuple[tuple[Any, ...], _Value], _Value]):
     A write raises `EncodeError` if the key does not fit, or the value would not read back equal.
     """
 
-    _encode = staticmethod(encode_pairs)
-
     def put(self, key: Any, value: _Value) -> None:
         """Store a value, in place of any that the key has."""
-        self._put((key, value), "replace")
+        self._writer.put((key, value), "replace")
 
     __setitem__ = put
 

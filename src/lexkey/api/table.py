@@ -13,7 +13,6 @@ from lexkey.jobs.indexes import drop_index, unknown_index
 from lexkey.rows.changes import (
     OnConflict,
 )
-from lexkey.rows.encoded_rows import encode_records
 
 _Record = TypeVar("_Record")
 
@@ -35,18 +34,16 @@ class Table(Collection[_Record, _Record]):
     A row and its index entries change in one commit, and a refused write changes nothing.
     """
 
-    _encode = staticmethod(encode_records)
-
     def put(self, record: _Record) -> None:
         """Store a record, in place of any with its key.
 
         Raises `UniqueViolationError` if another row has its values in a unique index.
         """
-        self._put(record, "replace")
+        self._writer.put(record, "replace")
 
     def insert(self, record: _Record) -> None:
         """Like `put`, but raise `UniqueViolationError` if the key exists."""
-        self._put(record, "error")
+        self._writer.put(record, "error")
 
     def put_many(
         self,

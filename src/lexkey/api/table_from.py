@@ -23,7 +23,7 @@ from lexkey.keys.field import check_key, parse_field
 from lexkey.rows.changes import (
     OnConflict,
 )
-from lexkey.rows.encoded_rows import check_on_conflict, counted_from
+from lexkey.rows.refusals import check_on_conflict, counted_from
 from lexkey.transactions.router import Router
 from lexkey.values.description import describe
 from lexkey.values.record_class import MAX_RECORD_FIELDS

@@ -24,13 +24,13 @@ from lexkey.jobs.steps import clear_some, run_steps, step_rows
 from lexkey.jobs.tenants import Tenant, TenantRows
 from lexkey.jobs.whole_store import is_empty
 from lexkey.keys.field import fields_text
-from lexkey.rows.access import rows_of, unexpired
+from lexkey.rows.access import rows_of
 from lexkey.rows.changes import (
     OnConflict,
     PutRows,
     Reset,
 )
-from lexkey.rows.encoded_rows import encode_pairs, encode_records
+from lexkey.rows.kernel import encode, unexpired
 from lexkey.rows.write import (
     apply,
     reset_keys,
@@ -154,9 +154,9 @@ def _converted(
     resolved = Resolved(encoder, catalog_codec(encoder, source))
     values = catalog_codec(source).decode_many(list(rows.values()))
     if isinstance(source, TableLayout):
-        return encode_records(resolved, values, "error").rows
+        return encode(resolved, values, "error").rows
     pairs = zip(source.keys.unpacker.unpack_many(list(rows)), values, strict=True)
-    return encode_pairs(resolved, pairs, "error").rows
+    return encode(resolved, pairs, "error").rows
 
 
 def copy_tenant(

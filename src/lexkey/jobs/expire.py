@@ -15,8 +15,9 @@ from lexkey.errors import EncodeError, SchemaError, described
 from lexkey.jobs.check import row_text
 from lexkey.jobs.selection import Selection
 from lexkey.jobs.steps import Step, run_at_once, run_steps
-from lexkey.rows.access import rows_of, unexpired
+from lexkey.rows.access import rows_of
 from lexkey.rows.changes import Reset
+from lexkey.rows.kernel import unexpired
 from lexkey.rows.write import apply, save_definition
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction

@@ -24,12 +24,13 @@ from lexkey.errors import EncodeError, LexKeyError, SchemaError, StoreError, Uni
 from lexkey.jobs.check import row_text
 from lexkey.jobs.leftovers import abandon_copy, clear_leftovers
 from lexkey.jobs.steps import Step, run_steps
-from lexkey.rows.access import existing, rows_of
+from lexkey.rows.access import rows_of
 from lexkey.rows.changes import (
     DeleteRows,
     PutRows,
     Reset,
 )
+from lexkey.rows.kernel import existing
 from lexkey.rows.notes import changes_prefix, has_stopped, heartbeat
 from lexkey.rows.write import (
     apply,

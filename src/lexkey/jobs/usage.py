@@ -7,7 +7,7 @@ from lexkey.catalog.layouts import Layout, TableLayout
 from lexkey.catalog.names import owned_ranges, starting_with
 from lexkey.jobs.tenants import Tenant, TenantRows
 from lexkey.rows.access import rows_of
-from lexkey.rows.indexes import owned_entries
+from lexkey.rows.kernel import owned_entries
 from lexkey.structures.byte_range import ByteRange
 
 

@@ -6,8 +6,6 @@ from typing import Any, TypeVar
 
 from lexkey.backends.contract import View
 from lexkey.catalog.layouts import Layout
-from lexkey.rows.kernel import existing as existing
-from lexkey.rows.kernel import unexpired as unexpired
 from lexkey.transactions.read_set import ReadSet
 from lexkey.transactions.transaction import WritableView
 

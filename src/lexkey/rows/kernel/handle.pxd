@@ -1,0 +1,8 @@
+cimport cython
+
+
+@cython.final
+cdef class HandleWriter:
+    cdef object _router, _resolver, _apply, _write, _clock, _definition_key
+
+    cpdef store(self, change)
