@@ -231,7 +231,8 @@ def test_a_cancellation_at_any_await_leaves_whole_work_and_nothing_held(db, numb
             before = numbers[9]
             finished = asyncio.run(main(awaited := CancelledAt(use(db, numbers), point, delay)))
             assert numbers[8] + numbers[9] == 145 and numbers[9] - before in (finished, 1)
-            assert is_idle(db) and set(threading.enumerate()) <= threads
+            assert is_idle(db), (point, db._router.async_queues, db._router.engine.views)
+            assert set(threading.enumerate()) <= threads
             if not awaited.struck:
                 break
         assert point > 0

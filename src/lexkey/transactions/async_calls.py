@@ -98,12 +98,6 @@ async def transact_async(router: Router, function: Callable[[], _T]) -> _T:
     return await asyncio.to_thread(router.transact, function)
 
 
-def _read_some(source: Iterable[_T]) -> tuple[Iterable[_T], list[_T]]:
-    rest = iter(source)
-    rows = list(islice(rest, _ROWS_AT_ONCE))
-    return rest if len(rows) == _ROWS_AT_ONCE else (), rows
-
-
 class AsyncRows(AsyncIterator[_T]):
     """Iterates on a worker thread. An error or a cancellation drops the source's iterator.
 
@@ -111,21 +105,27 @@ class AsyncRows(AsyncIterator[_T]):
     """
 
     def __init__(self, source: Iterable[_T]) -> None:
-        self._sources = [source]
-        """Empty while a worker has the source, so that only the worker's result refers to it."""
+        self._source = [source]
+        """Emptied to drop it. A worker that is still reading then cannot put it back."""
         self._rows: Iterator[_T] = iter(())
 
+    def _read_some(self) -> list[_T]:
+        self._source[0] = rest = iter(self._source[0])
+        return list(islice(rest, _ROWS_AT_ONCE))
+
     async def __anext__(self) -> _T:
-        while True:
-            for row in self._rows:
-                return row
-            if not self._sources:
-                raise TransactionError("this iteration failed or was cancelled; start another")
-            if self._sources[0] == ():
-                raise StopAsyncIteration
-            run = contextvars.copy_context().run
-            rest, rows = await asyncio.get_running_loop().run_in_executor(
-                None, partial(run, partial(_read_some, self._sources.pop()))
-            )
-            self._sources, self._rows = [rest], iter(rows)
-            del rest
+        for row in self._rows:
+            return row
+        if not self._source:
+            raise TransactionError("this iteration failed or was cancelled; start another")
+        try:
+            rows = await asyncio.to_thread(self._read_some) if self._source != [()] else []
+        except BaseException:
+            self._source.clear()
+            raise
+        if len(rows) < _ROWS_AT_ONCE:
+            self._source = [()]
+        if not rows:
+            raise StopAsyncIteration
+        self._rows = iter(rows)
+        return next(self._rows)
