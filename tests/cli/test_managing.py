@@ -2,6 +2,7 @@
 
 import os
 import stat
+from dataclasses import dataclass
 
 import pytest
 from cli.command import run
@@ -23,7 +24,8 @@ def test_purge_deletes_one_tenant_everywhere(shop_on_each):
         assert (looked.rows, looked.err) == (plan, "This was a dry run: nothing was deleted.\n")
         assert tenants(shop_on_each, "orders") == ["007", "acme", "acme", "acme2"]
     purged = run("purge", shop_on_each, "tenant=acme", "--yes")
-    assert (purged.rows, purged.err) == (plan, "Purged tenant=acme from orders, readings.\n")
+    assert purged.rows == plan
+    assert purged.err == "Purged tenant=acme: 2 rows from orders, 3 rows from readings.\n"
     assert tenants(shop_on_each, "orders") == ["007", "acme2"]
     assert tenants(shop_on_each, "readings") == ["acme2"] * 3
     assert run("check", shop_on_each).status == 0
@@ -53,6 +55,38 @@ def test_purge_says_what_it_passes_over_and_when_it_finds_nothing(shop):
         "Not covered, for lack of the fields: readings.\n"
         "Found no row with tenant=nobody and id=1 in orders.\n"
     )
+
+
+def test_purge_reports_the_rows_that_it_deleted_and_not_those_that_it_searched(shop):
+    def last_line(pair):
+        return run("purge", shop, pair, "--yes").err.splitlines()[-1]
+
+    assert last_line("customer=James") == "Found no row with customer=James in orders."
+    assert last_line("customer=james") == "Purged customer=james: 1 row from orders."
+
+
+@dataclass
+class Session:
+    tenant: int
+
+
+def test_a_field_inside_a_value_is_reached_by_name_and_restored_over_others(prepared, tmp_path):
+    def fill_sessions(db):
+        db.keyspace("visits", key={"tenant": int}).put(7, b"")
+        sessions = db.keyspace("sessions", key={"token": str}, value=Session | None)
+        sessions.put_many({"a": Session(7), "b": Session(8), "c": None})
+
+    store, backup = prepared(fill_sessions), tmp_path / "backup"
+    matching, names = ["--matching", "tenant=7"], ["--name", "sessions", "--name", "visits"]
+    assert "--name" in run("purge", store, "tenant=7", "--yes").error
+    assert [row["rows"] for row in run("usage", store, *matching, *names).rows] == [1, 1]
+    assert run("copy", store, backup, *matching, *names).status == 0
+    assert run("purge", store, "tenant=7", "--name", "sessions", "--yes").err == (
+        "Not covered, as --name leaves them out: visits.\nPurged tenant=7: 1 row from sessions.\n"
+    )
+    assert "already has a row" in run("copy", backup, store, *names).error
+    assert run("copy", backup, store, *names, "--on-conflict", "ignore").status == 0
+    assert run("scan", store, "sessions", "--count").rows == [3]
 
 
 def test_check_says_when_it_has_no_catalog_to_go_by(prepared):

@@ -1,7 +1,7 @@
 """`FIELD=VALUE` arguments, which pick rows in every keyspace and table that has the fields."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -15,6 +15,14 @@ matching_option = click.option(
     multiple=True,
     metavar="FIELD=VALUE",
     help="Only the rows that purge would delete for this. Repeat it for more fields.",
+)
+name_option = click.option(
+    "--name",
+    "names",
+    multiple=True,
+    metavar="NAME",
+    callback=lambda _, __, names: names or None,
+    help="Only this keyspace or table, where a value's fields match too. Repeat it for more.",
 )
 
 
@@ -34,17 +42,26 @@ def pairs_text(words: dict[str, str]) -> str:
     return " and ".join(f"{field}={cell(word).plain}" for field, word in words.items())
 
 
-def _matchable(definition: Definition) -> dict[str, FieldInfo]:
-    record = definition.fields if definition.kind == "table" else ()
-    return {field.name: field for field in (*record, *definition.key)}
+def _matchable(definition: Definition, is_named: bool) -> dict[str, FieldInfo]:
+    fields = definition.fields if definition.kind == "table" else ()
+    if definition.kind == "keyspace" and is_named:
+        value = definition.fields[-1].type
+        fields = tuple(
+            FieldInfo(name=name, type=type_, type_text="")
+            for record in (value, *get_args(value))
+            for name, type_ in getattr(record, "__annotations__", {}).items()
+        )
+    return {field.name: field for field in (*fields, *definition.key)}
 
 
-def read_values(db: Database, words: dict[str, str], json_args: bool) -> dict[str, Any]:
+def read_values(
+    db: Database, words: dict[str, str], names: Sequence[str] | None, json_args: bool
+) -> dict[str, Any]:
     """Each word as the value that all the names which have these fields take it for."""
     values: dict[str, Any] = {}
     first_reader = None
-    for name in db.names():
-        fields = _matchable(db.describe(name))
+    for name in names or db.names():
+        fields = _matchable(db.describe(name), bool(names))
         if not words.keys() <= fields.keys():
             continue
         first_reader = first_reader or name
