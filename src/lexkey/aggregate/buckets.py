@@ -13,7 +13,7 @@ from lexkey.aggregate.groups import runs_of
 from lexkey.arrow.buffers import Numbers, numbers_array, numbers_of, valid_of
 from lexkey.arrow.column_type import Array, Misfit
 from lexkey.conditions.measures import Bucket
-from lexkey.keys.times import NAIVE_EPOCH
+from lexkey.keys.bodies import NAIVE_EPOCH
 
 _SECOND, _DAY = timedelta(seconds=1), timedelta(days=1)
 _DAY_SECONDS = _DAY // _SECOND

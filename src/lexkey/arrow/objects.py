@@ -13,7 +13,7 @@ from lexkey.arrow.column_type import MISFITS, ColumnType, Misfit
 from lexkey.errors import EncodeError, described
 from lexkey.keys.field import Field
 from lexkey.keys.foreign_scalars import to_builtin
-from lexkey.keys.part_writer import write_part
+from lexkey.keys.parts import write_part
 from lexkey.values.codec import fits
 from lexkey.values.equality import is_same
 from lexkey.values.models import decoder_of

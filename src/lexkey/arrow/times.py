@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from lexkey.arrow.column_type import Array, ColumnType, DataType, Misfit, WrongType
 from lexkey.arrow.numbers import Integer
-from lexkey.keys.times import EPOCH, MICROSECOND, NAIVE_EPOCH, unix_nanos
+from lexkey.keys.bodies import EPOCH, MICROSECOND, NAIVE_EPOCH, unix_nanos
 
 _DAY = timedelta(days=1)
 

@@ -9,8 +9,8 @@ from lexkey.conditions.literals import check_field, operand_of
 from lexkey.conditions.predicates import StoredCondition
 from lexkey.conditions.value_sets import AFTER, ValueSet
 from lexkey.errors import EncodeError, SchemaError
+from lexkey.keys.bodies import EPOCH, MICROSECOND
 from lexkey.keys.kinds import COMPARED
-from lexkey.keys.times import EPOCH, MICROSECOND
 from lexkey.values.description import type_text
 from lexkey.values.flat_row import FlatRow
 

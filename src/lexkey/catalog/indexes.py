@@ -13,7 +13,7 @@ from lexkey.catalog.definitions import StoredIndex
 from lexkey.catalog.names import check_name
 from lexkey.conditions.predicates import Predicate, fields_of
 from lexkey.errors import CorruptionError, EncodeError
-from lexkey.keys.enumeration import value_of
+from lexkey.keys.annotations import value_of
 from lexkey.keys.field import check_key, fields_text
 from lexkey.keys.kernel import Packer
 from lexkey.keys.key_layout import KeyLayout

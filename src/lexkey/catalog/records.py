@@ -37,9 +37,9 @@ from lexkey.values.flat_row import (
 )
 from lexkey.values.map_class import Member, map_class, members_getter
 from lexkey.values.models import decoder_of, is_model, with_text
+from lexkey.values.projection import Projection
 from lexkey.values.record_class import RecordClass
 from lexkey.values.restoration import restore
-from lexkey.values.versions import Version
 from lexkey.values.widening import covers
 
 Completion = Callable[[bytes, bytes | None], bytes]
@@ -69,9 +69,9 @@ class Codec(Reader):
     ) -> None:
         super().__init__(layout.owner, layout.flat.values.unchecked)
         self.types, self.annotations, self._written = types, annotations, written
-        self.version, self._split = self._version(layout), layout.flat.split
+        self.projection, self._split = self._projection(layout), layout.flat.split
 
-    def _version(self, layout: Layout) -> Version:
+    def _projection(self, layout: Layout) -> Projection:
         """What this encodes, beside the layout's types. Raises `SchemaError` if it cannot fit."""
         flat = layout.flat
         for name in [flat.value_name] if flat.value_name else self.types:
@@ -81,7 +81,7 @@ class Codec(Reader):
                 (flat.description == RAW_BYTES) != (self._written == RAW_BYTES)
             ):
                 raise SchemaError(f"{layout.owner} has been dropped, and defined again differently")
-        return Version(flat.description, self._written, flat.value_name or "")
+        return Projection(flat.description, self._written, flat.value_name or "")
 
     def completion(self, layout: Layout) -> Completion | None:
         """How to add the stored fields that this does not encode, or None if there are none.
@@ -90,14 +90,14 @@ class Codec(Reader):
         """
         known, complete = self._last_completion
         if known is not layout:
-            version = self._version(layout)
-            complete = partial(self._completed, version) if version.lacks_fields else None
+            projection = self._projection(layout)
+            complete = partial(self._completed, projection) if projection.lacks_fields else None
             self._last_completion = layout, complete
         return complete
 
-    def _completed(self, version: Version, new: bytes, old: bytes | None) -> bytes:
+    def _completed(self, projection: Projection, new: bytes, old: bytes | None) -> bytes:
         try:
-            return version.completed(new, old)
+            return projection.completed(new, old)
         except SchemaError as error:
             raise SchemaError(f"{self.owner}: {error}") from None
         except CODEC_ERRORS as error:
@@ -140,7 +140,7 @@ class Codec(Reader):
         """A field that the program reads differently, with the stored value and the program's."""
         if (rewritten := pack_fields(self.unchecked(row))) == row:
             return None
-        before = self._split(self.version.seen(row))
+        before = self._split(self.projection.seen(row))
         for name, after in self._split(rewritten).items():
             if name in before and after != before[name]:
                 stored, read = map(self._plain_decoders[name], (before[name], after))
@@ -165,7 +165,7 @@ class Values(Codec):
         codec = value_codec(layout.owner, annotation, written, name)
         self.encode = codec.encode
         if declared:
-            self.unchecked = self.version.reader(codec.unchecked)
+            self.unchecked = self.projection.reader(codec.unchecked)
             self._has_any_hook = any(map(has_hook, classes_in(annotation)))
 
     def columns(self, flat: FlatRow, names: Sequence[str]) -> Columns:
@@ -173,8 +173,8 @@ class Values(Codec):
 
     def patcher(self, flat: FlatRow, changes: Mapping[str, Any]) -> Callable[[bytes], bytes]:
         [data] = map(self.encode, changes.values())
-        if self.version.lacks_fields:
-            return partial(self._completed, self.version, data)
+        if self.projection.lacks_fields:
+            return partial(self._completed, self.projection, data)
         return lambda _: data
 
 
@@ -220,12 +220,14 @@ class Records(Codec):
             annotation, types[name] = self._own_field(flat, name)
             default = None
             if name in flat.defaults:
-                read = Version(flat.types[name], types[name], name).reader(decoder_of(annotation))
+                read = Projection(flat.types[name], types[name], name).reader(
+                    decoder_of(annotation)
+                )
                 default = partial(read, flat.defaults[name])
             members.append(Member(attribute_of(name), name, annotation, default))
         stored = record_description({name: flat.types[name] for name in types}, flat.defaults)
-        version = Version(stored, record_description(types, flat.defaults))
-        decode = version.reader(flat.reader(decoder_of(map_class(members))).unchecked)
+        projection = Projection(stored, record_description(types, flat.defaults))
+        decode = projection.reader(flat.reader(decoder_of(map_class(members))).unchecked)
         return record_columns(Reader(self.owner, decode), names)
 
     def patcher(self, flat: FlatRow, changes: Mapping[str, Any]) -> Callable[[bytes], bytes]:
@@ -235,11 +237,11 @@ class Records(Codec):
             codec = MessageCodec(f"{self.owner}: field {name!r}", annotation, types[name], name)
             encoded[name] = msgspec.Raw(codec.encode(value))
         stored = record_description({name: flat.types[name] for name in types})
-        version, patch = Version(stored, record_description(types)), pack_message(encoded)
-        if not version.lacks_fields:
+        projection, patch = Projection(stored, record_description(types)), pack_message(encoded)
+        if not projection.lacks_fields:
             return lambda row: pack_message(split_fields(row) | encoded)
         return lambda row: pack_message(
-            split_fields(row) | split_fields(self._completed(version, patch, row))
+            split_fields(row) | split_fields(self._completed(projection, patch, row))
         )
 
     def check_droppable(self, name: str) -> None:
@@ -264,7 +266,7 @@ class ClassRecords(Records):
             plain = layout.flat.reader_of(self.types)
             self.round_trip_many = lambda records: _reread(plain, trips.encode_many(records)[0])
         is_strict = record_class.forbids_unknown_fields
-        self.unchecked = self.version.reader(self._codec.unchecked, is_strict=is_strict)
+        self.unchecked = self.projection.reader(self._codec.unchecked, is_strict=is_strict)
 
     def patcher(self, flat: FlatRow, changes: Mapping[str, Any]) -> Callable[[bytes], bytes]:
         """The class's hook runs on each row, as if the row had been read, changed and put."""
@@ -283,7 +285,7 @@ class ClassRecords(Records):
             except CODEC_ERRORS as error:
                 self.decode(row)  # So that a row which never fitted is reported as such.
                 raise EncodeError(f"{self.owner}: cannot store {brief(changes)}: {error}") from None
-            written = self._completed(self.version, self._round_trip(record)[0], patched)
+            written = self._completed(self.projection, self._round_trip(record)[0], patched)
             if not is_same(key_values(read_key(written)), key_values(read_key(row))):
                 raise EncodeError(f"{self.owner}: its hook would change the key of {brief(record)}")
             return written

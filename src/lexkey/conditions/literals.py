@@ -11,10 +11,10 @@ from functools import lru_cache
 from typing import Any
 
 from lexkey.errors import EncodeError, SchemaError, brief, described
-from lexkey.keys.enumeration import value_of
+from lexkey.keys.annotations import value_of
 from lexkey.keys.foreign_scalars import to_builtin
 from lexkey.keys.key_layout import KeyLayout, far_side
-from lexkey.keys.part_writer import write_part_prefix
+from lexkey.keys.parts import write_part_prefix
 from lexkey.values.description import type_text
 from lexkey.values.flat_row import FlatRow
 

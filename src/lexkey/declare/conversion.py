@@ -10,13 +10,13 @@ from lexkey.catalog.records import DictRecords, Values, catalog_codec
 from lexkey.declare.declarations import Declaration, TableDeclaration
 from lexkey.declare.migrations import later_names
 from lexkey.errors import DecodeError, EncodeError, SchemaError, brief, described
-from lexkey.keys.enumeration import value_of
+from lexkey.keys.annotations import value_of
 from lexkey.values.codec import fits, pack_message, value_codec
 from lexkey.values.description import Description, describe
 from lexkey.values.matching import has_own_classes
 from lexkey.values.models import decoder_of, map_items
+from lexkey.values.projection import Projection
 from lexkey.values.restoration import restore
-from lexkey.values.versions import Version
 from lexkey.values.widening import widened
 
 
@@ -28,7 +28,7 @@ def _filler(stored: Description, annotation: Any) -> Callable[[Any], Any] | None
     wider = widened(stored, describe(annotation, with_defaults=True))
     if wider is None or not any(part.defaults for part in wider.walk()):
         return None
-    as_stored, fill = decoder_of(restore(stored)), Version(wider, wider, "value").seen
+    as_stored, fill = decoder_of(restore(stored)), Projection(wider, wider, "value").seen
     as_wider = decoder_of(restore(wider))
     return lambda value: as_wider(fill(pack_message(value))) if fits(as_stored, value) else None
 

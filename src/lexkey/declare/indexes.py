@@ -11,9 +11,8 @@ from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.names import check_name
 from lexkey.conditions.predicates import Predicate, bind
 from lexkey.errors import SchemaError, described
-from lexkey.keys.annotations import Flag
+from lexkey.keys.annotations import Flag, unwrap
 from lexkey.keys.field import Field, check_key
-from lexkey.keys.unwrapping import unwrap
 from lexkey.values.description import type_text
 from lexkey.values.flat_row import FlatRow
 from lexkey.values.record_class import RecordClass

@@ -9,11 +9,20 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from lexkey.errors import SchemaError, brief, described
-from lexkey.keys.annotations import KIND, MAX_FIXED_LENGTH, Fixed, Flag
-from lexkey.keys.enumeration import KIND_OF_MEMBERS, Enumeration, Enumerations, literal_text
+from lexkey.keys.annotations import (
+    KIND,
+    KIND_OF_MEMBERS,
+    MAX_FIXED_LENGTH,
+    Enumeration,
+    Enumerations,
+    Fixed,
+    Flag,
+    enumeration_in,
+    literal_text,
+    unwrap,
+)
 from lexkey.keys.kinds import COMPARED_AS, PLAIN_KINDS, Framing, Kind, Opcode
 from lexkey.keys.kinds import KINDS as KINDS
-from lexkey.keys.unwrapping import enumeration_in, unwrap
 
 MAX_KEY_FIELDS = 64
 

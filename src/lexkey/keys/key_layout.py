@@ -6,11 +6,11 @@ from typing import Any, Literal, TypeVar
 
 from lexkey.encoding import encode_range_lower, prefix_scan_bounds
 from lexkey.errors import DecodeError, EncodeError, brief, described
-from lexkey.keys.enumeration import Enumerations, value_of
+from lexkey.keys.annotations import Enumerations, value_of
+from lexkey.keys.bodies import EPOCH, MICROSECOND
 from lexkey.keys.field import Field, enumerations_of, fields_text
 from lexkey.keys.kernel import Packer, Unpacker
-from lexkey.keys.part_writer import write_part_prefix
-from lexkey.keys.times import EPOCH, MICROSECOND
+from lexkey.keys.parts import write_part_prefix
 from lexkey.structures.byte_range import ByteRange
 
 _T = TypeVar("_T")

@@ -12,8 +12,8 @@ from uuid import UUID
 import msgspec
 
 from lexkey.encoding import scalars
-from lexkey.keys import annotations, bodies, decimals, times
-from lexkey.keys.times import EPOCH, EPOCH_DAY, MICROSECOND, NAIVE_EPOCH
+from lexkey.keys import annotations, bodies, decimals
+from lexkey.keys.bodies import EPOCH, EPOCH_DAY, MICROSECOND, NAIVE_EPOCH
 
 
 class Framing(Enum):
@@ -215,8 +215,8 @@ KINDS = {
     "datetime": Kind(
         "datetime",
         datetime,
-        times.write_datetime,
-        times.read_datetime,
+        bodies.write_datetime,
+        bodies.read_datetime,
         Opcode.DATETIME,
         width=8,
         to_text=datetime.isoformat,
@@ -229,8 +229,8 @@ KINDS = {
     "naive": Kind(
         "NaiveDatetime",
         annotations.NaiveDatetime,
-        times.write_naive,
-        times.read_naive,
+        bodies.write_naive,
+        bodies.read_naive,
         Opcode.NAIVE,
         width=8,
         to_text=datetime.isoformat,
@@ -247,7 +247,7 @@ KINDS = {
         _integer("i64", "q"),
         label="UnixNanos",
         annotation=annotations.UnixNanos,
-        write=times.write_nanos,
+        write=bodies.write_nanos,
         opcode=Opcode.NANOS,
         key_feature="unix-nanos-keys",
         value_feature="unix-nanos-values",
@@ -255,8 +255,8 @@ KINDS = {
     "timedelta": Kind(
         "timedelta",
         timedelta,
-        times.write_timedelta,
-        times.read_timedelta,
+        bodies.write_timedelta,
+        bodies.read_timedelta,
         Opcode.TIMEDELTA,
         width=8,
         to_text=lambda span: str(span // MICROSECOND),
@@ -268,8 +268,8 @@ KINDS = {
     "date": Kind(
         "date",
         date,
-        times.write_date,
-        times.read_date,
+        bodies.write_date,
+        bodies.read_date,
         Opcode.DATE,
         width=4,
         to_text=date.isoformat,

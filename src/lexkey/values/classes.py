@@ -1,12 +1,9 @@
 """What Structs, dataclasses, attrs classes and pydantic models have in common."""
 
 import dataclasses
-import dis
 import inspect
 import typing
 from collections.abc import Iterator
-from itertools import pairwise
-from types import MemberDescriptorType
 from typing import Any
 
 import msgspec
@@ -15,8 +12,7 @@ from lexkey.values.models import Constant, is_model, struct_like
 
 # msgspec turns a default of [] into the first of these, so they count as constants.
 _EMPTY_CONTAINERS = (list, dict, set, frozenset, tuple, bytearray)
-_HOOKS = ("__post_init__", "__attrs_post_init__")
-_CACHED_HASH = "_attrs_cached_hash"
+HOOKS = ("__post_init__", "__attrs_post_init__")
 
 
 class Restored(msgspec.Struct, frozen=True):
@@ -104,49 +100,4 @@ def classes_in(annotation: Any) -> Iterator[type]:
 
 def has_hook(cls: type) -> bool:
     """Whether reading an instance runs code that could change its fields."""
-    return is_model(cls) or any(hasattr(cls, hook) for hook in _HOOKS)
-
-
-def _names_used(cls: type, method: str) -> tuple[str, ...]:
-    return getattr(getattr(getattr(cls, method, None), "__code__", None), "co_names", ())
-
-
-def _attributes_set(method: Any) -> Iterator[str]:
-    """The name in each `self.name = ...` of a method."""
-    if code := getattr(method, "__code__", None):
-        for before, step in pairwise(dis.get_instructions(code)):
-            loaded = before.argval if isinstance(before.argval, tuple) else (before.argval,)
-            if step.opname == "STORE_ATTR" and loaded[-1:] == code.co_varnames[:1]:
-                yield step.argval
-
-
-def prepare_class(cls: Any) -> None:
-    """Make sure that msgspec, which never calls `__init__`, builds working instances of a class.
-
-    Raises `TypeError` if only `__init__` sets an attribute that is no field.
-    """
-    if not (dataclasses.is_dataclass(cls) or hasattr(cls, "__attrs_attrs__")):
-        return
-    pre_init = "__attrs_pre_init__"
-    known = {_CACHED_HASH, *(field_names(cls) or ())}
-    known.update(*(_names_used(cls, hook) for hook in (pre_init, *_HOOKS)))
-    for name in _attributes_set(cls.__init__):
-        if name not in known and (
-            not hasattr(cls, name) or isinstance(getattr(cls, name), MemberDescriptorType)
-        ):
-            raise TypeError(
-                f"{cls.__name__}.__init__ sets {name!r}, which is no field, and records are read "
-                f"without __init__; set it in {_HOOKS[not dataclasses.is_dataclass(cls)]}"
-            )
-    if _CACHED_HASH in _names_used(cls, "__hash__") and not hasattr(cls, "_starts_hash_cache"):
-        # With `cache_hash=True`, attrs starts the cache in `__init__`. This hook is the only code
-        # that msgspec runs early enough, since it may put the new instance in a set at once.
-        own = getattr(cls, pre_init, lambda self: None)
-
-        def start_hash_cache(self: Any, *arguments: Any, **named: Any) -> None:
-            object.__setattr__(self, _CACHED_HASH, None)
-            own(self, *arguments, **named)
-
-        cls.__attrs_pre_init__, cls._starts_hash_cache = start_hash_cache, True
-        if "__msgspec_cache__" in vars(cls):
-            del cls.__msgspec_cache__
+    return is_model(cls) or any(hasattr(cls, hook) for hook in HOOKS)

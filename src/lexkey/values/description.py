@@ -27,7 +27,7 @@ from lexkey.values.models import (
     pack_message,
     struct_like,
 )
-from lexkey.values.tuple_unions import check_unions
+from lexkey.values.screening import screen
 
 MAX_NESTING = 100
 MAX_TYPE_PARTS = 20_000
@@ -199,7 +199,7 @@ def describe(annotation: Any, *, with_defaults: bool = False) -> Description:
     fields that were added later.
     """
     try:
-        check_unions(annotation)
+        screen(annotation)
         decoder_of(annotation)
         return _describe(inspect.type_info(annotation), _Nesting(count(1), with_defaults))
     except RecursionError:

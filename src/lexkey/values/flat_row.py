@@ -12,9 +12,8 @@ from lexkey.keys.key_layout import KeyLayout
 from lexkey.values.codec import Reader, split_fields, value_codec
 from lexkey.values.description import Description, describe, record_description
 from lexkey.values.map_class import Member, is_attribute, map_class
-from lexkey.values.restoration import restore
-from lexkey.values.soundness import check_description
-from lexkey.values.versions import Version
+from lexkey.values.projection import Projection
+from lexkey.values.restoration import check_description, restore
 
 Columns = Callable[[list[bytes], list[bytes]], list[list[Any]]]
 """Stored keys and values to a list of values for each of some fields."""
@@ -66,7 +65,7 @@ class FlatRow:
             check_description(description)
         self.annotations = {name: restore(description) for name, description in stored.items()}
         self.defaults = {
-            name: Version(stored[name], stored[name], name).seen(default)
+            name: Projection(stored[name], stored[name], name).seen(default)
             if _has_grown(stored[name])
             else default
             for name, default in defaults.items()
@@ -76,7 +75,7 @@ class FlatRow:
         """The type of a whole stored value."""
         self._filler = None
         if any(map(_has_grown, stored.values())):
-            self._filler = Version(self.description, self.description, self.value_name or "")
+            self._filler = Projection(self.description, self.description, self.value_name or "")
         if name := self.value_name:
             self.values = self.reader(
                 value_codec(owner, self.annotations[name], stored[name]).unchecked

@@ -14,9 +14,8 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import msgspec
 
 from lexkey.errors import described
-from lexkey.keys.annotations import Flag
+from lexkey.keys.annotations import Flag, unwrap
 from lexkey.keys.foreign_scalars import to_builtin
-from lexkey.keys.unwrapping import unwrap
 
 # msgspec lets these built-in errors through for some malformed or misfitting input.
 CODEC_ERRORS = (msgspec.MsgspecError, TypeError, ValueError, OverflowError, RecursionError)

@@ -10,7 +10,7 @@ import msgspec
 
 from lexkey.keys.field import Field
 from lexkey.keys.kernel.pure_unpack import Unpacker
-from lexkey.keys.part_reader import read_body
+from lexkey.keys.parts import read_body
 from lexkey.values.map_class import Member, map_class
 
 Buffers = tuple[bytes | None, ...]

@@ -28,7 +28,7 @@ from enum import Enum
 
 from lexkey.errors import EncodeError
 from lexkey.keys.kernel import pure_pack
-from lexkey.keys.part_writer import write_part
+from lexkey.keys.parts import write_part
 
 cdef extern from "Python.h":
     const char* utf8_or_null "PyUnicode_AsUTF8AndSize"(object, Py_ssize_t*)

@@ -28,7 +28,7 @@ import uuid
 from datetime import UTC
 
 from lexkey.keys.kernel import pure_unpack
-from lexkey.keys.part_reader import read_body
+from lexkey.keys.parts import read_body
 
 cdef extern from "Python.h":
     PyObject* text_or_null "PyUnicode_DecodeUTF8"(const char*, Py_ssize_t, const char*)

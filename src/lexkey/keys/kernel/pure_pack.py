@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from lexkey.errors import EncodeError, brief, described
-from lexkey.keys.enumeration import Enumerations
+from lexkey.keys.annotations import Enumerations
 from lexkey.keys.field import Field, fields_text
-from lexkey.keys.part_writer import write_part
+from lexkey.keys.parts import write_part
 
 
 def split_item(item: Any) -> tuple[Any, Any]:

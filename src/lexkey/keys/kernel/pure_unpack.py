@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from lexkey.errors import DecodeError, described
-from lexkey.keys.enumeration import Enumerations
+from lexkey.keys.annotations import Enumerations
 from lexkey.keys.field import Field
-from lexkey.keys.part_reader import find_part, read_body
+from lexkey.keys.parts import find_part, read_body
 
 
 def _malformed(key: bytes, reason: str) -> DecodeError:

@@ -7,7 +7,7 @@ from typing import Any, overload
 import msgspec
 
 from lexkey.keys.field import Field
-from lexkey.keys.part_writer import write_part
+from lexkey.keys.parts import write_part
 
 Cells = tuple[Any, Any, Any, Any]
 """The buffers of a column, of which all but the first may be None:

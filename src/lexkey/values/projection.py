@@ -30,9 +30,9 @@ class _Container:
     def __init__(self, stored: Description, declared: Description) -> None:
         self.is_map = stored.type in ("object", "dict")
         self.is_set = stored.type.endswith("set")
-        self.items: _Place | None = None
+        self.items: _Node | None = None
         """Of a list, set or dict. The others have `slots`."""
-        self.slots: dict[Any, _Place] = {}
+        self.slots: dict[Any, _Node] = {}
         names = list(stored.fields or ())
         first = bool(stored.tag)
         self.slot_of = {name: name if self.is_map else i for i, name in enumerate(names, first)}
@@ -49,7 +49,7 @@ class _Container:
     def join(self, pieces: _Pieces) -> Raw:
         return Raw(pack_message(pieces if self.is_map else list(pieces.values())))
 
-    def inner(self, slot: Any) -> "_Place":
+    def inner(self, slot: Any) -> "_Node":
         return self.items or self.slots.get(slot, _LEAF)
 
     def hidden(self, pieces: _Pieces) -> Iterator[str]:
@@ -59,7 +59,7 @@ class _Container:
                 yield name
 
 
-class _Place:
+class _Node:
     """One position in a type, and the containers that a value there may be."""
 
     def __init__(self, path: str = "") -> None:
@@ -91,8 +91,8 @@ class _Place:
         while waiting:
             if (container := waiting.pop()) not in found:
                 found[container] = None
-                for place in (container.items or _LEAF, *container.slots.values()):
-                    waiting += place.containers
+                for node in (container.items or _LEAF, *container.slots.values()):
+                    waiting += node.containers
         return list(found)
 
     def seen(self, value: Raw) -> Raw:
@@ -156,10 +156,10 @@ class _Place:
         return container.join(pieces)
 
 
-_LEAF = _Place()
+_LEAF = _Node()
 
 
-def _lined_up(item: _Place, new: _Pieces, old: _Pieces) -> _Pieces:
+def _lined_up(item: _Node, new: _Pieces, old: _Pieces) -> _Pieces:
     """A list's old items, each at the position of a new one that looks the same, if any."""
     if not old or not item.containers:
         return {}
@@ -173,33 +173,35 @@ def _lined_up(item: _Place, new: _Pieces, old: _Pieces) -> _Pieces:
     return lined_up
 
 
-def _place(
+def _node_of(
     stored: Description, declared: Description, path: str, enclosing: list[_Container]
-) -> _Place:
-    place, own = _Place(path), counterparts(declared)
+) -> _Node:
+    node, own = _Node(path), counterparts(declared)
     for key, theirs in counterparts(stored).items():
         if theirs.depth is not None:
-            place.containers.append(enclosing[theirs.depth])
+            node.containers.append(enclosing[theirs.depth])
         elif theirs.of is not None and key in own:
             container, mine = _Container(theirs, own[key]), own[key]
-            place.containers.append(container)
+            node.containers.append(container)
             if theirs.fields is not None:
                 # Each field of a table's record is described on its own.
                 inside, members = [*enclosing, container] if path else [], mine.members
                 container.slots = {
-                    container.slot_of[name]: _place(part, members[name], place.name(name), inside)
+                    container.slot_of[name]: _node_of(part, members[name], node.name(name), inside)
                     for name, part in theirs.members.items()
                     if name in members
                 }
             elif theirs.type == "tuple":
                 pairs = enumerate(zip(theirs.parts, mine.parts, strict=True))
-                container.slots = {i: _place(*pair, f"{path}[{i}]", enclosing) for i, pair in pairs}
+                container.slots = {
+                    i: _node_of(*pair, f"{path}[{i}]", enclosing) for i, pair in pairs
+                }
             else:
-                container.items = _place(theirs.parts[-1], mine.parts[-1], f"{path}[]", enclosing)
-    return place
+                container.items = _node_of(theirs.parts[-1], mine.parts[-1], f"{path}[]", enclosing)
+    return node
 
 
-class Version:
+class Projection:
     """A program's type beside the stored type that `covers` it.
 
     `name` is that of the value in a flat row, or "" for a table's whole record. `declared` has the
@@ -207,13 +209,13 @@ class Version:
     """
 
     def __init__(self, stored: Description, declared: Description, name: str = "") -> None:
-        self._root = _place(stored, declared, name, [])
+        self._root = _node_of(stored, declared, name, [])
         containers = self._root.reachable()
         self.lacks_fields = any(container.lacked for container in containers)
         self._has_other_defaults = any(container.has_other_defaults for container in containers)
         for container in self._root.containers:
-            for slot, place in container.slots.items():
-                if not any(each.lacked or each.defaults for each in place.reachable()):
+            for slot, node in container.slots.items():
+                if not any(each.lacked or each.defaults for each in node.reachable()):
                     container.slots[slot] = _LEAF
 
     def seen(self, data: bytes) -> bytes:
