@@ -82,6 +82,22 @@ def test_the_links_of_a_killed_reader_are_removed(store):
         assert not links.exists()
 
 
+def test_a_reader_keeps_its_moment_when_values_are_in_blob_files(store):
+    rows = store.open(options={"enable_blob_files": True}).keyspace("rows", key={"n": int})
+    store.db.compact()
+    rows[1] = b"old" * 1000
+    store.db.compact()
+    with lexkey.open(store.location, read_only=True) as reader:
+        rows[1] = b"new" * 1000
+        store.db.compact()
+        with pytest.raises(StoreError, match="close that handle"):
+            store.db.vacuum()
+        assert reader["rows"][1] == b"old" * 1000
+    assert not list(store.location.glob("lexkey-*"))
+    store.db.vacuum()
+    assert not any(b"oldold" in file.read_bytes() for file in store.location.iterdir())
+
+
 def open_append_and_close(path):
     import resource
 

@@ -18,7 +18,7 @@ from lexkey.backends.lsm.cleaner import SLOW, Cleaner, SlowRead, fair_time
 from lexkey.backends.lsm.empty_spans import EmptySpans, Span
 from lexkey.backends.lsm.native import NativeStore, Reader
 from lexkey.backends.lsm.saved_rows import SavedRows
-from lexkey.backends.lsm.torn_log import cutting_off, torn_files
+from lexkey.backends.lsm.torn_log import cutting_off, refuse_damaged_headers, torn_files
 from lexkey.errors import CorruptionError, LockedError
 
 REOPEN = "remove the cause, then close and reopen the database"
@@ -183,6 +183,7 @@ class LsmBackend(EmbeddedBackend):
         self.cleaner.is_stopped = self.read_only
         self._futile_at: int | None = None
         """The version at which a compaction last failed to make a read faster."""
+        refuse_damaged_headers(self.path)
         self.store = self._open_first()
         if not self.read_only:
             self.lock_file = OpenFile(self.path / "LOCK")

@@ -1,7 +1,8 @@
 """Tells a last write that a power cut has torn from damage, in a commit log or a manifest.
 
 A disk may keep the later sectors of an unsynced write and lose earlier ones, which then read as
-zeros. The engines can only refuse such a log, or else skip damage anywhere and say nothing.
+zeros. The engines refuse such a log. Yet they take some damaged headers for the end of the log, and
+silently drop the records that follow, so those headers are looked for before an engine opens it.
 
 Both write the same format: blocks of 32 KiB, filled with fragments. A fragment has a checksum, a
 length and a type, which says whether it is a whole record or its first, a middle or its last part.
@@ -14,8 +15,11 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
+from lexkey.errors import CorruptionError
+
 _BLOCK, _SECTOR = 32 << 10, 512
 _HEADER = struct.Struct("<IHB")
+_TYPES = (1, 2, 3, 4)
 _STARTS_RECORD = (1, 2)
 _LEAVES_RECORD_OPEN = (2, 3)
 
@@ -74,6 +78,46 @@ def _has_later_record(log: bytes, position: int) -> bool:
         log[offset + 6] in _STARTS_RECORD and _sound_fragment(log, offset)
         for offset in range(position + 1, end - _HEADER.size + 1)
     ) or any(kind in _STARTS_RECORD for _, kind in _fragments(log, end))
+
+
+def _fits_another_header(log: bytes, position: int) -> bool:
+    """Whether the fragment passes its checksum with another type, or as the last of its block."""
+    checksum, length, _ = _HEADER.unpack_from(log, position)
+    first = position + _HEADER.size
+    bodies = {log[first : first + length], log[first : _end_of_block(log, position)]}
+    return any(checksum == _checksum(bytes([kind]) + body) for kind in _TYPES for body in bodies)
+
+
+def _damaged_header(log: bytes) -> int | None:
+    """The position of an impossible header that no interrupted write explains.
+
+    A fragment with a possible header is passed over, since the engine verifies its checksum.
+    """
+    for position in range(0, len(log), _BLOCK):
+        end_of_block = _end_of_block(log, position)
+        while position + _HEADER.size <= end_of_block:
+            _, length, kind = _HEADER.unpack_from(log, position)
+            end = position + _HEADER.size + length
+            if (kind not in _TYPES or end > end_of_block) and not _sound_fragment(log, position):
+                is_damaged = _has_later_record(log, position) or _fits_another_header(log, position)
+                return position if is_damaged else None
+            position = end
+    return None
+
+
+def refuse_damaged_headers(path: Path) -> None:
+    """Raise `CorruptionError` if the engine would drop records of a log or the current manifest."""
+    files = list(path.glob("[0-9]*.log"))
+    with contextlib.suppress(FileNotFoundError):
+        current = (path / "CURRENT").read_text(errors="replace").strip()
+        files += [file for file in path.glob("MANIFEST-*") if file.name == current]
+    for file in files:
+        with contextlib.suppress(FileNotFoundError):  # A writer beside this reader has removed it.
+            if (position := _damaged_header(file.read_bytes())) is not None:
+                raise CorruptionError(
+                    f"{path} is damaged: the record at byte {position} of {file.name} has a bad "
+                    "header; no file was changed, so restore the store from a backup"
+                )
 
 
 def start_of_torn_record(log: bytes) -> int | None:

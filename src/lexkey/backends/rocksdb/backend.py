@@ -9,7 +9,11 @@ from lexkey.backends.embedded.claim import Claim
 from lexkey.backends.lsm.backend import REOPEN, LsmBackend
 from lexkey.backends.lsm.native import NativeStore
 from lexkey.backends.rocksdb.options import native_options, refuse_logs_elsewhere
-from lexkey.backends.rocksdb.read_only import open_one_moment, remove_abandoned_links
+from lexkey.backends.rocksdb.read_only import (
+    open_one_moment,
+    refuse_linked_blobs,
+    remove_abandoned_links,
+)
 from lexkey.backends.rocksdb.store import RocksStore
 from lexkey.errors import CorruptionError, LexKeyError, StoreError
 
@@ -72,6 +76,7 @@ class RocksdbBackend(LsmBackend):
                 "which vacuum would lose"
             )
         remove_abandoned_links(self.path)
+        refuse_linked_blobs(self.path)
         super().vacuum(alone)
 
     def translate(self, error: Exception) -> LexKeyError:

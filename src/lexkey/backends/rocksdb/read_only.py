@@ -2,6 +2,9 @@
 
 An open reads the manifest, and then the tables and logs that it names. If a flush or compaction
 comes between, RocksDB skips a log that has gone, or reports a table that has gone as damage.
+
+RocksDB holds tables open, but opens a blob file only when it first reads it. So a handle on a store
+with blob files reads through hard links, which it keeps until it is closed.
 """
 
 import contextlib
@@ -14,8 +17,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from lexkey.backends.embedded.file_lock import FileLock
-from lexkey.backends.lsm.native import NativeStore
-from lexkey.errors import LockedError
+from lexkey.backends.rocksdb.store import RocksStore
+from lexkey.errors import LockedError, StoreError
 
 _PREFIX = "lexkey-reading-"
 _LINKS = re.compile(_PREFIX + r"\w{8}")
@@ -26,7 +29,7 @@ _State = tuple[bytes, bytes, set[str]]
 
 
 def _state(path: Path) -> _State:
-    """`CURRENT`, its manifest and the logs' names. No needed file goes before these change."""
+    """`CURRENT`, its manifest and the logs' names. One changes before any file is deleted."""
     current = manifest = b""
     with contextlib.suppress(FileNotFoundError):  # It is being replaced, or opening reports it.
         current = (path / "CURRENT").read_bytes()
@@ -36,11 +39,14 @@ def _state(path: Path) -> _State:
 
 
 def open_one_moment(
-    path: Path, open_store: Callable[[Path], NativeStore], timeout: float
-) -> NativeStore:
+    path: Path, open_store: Callable[[Path], RocksStore], timeout: float
+) -> RocksStore:
     """`open_store` must open every table at once, since their names may go."""
     deadline = time.monotonic() + timeout
     store, attempts = _open_in_place(path, open_store), 1
+    if store is not None and any(path.glob("*.blob")):
+        store.close()
+        store = None
     while store is None:
         if attempts >= _LEAST_ATTEMPTS and time.monotonic() >= deadline:
             raise LockedError(
@@ -52,7 +58,7 @@ def open_one_moment(
     return store
 
 
-def _open_in_place(path: Path, open_store: Callable[[Path], NativeStore]) -> NativeStore | None:
+def _open_in_place(path: Path, open_store: Callable[[Path], RocksStore]) -> RocksStore | None:
     before = _state(path)
     try:
         store = open_store(path)
@@ -66,8 +72,8 @@ def _open_in_place(path: Path, open_store: Callable[[Path], NativeStore]) -> Nat
     return None
 
 
-def _open_links(path: Path, open_store: Callable[[Path], NativeStore]) -> NativeStore | None:
-    """Replaying the logs can take longer than a busy writer leaves them. Linking them does not."""
+def _open_links(path: Path, open_store: Callable[[Path], RocksStore]) -> RocksStore | None:
+    """Open hard links to the files, since a busy writer may delete a log while it is replayed."""
     with contextlib.ExitStack() as cleanup:
         try:
             links = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=path))
@@ -78,7 +84,10 @@ def _open_links(path: Path, open_store: Callable[[Path], NativeStore]) -> Native
                 return None
         except OSError:  # This user or file system cannot link, or the disk is full.
             return None
-        return open_store(links)
+        store = open_store(links)
+        if any(links.glob("*.blob")):
+            store.on_close.push(cleanup.pop_all())
+        return store
 
 
 def _link_files(path: Path, links: Path) -> bool:
@@ -97,9 +106,17 @@ def _link_files(path: Path, links: Path) -> bool:
 
 
 def remove_abandoned_links(path: Path) -> None:
-    """Those of a reader that was killed while it opened. They would keep deleted rows on disk."""
+    """Remove the links of readers that were killed, which would keep deleted rows on disk."""
     for name in filter(_LINKS.fullmatch, os.listdir(path)):
         with contextlib.suppress(OSError):
             lock = FileLock(path / name)
             if lock.try_acquire():
                 shutil.rmtree(path / name)
+
+
+def refuse_linked_blobs(path: Path) -> None:
+    if any(path.glob(f"{_PREFIX}*/*.blob")):
+        raise StoreError(
+            f"a read-only handle holds links to the blob files of {path}, whose deleted rows "
+            "vacuum could not erase; close that handle first"
+        )

@@ -86,6 +86,7 @@ class RocksStore(NativeStore):
             access.read_only(False) if read_only else access.read_write(),
         )
         self.get = self._native.get
+        self.on_close = contextlib.ExitStack()
         self._write_options = rocksdict.WriteOptions()
         self._write_options.sync = sync
 
@@ -154,5 +155,5 @@ class RocksStore(NativeStore):
 
     def close(self) -> None:
         # It raises if it cannot flush, which loses nothing: every commit is in the log already.
-        with contextlib.suppress(Exception):
+        with self.on_close, contextlib.suppress(Exception):
             self._native.close()
