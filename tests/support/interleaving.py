@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import pairwise
 
 import msgspec
@@ -148,15 +149,35 @@ def _program(logs, name, chance, first, seen):
         seen[~number] = before  # A negative key stands for a write.
 
 
+_WAYS = ["begin", "begin", "async with", "block", "insert", "transact", "transact_async", "add"]
+
+
 async def _client(db, name, count):
     """The reads and writes of each call or transaction of this client that was committed."""
     logs, chance, history = logs_in(db), random.Random(name), {}
+    counter = db.keyspace("counter", key={"id": int}, value=int)
+
+    def counted(own, first):
+        """Its `add` tells its place among the others that add."""
+        seen = {}
+        list(_program(logs, own, chance, first, seen))
+        return seen | {"sum": counter.add(0)}
+
     for step in range(count):
         own, seen = f"{name}/{step}", {}
         # The keys in use move on, so that rows keep appearing in ranges that others have read.
         first = max((logs.scan(reverse=True).first() or Log(0, [])).id - 6, 0)
         with suppress(ConflictError, UniqueViolationError):
-            match chance.choice(["begin", "begin", "begin", "block", "insert"]):
+            match chance.choice(_WAYS):
+                case "transact":
+                    seen = await asyncio.to_thread(db.transact, partial(counted, own, first))
+                case "transact_async":
+                    seen = await db.transact_async(partial(counted, own, first))
+                case "add":
+                    seen = {"sum": await asyncio.to_thread(counter.add, 0)}
+                case "async with":
+                    async with db.begin() as tx:
+                        list(_program(tx[logs], own, chance, first, seen))
                 case "begin":
                     with db.begin() as tx:
                         for _ in _program(tx[logs], own, chance, first, seen):
@@ -183,9 +204,12 @@ def check_serial_order(db, history):
     """Each must come after the writer of what it read, and before the one who replaced that."""
     final = defaultdict(list, {log.id: log.writers for log in logs_in(db).scan()})
     order = graphlib.TopologicalSorter()
-    written = set()
+    written, sums = set(), []
     for own, seen in history.items():
         for number, before in seen:
+            if number == "sum":
+                sums.append((before, own))
+                continue
             if number < 0:
                 assert final[~number][: len(before) + 1] == [*before, own], "a lost update"
                 written.add((~number, own))
@@ -197,4 +221,7 @@ def check_serial_order(db, history):
                     order.add(later, earlier)
     assert written == {(number, own) for number in final for own in final[number]}
     assert len(written) > len(history) / 4
+    assert sorted(total for total, _ in sums) == list(range(1, db["counter"][0] + 1))
+    for (_, earlier), (_, later) in pairwise(sorted(sums)):
+        order.add(later, earlier)
     order.prepare()  # It raises if the demands form a cycle.
