@@ -4,6 +4,7 @@ Layouts need none of the user's classes. They are immutable, and shared by every
 """
 
 from functools import lru_cache
+from weakref import WeakValueDictionary
 
 from lexkey.catalog.definitions import (
     StoredDefinition,
@@ -103,16 +104,22 @@ def _flat_row(name: str, keys: KeyLayout, definition: StoredDefinition) -> FlatR
 def make_layout(name: str, stored: bytes | None, definition: StoredDefinition) -> Layout:
     """`stored` is the catalog's entry for as long as the layout applies, or None if it has none."""
     if isinstance(definition, StoredKeyspace):
-        return Layout(name, stored, definition)
+        return _in_use.setdefault((name, stored), Layout(name, stored, definition))
     return TableLayout(name, stored, definition)
+
+
+# A store may have more names than the cache has room for, so layouts in use are shared as well.
+_in_use: WeakValueDictionary[tuple[str, bytes], Layout] = WeakValueDictionary()
 
 
 @lru_cache(maxsize=1024)
 def layout_of(name: str, stored: bytes) -> Layout:
     """Raises `CorruptionError` unless `stored` is a usable definition."""
+    if layout := _in_use.get((name, stored)):
+        return layout
     definition = decode_definition(name, stored)
     try:
-        return make_layout(name, stored, definition)
+        return _in_use.setdefault((name, stored), make_layout(name, stored, definition))
     except Exception as error:  # Damaged type descriptions can make msgspec fail in any way.
         raise damaged_definition(name, error) from error
 
