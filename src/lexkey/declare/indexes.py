@@ -67,11 +67,11 @@ class Index:
     `where`, only the rows that meet the condition have entries.
     """
 
-    __module__ = "lexkey"
+    __module__ = "lexkey"  # So that a pickle names no private module.
 
     fields: tuple[str | IndexedField, ...]
     unique: bool
-    where: Any = None
+    where: Any
 
     def __init__(
         self, *fields: str | IndexedField, unique: bool = False, where: Any = None

@@ -17,9 +17,8 @@ from lexkey.backends.contract import CHUNK_BYTES, View, fetch
 from lexkey.catalog.layouts import Layout, new_layout
 from lexkey.catalog.names import heartbeat_key, progress_prefix, starting_with
 from lexkey.catalog.storing import find_layout
-from lexkey.declare.conversion import Conversion
 from lexkey.declare.declarations import Declaration
-from lexkey.declare.migrations import target_of
+from lexkey.declare.migrations import Conversion, target_of
 from lexkey.errors import EncodeError, LexKeyError, SchemaError, StoreError, UniqueViolationError
 from lexkey.jobs.check import row_text
 from lexkey.jobs.leftovers import abandon_copy, clear_leftovers

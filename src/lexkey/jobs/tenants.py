@@ -16,8 +16,9 @@ from lexkey.conditions.predicates import StoredCondition, bind
 from lexkey.errors import EncodeError, SchemaError, brief, described
 from lexkey.jobs.selection import Check, Selection
 from lexkey.keys.kernel import Packer
+from lexkey.values.codec import as_stored
 from lexkey.values.description import Description
-from lexkey.values.matching import as_stored, is_equal
+from lexkey.values.equality import is_equal
 from lexkey.values.restoration import restore
 
 _EVERY_ROW = StoredCondition("and")

@@ -10,7 +10,7 @@ import msgspec
 
 from lexkey.values.models import Constant, is_model, struct_like
 
-# msgspec turns a default of [] into the first of these, so they count as constants.
+# msgspec turns a default of [] into the factory `list`, so these factories count as constants.
 _EMPTY_CONTAINERS = (list, dict, set, frozenset, tuple, bytearray)
 HOOKS = ("__post_init__", "__attrs_post_init__")
 
@@ -20,7 +20,7 @@ class Restored(msgspec.Struct, frozen=True):
 
 
 def field_names(cls: Any) -> tuple[str, ...] | None:
-    """In declared order. None for a class of any other kind."""
+    """The fields of a record class, in declared order. None for any other class."""
     if issubclass(cls, msgspec.Struct):
         return tuple(cls.__struct_fields__)
     if dataclasses.is_dataclass(cls):
@@ -61,7 +61,7 @@ def field_types(cls: type) -> dict[str, Any]:
 def known_field_types(cls: type) -> dict[str, Any]:
     """`field_types`, or none if `typing` cannot resolve them.
 
-    msgspec may yet: unlike `typing`, it always finds a type parameter that is named in a string.
+    That is no error, because msgspec also resolves a type parameter that is named in a string.
     """
     try:
         return field_types(cls)

@@ -107,9 +107,9 @@ def pack_fields(value: Any) -> bytes:
     return pack_message(_with_fields_only(value))
 
 
-def _bounded(pack: Callable[[Any], bytes]) -> Callable[[Any], bytes]:
-    # One level more than is allowed, since the values at the bottom may be objects, such as dates.
-    return BoundedPacker(pack, field_names, MAX_VALUE_SIZE, MAX_NESTING + 1).pack
+def _bounded(pack: Callable[[Any], bytes], is_flat: bool = False) -> Callable[[Any], bytes]:
+    # The extra level is for the values at the bottom, which may be objects such as dates.
+    return BoundedPacker(pack, field_names, MAX_VALUE_SIZE, MAX_NESTING + 1, is_flat).pack
 
 
 class Reader:
@@ -139,9 +139,9 @@ class Reader:
 
 
 class MessageCodec(Reader):
-    """Values of one type, as MessagePack. `field` is what a refusal names as its field.
+    """Values of one type, as MessagePack. `field` is the field that a refusal names.
 
-    Without one the values are records, and the caller checks that none of their fields is left out.
+    Without a `field` the values are whole records, and the caller checks that each has every field.
     """
 
     def __init__(
@@ -154,7 +154,9 @@ class MessageCodec(Reader):
         classes = list(classes_in(annotation))
         self._is_plain = all(map(is_plain, classes))
         has_attrs = any(hasattr(cls, "__attrs_attrs__") for cls in classes)
-        self.pack = _bounded(pack_fields if has_attrs else pack_message)
+        fields = description.parts if description.fields else [description]
+        is_flat = not self._may_nest and all(part.scalar for part in fields)
+        self.pack = _bounded(pack_fields if has_attrs else pack_message, is_flat)
         self._strict: Callable[[bytes], Any] | None = None
         """Refuses data that lacks a field, where a dataclass could leave one out."""
         unchecked_classes = classes[1:] if field is None and not self._may_nest else classes
@@ -168,7 +170,10 @@ class MessageCodec(Reader):
         exact: type | None = None,
         header: bytes = b"",
     ) -> RoundTrips:
-        """A faster `checked`, which adds to `round_trip` at most a check of class and header."""
+        """A quicker form of `checked`, which is `round_trip` or a function that calls it.
+
+        That function may also require the class `exact` and the start `header`, but nothing else.
+        """
         longest = (MAX_NESTING if self._may_nest else sys.maxsize) if self._is_plain else 0
         pack = self._pack_whole if self._strict else self.pack
         return RoundTrips(checked, pack, self.unchecked, longest, exact, header)
@@ -190,7 +195,7 @@ class MessageCodec(Reader):
             data = self._pack_whole(value)
             copy = self.unchecked(data)
             if self._may_nest and len(data) > MAX_NESTING:
-                # Whether a deep value can be read depends on the reader's stack.
+                # msgspec's own limit on depth depends on the stack, so another reader might fail.
                 deque(_containers(copy), 0)
             try:
                 if self._is_plain and copy == value:
@@ -242,9 +247,45 @@ def value_codec(
 
 
 def fits(decode: Callable[[bytes], Any], value: Any, *, exactly: bool = True) -> bool:
-    """Whether a value reads back, `exactly` or at all. `MessageCodec` says why not, at a cost."""
+    """Whether a value reads back, `exactly` or at all. It is quicker than a `MessageCodec`."""
     try:
         copy = decode(_bounded(pack_fields)(value))
         return not exactly or is_same(value, copy)
     except CODEC_ERRORS:
         return False
+
+
+def _entry_count(value: Any) -> int:
+    """How many entries the maps in an untyped value have."""
+    if isinstance(value, dict):
+        return len(value) + sum(map(_entry_count, value.values()))
+    return sum(map(_entry_count, value)) if isinstance(value, list | tuple) else 0
+
+
+def has_own_classes(value: Any) -> bool:
+    """Whether it holds a member of an enum, or an instance of a record class."""
+    if isinstance(value, dict):
+        return any(map(has_own_classes, value.items()))
+    if isinstance(value, list | tuple | set | frozenset):
+        return any(map(has_own_classes, value))
+    return isinstance(value, Enum) or field_names(type(value)) is not None
+
+
+def as_stored(owner: str, annotation: Any, description: Description, value: Any) -> Any:
+    """A value as the catalog's type reads it back, which knows no enum or class of the user's.
+
+    Raises `EncodeError` if it does not fit.
+    """
+    codec = MessageCodec(owner, annotation, description)
+    try:
+        return codec.round_trip(value)[1]
+    except EncodeError as refusal:
+        try:
+            if has_own_classes(value):
+                copy = codec.unchecked(data := pack_message(value))
+                given, kept = map(msgspec.msgpack.decode, (data, pack_message(copy)))
+                if _entry_count(kept) >= _entry_count(given):  # No field has been ignored.
+                    return copy
+        except CODEC_ERRORS:
+            pass
+        raise refusal from None

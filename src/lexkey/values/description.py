@@ -1,4 +1,4 @@
-"""A value's type as plain JSON, for the catalog. Types that store alike are described alike."""
+"""A value's type as plain JSON, for the catalog. Types that are stored alike are equal."""
 
 import enum
 import json
@@ -31,7 +31,7 @@ from lexkey.values.screening import screen
 
 MAX_NESTING = 100
 MAX_TYPE_PARTS = 20_000
-"""A description repeats a class wherever it is used, so a few classes can make a vast one."""
+"""A description repeats a class wherever it is used, so a few classes can have very many parts."""
 
 CONSTRAINTS = (*LIMITS, "pattern", "tz")
 
@@ -101,7 +101,7 @@ class Description(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
 
     @property
     def alternatives(self) -> "list[Description]":
-        """The types that a value may have: a union's members, and a literal for each class."""
+        """The types that a value may have: a union's members, with literals split by class."""
         if self.type == "union":
             return [each for member in self.parts for each in member.alternatives]
         if self.type != "literal":
@@ -115,7 +115,7 @@ class Description(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
 
     @property
     def base(self) -> str:
-        """Of one of `alternatives`: its `type`, or for a literal that of its values."""
+        """The `type` of one of `alternatives`, or for a literal the type of its values."""
         return type(self.values[0]).__name__ if self.values else self.type
 
     @property

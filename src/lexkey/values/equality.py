@@ -1,4 +1,4 @@
-"""Whether a value survived encoding, in the cases where `==` cannot tell."""
+"""Whether two values are equal, in the cases where `==` cannot tell."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -65,3 +65,24 @@ def is_same(given: Any, read: Any) -> bool:
             any(is_same(item, other) for other in unmatched) for item in given - read
         )
     return bool(given == read)
+
+
+def is_equal(a: Any, b: Any) -> bool:
+    """`==` of two decoded values, except that NaN equals NaN, and no `bool` equals a number."""
+    if isinstance(a, bool) or isinstance(b, bool):
+        return a is b
+    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
+        return len(a) == len(b) and all(map(is_equal, a, b))
+    if isinstance(a, dict) and isinstance(b, dict):
+        return is_equal(set(a), set(b)) and all(is_equal(a[key], b.get(key)) for key in a)
+    if isinstance(a, set | frozenset) and isinstance(b, set | frozenset):
+        twins = {item: item for item in b}
+        return len(a) == len(b) and all(
+            is_equal(item, twins[item]) if item in twins else any(is_equal(item, x) for x in b - a)
+            for item in a
+        )
+    if isinstance(a, msgspec.Struct) and type(a) is type(b):
+        return is_equal(msgspec.structs.astuple(a), msgspec.structs.astuple(b))
+    if isinstance(a, Decimal) and isinstance(b, Decimal) and not (a.is_nan() or b.is_nan()):
+        return a == b
+    return is_same(a, b)

@@ -43,7 +43,7 @@ _SHARED_SYNTAX = re.compile(
     | [^\\\[(*+?{{]""",
     re.VERBOSE,
 )
-# Looked up through Any, since these annotations are computed and mypy wants them written out.
+# mypy accepts only annotations that are written out, so computed ones go through Any.
 _annotated: Any = Annotated
 _union: Any = Union
 
@@ -120,7 +120,7 @@ def limited(annotation: Any, limits: dict[str, Any], marks: Iterable[Any] = ()) 
 
 
 def _constraints(cls: Any, metadata: list[Any], is_rust: bool) -> dict[str, Any]:
-    """Those of pydantic's that the catalog can state, so that `db[name]` keeps to them too."""
+    """The pydantic constraints that the catalog can state, so that `db[name]` keeps to them too."""
     limits: dict[str, Any] = {}
     for item, name in product(metadata, _CONSTRAINTS_OF.get(cls, ())):
         limit: Any = getattr(item, name, None)

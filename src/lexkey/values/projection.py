@@ -21,7 +21,7 @@ _MAP_STARTS = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
 _ARRAY_STARTS = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
 
 _Pieces = dict[Any, Raw]
-"""What is in a map by its key, or in an array by its position. Either is called a slot."""
+"""The encoded items of a map or array, each by its *slot*: its key, or its position."""
 
 
 class _Container:
@@ -31,7 +31,7 @@ class _Container:
         self.is_map = stored.type in ("object", "dict")
         self.is_set = stored.type.endswith("set")
         self.items: _Node | None = None
-        """Of a list, set or dict. The others have `slots`."""
+        """The type of every item of a list, set or dict. A class or tuple has `slots` instead."""
         self.slots: dict[Any, _Node] = {}
         names = list(stored.fields or ())
         first = bool(stored.tag)
@@ -122,6 +122,7 @@ class _Node:
                 container.inner(slot).check_expendable(piece)
 
     def completed(self, new: Raw, old: Raw | None, *, is_row: bool = False) -> Raw:
+        """`new`, with the fields that the program lacks taken from `old` or from their defaults."""
         container, pieces = self.open(new)
         old_container, old_pieces = self.open(old)
         if old_container is not container:
@@ -130,8 +131,8 @@ class _Node:
         if container is None:
             return new
         if old is not None and not is_row and list(container.hidden(old_pieces)):
-            # A postcode is not known to hold for another street, so only an unchanged object
-            # keeps what the program cannot see.
+            # A hidden field may depend on the visible ones, as a postcode does on a street. So it
+            # is kept only if the program writes the object back unchanged.
             if self.seen(old) == self.seen(new):
                 return old
             self.check_expendable(old)
@@ -202,7 +203,7 @@ def _node_of(
 
 
 class Projection:
-    """A program's type beside the stored type that `covers` it.
+    """Converts between a stored type and the program's part of it, which the stored type `covers`.
 
     `name` is that of the value in a flat row, or "" for a table's whole record. `declared` has the
     defaults that the program's classes would fill in.
@@ -225,13 +226,13 @@ class Projection:
     def reader(
         self, decode: Callable[[bytes], Any], *, is_strict: bool = False
     ) -> Callable[[bytes], Any]:
-        """`decode` of what the program sees. `is_strict` if it refuses fields that it lacks."""
+        """Applies `decode` to what the program sees. `is_strict` says it refuses unknown fields."""
         if self._has_other_defaults:
             return lambda data: decode(self.seen(data))
         return self.retrying(decode) if self.lacks_fields or is_strict else decode
 
     def retrying(self, decode: Callable[[bytes], Any]) -> Callable[[bytes], Any]:
-        """A cheaper `reader`, for a `decode` that fills in no default but the catalog's."""
+        """A quicker `reader`, if any default that `decode` fills in is the catalog's too."""
 
         def read(data: bytes) -> Any:
             try:

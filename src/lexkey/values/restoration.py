@@ -15,7 +15,7 @@ from lexkey.values.map_class import is_attribute, prepare_keys
 from lexkey.values.models import LIMITS, limited
 from lexkey.values.screening import is_zero
 
-# Looked up through Any, since these annotations are computed and mypy wants them written out.
+# mypy accepts only annotations that are written out, so computed ones go through Any.
 _forms: Any = typing
 _CONTAINERS: dict[str, Any] = {
     "list": list,
@@ -27,7 +27,10 @@ _CONTAINERS: dict[str, Any] = {
 
 
 def restore(description: Description) -> Any:
-    """Enums become their values, and objects dicts; a frozen Struct where a dict cannot serve."""
+    """An annotation in which enums are plain values, and objects are dicts.
+
+    An object that has a tag, is stored as an array or must be hashable is a frozen Struct instead.
+    """
     return _restore(description, [], hashable=False)
 
 
@@ -49,8 +52,8 @@ def _restore(description: Description, enclosing: list[Any], *, hashable: bool) 
         return _restore_object(description, enclosing, hashable=hashable)
     members = description.alternatives if name == "union" else []
     if sizes := [len(each.parts) for each in members if each.type == "tuple"]:
-        # Versions of a type can add up to a union that `screen` refuses. Without its limits
-        # it is safe to decode.
+        # Widening can produce a union that `screen` would refuse to declare. Such a union is safe
+        # to decode once its limits are removed.
         description = replace(description, of=tuple(_safe_beside(max(sizes), m) for m in members))
     hashed = name in ("set", "frozenset", "dict")
     parts = tuple(
@@ -133,7 +136,7 @@ def _has_its_kind(part: Description) -> bool:
 
 
 def check_description(part: Description, enclosing_classes: int = 0) -> None:
-    """Raise if its members contradict each other. The rest of lexkey relies on them."""
+    """Raise `SchemaError` if the members of a stored description contradict each other."""
     is_class, names = part.type in _CLASSES, set(part.fields or ())
     for member, fits in {
         "of": _has_its_parts(part),

@@ -45,7 +45,7 @@ def covers(stored: Description, declared: Description) -> bool:
 
 
 def counterparts(description: Description) -> dict[tuple[str, Any], Description]:
-    """A type's alternatives, each under what it shares with its other versions."""
+    """A type's alternatives, each under a key that stays the same when the type is widened."""
     found: dict[tuple[str, Any], Description] = {}
     for each in description.alternatives:
         key = each.base, each.tag or each.depth
@@ -55,7 +55,7 @@ def counterparts(description: Description) -> dict[tuple[str, Any], Description]
 
 
 def _without_defaults(description: Description) -> Description:
-    """A part that is new has no stored value that lacks a field."""
+    """For a part that is new. No stored value has it yet, so none needs a default."""
     parts = description.of and tuple(map(_without_defaults, description.of))
     return replace(description, of=parts, defaults=())
 
@@ -87,9 +87,9 @@ def _widened_alternative(stored: Description, declared: Description) -> Descript
             raise _AnotherType
         return literal_of({*stored.values, *declared.values})
     if stored.values:
-        stored = _around(stored.values, declared)
+        stored = _as_plain_type(stored.values, declared)
     if declared.values:
-        declared = _around(declared.values, stored)
+        declared = _as_plain_type(declared.values, stored)
     if stored.fields is not None:
         return _widened_class(stored, declared)
     if len(stored.parts) != len(declared.parts):
@@ -103,7 +103,7 @@ def _widened_alternative(stored: Description, declared: Description) -> Descript
     return _with_kind(replace(_loosened(stored, declared), of=parts), stored, declared)
 
 
-def _around(values: tuple[Any, ...], other: Description) -> Description:
+def _as_plain_type(values: tuple[Any, ...], other: Description) -> Description:
     """The members of an enum as a plain type, with whichever constraints of `other` they meet."""
     if other.base == "str":
         lengths = list(map(len, values))
@@ -131,7 +131,7 @@ def _widened_class(stored: Description, declared: Description) -> Description:
     defaults, offered = dict(stored.defaults), dict(declared.defaults)
     optional = {*stored.optional, *declared.optional}
     if not optional.isdisjoint(defaults):
-        raise _AnotherType  # Leaving the field out would mean two things.
+        raise _AnotherType  # An absent field could mean either the default or no value.
     members = dict(old)
     for name, part in new.items():
         members[name] = _widened(old[name], part) if name in old else _without_defaults(part)
@@ -149,14 +149,14 @@ def _widened_class(stored: Description, declared: Description) -> Description:
 
 
 def _lowest(number: Description) -> tuple[float, bool]:
-    """A lower bound, which sorts before any that is tighter."""
+    """The lower bound, as a sort key by which a looser bound comes first."""
     if number.gt is not None:
         return (number.gt + 1, False) if number.type == "int" else (number.gt, True)
     return (-_INFINITY if number.ge is None else number.ge), False
 
 
 def _highest(number: Description) -> tuple[float, bool]:
-    """An upper bound, which sorts after any that is tighter."""
+    """The upper bound, as a sort key by which a looser bound comes last."""
     if number.lt is not None:
         return (number.lt - 1, True) if number.type == "int" else (number.lt, False)
     return (_INFINITY if number.le is None else number.le), True
@@ -196,7 +196,7 @@ def _loosened(stored: Description, declared: Description) -> Description:
 
 
 def _with_kind(wider: Description, stored: Description, declared: Description) -> Description:
-    """`wider`, which has the stored kind so far, with one that is true of its values."""
+    """`wider` still has the stored `kind`. Keep, change or remove that, to suit its new limits."""
     kinds = {stored.kind, declared.kind}
     if stored.kind == "fixed":
         keeps_kind = wider == stored
