@@ -104,7 +104,7 @@ def _flat_row(name: str, keys: KeyLayout, definition: StoredDefinition) -> FlatR
 def make_layout(name: str, stored: bytes | None, definition: StoredDefinition) -> Layout:
     """`stored` is the catalog's entry for as long as the layout applies, or None if it has none."""
     if isinstance(definition, StoredKeyspace):
-        return _in_use.setdefault((name, stored), Layout(name, stored, definition))
+        return Layout(name, stored, definition)
     return TableLayout(name, stored, definition)
 
 
