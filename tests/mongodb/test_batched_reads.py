@@ -55,7 +55,7 @@ def test_many_ranges_share_requests_at_the_views_moment(cluster, store, commands
             put(backend, {bytes([n, 0]): b"later" for n in range(256)})
             commands.clear()
             assert len(view.read_many(ranges, True, 1, True)) == len(ranges)
-            assert len(commands) == 3
+            assert len(commands) == 6
             some = [*ranges[:20], (b"\xfe", None), (b"", b"\7"), (b"\3", b"\4")]
             for arguments in product([False, True], [1, 3], [False, True]):
                 assert view.read_many(some, *arguments) == View.read_many(view, some, *arguments)

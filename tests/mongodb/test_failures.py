@@ -124,6 +124,46 @@ def test_a_commit_through_broken_connections_is_applied_once(store, relay, comma
     assert Ledger(store.open()).entries() == 1
 
 
+def test_no_read_answers_until_an_unconfirmed_commit_is_settled(store, relay):
+    with lexkey.open(relay.url("spread"), timeout=2) as db:
+        ledger = Ledger(db)
+        relay.plan("commitTransaction", itertools.repeat("lose the request"))
+        with pytest.raises(StoreError, match="not confirmed"):
+            ledger.add()
+        with pytest.raises(StoreError, match="still not confirmed"):
+            ledger.entries()
+        relay.plan("commitTransaction", [])
+        assert (ledger.entries(), ledger.add()) == (1, 2)
+
+
+def test_a_secondary_never_causes_a_stale_read(servers):
+    replicas = servers.replica_set(members=2)
+    primary = replicas.primary()
+    [secondary] = (member for member in replicas.members if member is not primary)
+    url = replicas.url("app")
+    with lexkey.open(url) as db, lexkey.open(url, timeout=2) as other:
+        balance = db.keyspace("balance", key={"id": int}, value=int)
+        balance[1] = 0
+        with pytest.raises(StoreError, match=r"secondary.*directConnection"):
+            lexkey.open(secondary.url("app") + "?directConnection=true", read_only=True)
+        with lexkey.open(primary.url("app") + "?directConnection=true", timeout=2) as direct:
+            theirs, direct_balance = other["balance"], direct["balance"]
+            secondary.client.admin.command("fsync", lock=True)  # It stops replicating.
+            with ThreadPoolExecutor(1) as pool:
+                writing = pool.submit(balance.put, 1, 100)
+                stored = primary.client.app.lexkey_rows
+                wait_for(lambda: stored.find_one({"v": b"\x64"}), "the commit on the primary")
+                with pytest.raises(StoreError, match="timeout"):
+                    theirs[1]
+                secondary.client.admin.command("fsyncUnlock")
+                writing.result()
+            assert theirs[1] == direct_balance[1] == 100
+            primary.client.admin.command("replSetStepDown", 60, force=True)
+            for read in (lambda: direct_balance[1], direct_balance.scan().count):
+                with pytest.raises(StoreError):
+                    read()
+
+
 def test_a_commit_that_is_never_confirmed_says_so_and_is_not_run_again(store, relay):
     ledger = Ledger(store.open())
     with lexkey.open(relay.url("spread"), timeout=3) as db:

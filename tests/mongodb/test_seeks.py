@@ -40,3 +40,5 @@ def test_seeks_for_many_series_share_requests(replica_set, name, commands, monke
             commands.clear()
             assert list(read()) == expected
             assert len(commands) < 150
+            # Small hosted clusters allow no more stages than this.
+            assert all(len(each["pipeline"]) <= 50 for each in commands.named("aggregate"))

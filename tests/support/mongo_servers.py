@@ -161,9 +161,8 @@ class Servers(ExitStack):
     def standalone(self):
         return self._start("mongod").wait_until_listening()
 
-    def replica_set(self, *arguments, **sizes):
-        """A replica set of one member."""
-        replicas = self._members("plain", 1, *arguments, **sizes)
+    def replica_set(self, *arguments, members=1, **sizes):
+        replicas = self._members("plain", members, *arguments, **sizes)
         replicas.initiate()
         replicas.primary()
         return replicas

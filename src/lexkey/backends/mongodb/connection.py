@@ -1,20 +1,23 @@
 """A client for the database that a URL names, and how long its requests may take."""
 
 import re
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 from urllib.parse import unquote
 
 import pymongo
 from bson.codec_options import DEFAULT_CODEC_OPTIONS
+from pymongo.client_session import ClientSession
 from pymongo.errors import ConfigurationError, PyMongoError
 from pymongo.read_concern import ReadConcern
 
-from lexkey.backends.mongodb.failures import may_pass, reason
+from lexkey.backends.mongodb.failures import is_undecided, may_commit_again, may_pass, reason
 from lexkey.backends.settings import Settings
 from lexkey.errors import StoreError
 
@@ -34,7 +37,7 @@ _FIXED_OPTIONS = {
 
 def _client(url: str, settings: Settings, patience: float) -> "pymongo.MongoClient[Document]":
     rest = url.partition("://")[2]
-    # The driver would take what comes before for a host, and quote the password in its errors.
+    # The driver would take part of the password for a host name, and quote it in its errors.
     if re.search("[/?].*@", rest, re.DOTALL):
         raise StoreError(
             "the URL has an '@' after a '/' or '?'; percent-encode these characters in a "
@@ -59,6 +62,9 @@ class Connection:
     def __init__(self, url: str, settings: Settings) -> None:
         # The driver looks at its deadline twice a second, and a healthy server needs a moment too.
         self._patience = min(max(settings.timeout, 2.0), 86_400.0) - 0.5
+        self.unconfirmed: list[ClientSession] = []
+        """The sessions whose commit the server may have applied, or may yet."""
+        self._settling = threading.RLock()
         self.client = _client(url, settings, self._patience)
         try:
             self.database = self.client.get_default_database(
@@ -100,6 +106,26 @@ class Connection:
                     raise
             time.sleep(POLL_SECONDS)
 
+    def commit(self, session: ClientSession) -> None:
+        """Repeating the request only asks for its outcome: the server applies it at most once."""
+        self.insist(session.commit_transaction, while_it=may_commit_again)
+
+    def settle_commits(self) -> None:
+        """Learn the outcome of each unconfirmed commit, so that no read wrongly misses one."""
+        while self.unconfirmed:
+            with self._settling:
+                for session in self.unconfirmed[:1]:
+                    try:
+                        self.in_time(partial(self.commit, session))
+                    except PyMongoError as error:
+                        if is_undecided(error):
+                            raise StoreError(
+                                "an earlier commit is still not confirmed, so no call can tell "
+                                f"whether it was applied; try again later ({reason(error)})"
+                            ) from error
+                    self.unconfirmed.remove(session)
+                    session.end_session()
+
     def let_go(self, release: Callable[[], None], wait: float | None) -> None:
         """Free something on the server, if that takes no more than `wait`, or else the timeout."""
 
@@ -112,5 +138,7 @@ class Connection:
         Context().run(release_in_time)
 
     def close(self) -> None:
+        for session in self.unconfirmed:
+            self.let_go(session.end_session, 0.1)
         # It tells the server to forget its sessions, which is not worth waiting for.
         self.let_go(self.client.close, 0.1)

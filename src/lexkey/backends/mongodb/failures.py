@@ -53,6 +53,16 @@ def may_pass(error: PyMongoError) -> bool:
     )
 
 
+def may_commit_again(error: PyMongoError) -> bool:
+    return may_pass(error) and not is_rolled_back(error)
+
+
+def is_undecided(error: PyMongoError) -> bool:
+    """Whether a commit that failed in this way may still be applied."""
+    is_silent = error.timeout or isinstance(error, ServerSelectionTimeoutError)
+    return not is_rolled_back(error) and (is_silent or may_pass(error))
+
+
 def reason(error: Exception) -> str:
     """The driver's message without its appendix, which may quote whole documents."""
     if isinstance(error, BulkWriteError) and error.details["writeErrors"]:

@@ -25,7 +25,7 @@ MAX_VALUE_SIZE = 15 << 20
 
 
 def in_range(start: bytes, stop: bytes | None) -> Document:
-    """The filter for `[start, stop)`. No key can tell a longer bound from its beginning."""
+    """The filter for `[start, stop)`. A bound longer than any key is cut, to the same effect."""
     bounds = {"$gte": start[: MAX_KEY_SIZE + 1].hex()}
     if stop is not None:
         bounds["$lt"] = stop[: MAX_KEY_SIZE + 1].hex()
@@ -71,7 +71,7 @@ def keys_of(documents: list[Document]) -> list[bytes]:
 
 
 def rows_of(documents: list[Document]) -> Iterator[tuple[bytes, bytes]]:
-    # Unlike bytes(), which would make zeros of a number, it refuses every other type.
+    # bytes() would turn a number into zeros, whereas bytes.__bytes__ refuses every other type.
     return zip(keys_of(documents), _column(documents, "v", bytes.__bytes__), strict=True)
 
 
@@ -124,6 +124,11 @@ def prepare(connection: Connection, settings: Settings) -> bool:
         raise StoreError(
             "this MongoDB server is standalone, so it has no transactions or snapshots; start it "
             "with --replSet and initiate the set, which may have one member"
+        )
+    if server.get("secondary"):
+        raise StoreError(
+            "this MongoDB server is a secondary, whose reads miss recent commits; remove "
+            "directConnection from the URL, or name the primary"
         )
     store = connection.ask(lambda: database[CONTROL].find_one(STORE))
     if store is None:

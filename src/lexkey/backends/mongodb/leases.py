@@ -3,15 +3,15 @@
 MongoDB detects only two writes to one document. So each ordinary commit writes a lease that no
 other writer is using, and an exclusive commit writes every document of the control collection.
 
-That leaves a lease too new for the exclusive writer to see. Before its first commit, a lease is
-therefore announced by a write to the store's document. That write is outside any transaction, so
-it never conflicts with another announcement.
+An exclusive writer cannot see a lease that was made after it began. Before its first commit, a
+lease is therefore announced by a write to the store's document. That write is outside any
+transaction, so it never conflicts with another announcement.
 
-An exclusive writer would never win among busy ones. When it loses it takes a turn, for which new
-transactions wait. A turn affects only who waits: no guarantee rests on it, or on any clock.
+Among busy writers, an exclusive commit would always meet a conflict. After one it takes a turn: a
+period during which new transactions wait. No guarantee rests on a turn, or on any clock.
 
-No turn helps against a client that was killed mid-commit, whose lease stays locked until the server
-rolls it back. So between two exclusive commits, all turns together have a budget of time.
+A turn cannot help if a client was killed mid-commit, since its lease stays locked until the server
+rolls it back. So that other writers are not stalled meanwhile, turns have a total budget of time.
 """
 
 import threading
@@ -28,7 +28,7 @@ from lexkey.backends.mongodb.layout import CONTROL, LEASE_SECONDS, STORE, missin
 
 TURN_BUDGET_SECONDS = 10
 _BUDGET_RETURNS_SECONDS = 90
-"""After so long without a turn. By then a server with default limits has ended any transaction."""
+"""The budget is renewed after this long without a turn, when a killed transaction has ended."""
 
 _RENEW = {"$inc": {"version": 1}, "$currentDate": {"used": True}}
 _TURN_IS_ON = {"$gt": ["$turn.until", "$$NOW"]}

@@ -1,10 +1,10 @@
-"""Reads the rows at one moment, a round trip to a batch."""
+"""Reads the rows at one moment, with one round trip for each batch."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, starmap
-from operator import itemgetter
+from operator import itemgetter, length_hint
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from bson import Timestamp
@@ -13,11 +13,73 @@ from pymongo.collection import Collection
 from pymongo.cursor import Cursor
 from pymongo.read_concern import ReadConcern
 
-from lexkey.backends.contract import Chunk, View
+from lexkey.backends.contract import CHUNK_BYTES, Chunk, View
 from lexkey.backends.kernel import pump_iterator
 from lexkey.backends.mongodb.connection import Connection, Document
 from lexkey.backends.mongodb.layout import ROWS, in_lists, in_range, keys_of, requests, rows_of
-from lexkey.backends.mongodb.rations import Rations, within_ration
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+_LARGEST_REPLY = 4 * CHUNK_BYTES
+
+
+class _Overflow(Exception):
+    def __init__(self, item_size: int) -> None:
+        self.item_size = item_size
+
+
+def _within_budget(documents: Iterable[Document], item_field: str) -> list[Document]:
+    """A reply's documents, or `_Overflow`. `item_field` names the key or range of each."""
+    taken: list[Document] = []
+    size = 0
+    for document in documents:
+        if size >= _LARGEST_REPLY:
+            raise _Overflow(size // len({each[item_field] for each in taken}))
+        taken.append(document)
+        size += len(document["_id"]) // 2 + length_hint(document.get("v"))
+    return taken
+
+
+class _ByteBudget:
+    """Bounds by bytes a request for many keys or ranges, whose sizes only its reply can tell.
+
+    It asks for as many items as would fill a chunk, if they are the size of the last ones.
+    """
+
+    def __init__(self) -> None:
+        self._item_size = 1
+
+    def leading(
+        self,
+        items: Sequence[_Item],
+        fetch: Callable[[Sequence[_Item]], list[_Result]],
+        size_of: Callable[[_Result], int],
+    ) -> list[_Result]:
+        """The results of the first items, until `CHUNK_BYTES` are held.
+
+        `fetch` gives results for at least the first of its items, and never overflows with one.
+        """
+        results: list[_Result] = []
+        size = 0
+        while len(results) < len(items):
+            start, size_before = len(results), size
+            count = -((size - CHUNK_BYTES) // self._item_size)
+            try:
+                fetched = fetch(items[start : start + count])
+            except _Overflow as overflow:
+                self._item_size = max(overflow.item_size, 2 * self._item_size)
+                continue
+            for result in fetched:
+                results.append(result)
+                size += size_of(result)
+                if size >= CHUNK_BYTES:
+                    break
+            self._item_size = max((size - size_before) // (len(results) - start), 1)
+            if size >= CHUNK_BYTES:
+                break
+        return results
+
 
 _T = TypeVar("_T")
 
@@ -25,8 +87,8 @@ Range: TypeAlias = tuple[bytes, bytes | None]
 
 _AS_MANY_AS_FIT = 1 << 30
 _SMALLEST_BATCH = 1024
-_RANGES_AT_ONCE = 128
-"""Each takes a stage of a pipeline, which may have 200."""
+RANGES_AT_ONCE = 46
+"""Each takes a stage of a pipeline, and the first takes four. Small hosted clusters allow 50."""
 
 
 class _Request(NamedTuple):
@@ -63,7 +125,7 @@ class MongodbView(View):
         """The read that would go on from the last one."""
         self._rest: Iterator[Any] | None = None
         """If there is a cursor, the rows of the expected read. The driver kills a dropped one."""
-        self._key_rations = Rations()
+        self._key_budget = _ByteBudget()
 
     @abstractmethod
     def _run(self, request: Callable[[], _T], *, short: bool = True) -> _T:
@@ -89,14 +151,14 @@ class MongodbView(View):
 
     def _find_some(self, wanted: Document) -> list[Document]:
         with self._rows.find(wanted, batch_size=_AS_MANY_AS_FIT, session=self._in_session) as found:
-            return within_ration(found, "_id")
+            return _within_budget(found, "_id")
 
     def get_some(self, keys: Sequence[bytes]) -> list[bytes | None]:
         def fetch(some: Sequence[bytes]) -> list[bytes | None]:
             some = some[next(requests(2 * len(key) for key in some))]
             return self._get(some, self._find_some)
 
-        return self._key_rations.leading(keys, fetch, lambda value: len(value or b""))
+        return self._key_budget.leading(keys, fetch, lambda value: len(value or b""))
 
     def read(
         self, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool
@@ -116,8 +178,8 @@ class MongodbView(View):
         return chain.from_iterable(map(convert, _batches(cursor)))
 
     def _read(self, request: _Request, limit: int) -> Chunk:
-        # Most ranges end within their first read, so its cursor has a limit and closes itself. One
-        # that goes on keeps a cursor, or the router would ask every shard for every chunk.
+        # Most ranges end within their first read, whose cursor has a limit and so closes itself. A
+        # longer scan keeps a cursor open, or the router would ask every shard for every chunk.
         goes_on = request == self._expected
         rows, self._rest = self._rest, None
         if not goes_on:
@@ -140,11 +202,11 @@ class MongodbView(View):
 
 
 class AtMoment(ReadConcern):
-    """At any level but this, a read can see half of a commit that spans shards."""
+    """The snapshot level. At any other, a read can see half of a commit that spans shards."""
 
-    def __init__(self, moment: Timestamp | None) -> None:
+    def __init__(self, moment: Timestamp) -> None:
         super().__init__("snapshot")
-        self._moment = {} if moment is None else {"atClusterTime": moment}
+        self._moment = {"atClusterTime": moment}
 
     @property
     def document(self) -> Document:
@@ -154,12 +216,11 @@ class AtMoment(ReadConcern):
 class Snapshot(MongodbView):
     """Holds nothing on the server but a cursor, so it outlives an election or a moved range."""
 
-    def __init__(self, connection: Connection, moment: Timestamp | None) -> None:
-        """Without a `moment`, each request reads at its own."""
+    def __init__(self, connection: Connection, moment: Timestamp) -> None:
         rows = connection.database.get_collection(ROWS, read_concern=AtMoment(moment))
         super().__init__(rows, None)
         self._connection = connection
-        self._range_rations = Rations()
+        self._range_budget = _ByteBudget()
 
     def _run(self, request: Callable[[], _T], *, short: bool = True) -> _T:
         return self._connection.ask(request) if short else self._connection.insist(request)
@@ -168,7 +229,7 @@ class Snapshot(MongodbView):
         first, *others = pipelines
         unions = [{"$unionWith": {"coll": ROWS, "pipeline": other}} for other in others]
         with self._rows.aggregate([*first, *unions], batchSize=_AS_MANY_AS_FIT) as found:
-            return within_ration(found, "range")
+            return _within_budget(found, "range")
 
     def read_many(
         self, ranges: Sequence[Range], reverse: bool, limit: int, with_values: bool
@@ -182,7 +243,7 @@ class Snapshot(MongodbView):
             ]
 
         def fetch(some: Sequence[Range]) -> list[Chunk]:
-            sizes = (2 * len(start + (stop or b"")) for start, stop in some[:_RANGES_AT_ONCE])
+            sizes = (2 * len(start + (stop or b"")) for start, stop in some[:RANGES_AT_ONCE])
             some = some[next(requests(sizes))]
             if len(some) == 1:
                 return [self.read(*some[0], reverse, limit, with_values)]
@@ -194,4 +255,4 @@ class Snapshot(MongodbView):
             rows = map(rows_of if with_values else keys_of, by_range)
             return [pump_iterator(each, None, reverse, limit, with_values) for each in rows]
 
-        return self._range_rations.leading(ranges, fetch, _size_of)
+        return self._range_budget.leading(ranges, fetch, _size_of)
