@@ -7,9 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lexkey.structures import kernel
-from lexkey.structures.frozen_map import ABSENT
 from lexkey.structures.kernel import pure_sort
-from lexkey.structures.sorted_map import SortedMap
+from lexkey.structures.sorted_map import ABSENT, SortedMap
 from lexkey.structures.sorted_rows import SortedRows, in_order, merged
 
 # Pieces of about a word's length, so that keys tie on whole words and differ only in padding.

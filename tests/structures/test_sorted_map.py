@@ -1,4 +1,4 @@
-"""`SortedMap` and its snapshots against dicts, with blocks small enough to split and vanish."""
+"""`SortedMap` and its snapshots against dicts, with leaves small enough to split and vanish."""
 
 import random
 import tracemalloc
@@ -7,13 +7,12 @@ from contextlib import suppress
 import pytest
 from support.selection_model import RollBack
 
-from lexkey.structures.frozen_map import ABSENT
-from lexkey.structures.sorted_map import SortedMap
+from lexkey.structures.sorted_map import ABSENT, SortedMap
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_each_snapshot_keeps_its_moment_and_a_failed_attempt_changes_nothing(monkeypatch, seed):
-    monkeypatch.setattr("lexkey.structures.frozen_map._BLOCK_ROWS", 2)
+    monkeypatch.setattr("lexkey.structures.sorted_map._LEAF_ROWS", 2)
     chance, rows, model, moments = random.Random(seed), SortedMap(), {}, []
 
     def some_keys(count):

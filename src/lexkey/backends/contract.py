@@ -16,24 +16,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
+from lexkey.backends.kernel.chunks import CHUNK_BYTES as CHUNK_BYTES
+from lexkey.backends.kernel.chunks import Chunk as Chunk
+from lexkey.backends.kernel.chunks import Read as Read
+from lexkey.backends.kernel.chunks import look_up, read_ranges
 from lexkey.errors import LexKeyError, StoreError
 
 _T = TypeVar("_T")
 
-CHUNK_BYTES = 2 << 20
-"""A read should return early once it holds this much."""
 GROWTH = 8
 """How many times as much each read asks for as the one before it."""
 _KEYS_AT_ONCE = 2048
 
-Chunk: TypeAlias = tuple[list[bytes], list[bytes], bool]
-"""Keys, their values, and whether more rows may follow. If they may, there is at least one key."""
-
-Read: TypeAlias = Callable[[bytes, bytes | None, bool, int, bool], Chunk]
-"""The `read` of some view."""
-
 Alone: TypeAlias = Callable[[], AbstractContextManager[object]]
-"""Gives a block during which no other thread is in a call of the backend or of its views."""
+"""Gives a `with` block during which no other thread is in a call of the backend or of its views."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -63,14 +59,7 @@ class View(ABC):
 
     def get_some(self, keys: Sequence[bytes]) -> list[bytes | None]:
         """`get` of the first of the keys, and of those after it until `CHUNK_BYTES` are held."""
-        values: list[bytes | None] = []
-        size = 0
-        for key in keys:
-            values.append(value := self.get(key))
-            size += len(value or b"")
-            if size >= CHUNK_BYTES:
-                break
-        return values
+        return look_up(self.get, keys)
 
     @abstractmethod
     def read(
@@ -90,14 +79,7 @@ class View(ABC):
         with_values: bool,
     ) -> list[Chunk]:
         """`read` of the first range, and of those after it until `CHUNK_BYTES` are held."""
-        chunks: list[Chunk] = []
-        size = 0
-        for start, stop in ranges:
-            chunks.append(chunk := self.read(start, stop, reverse, limit, with_values))
-            size += sum(map(len, chunk[0])) + sum(map(len, chunk[1]))
-            if size >= CHUNK_BYTES:
-                break
-        return chunks
+        return self.run_reads(lambda read: read_ranges(read, ranges, reverse, limit, with_values))
 
     def run_reads(self, job: Callable[[Read], _T]) -> _T:
         """`job(self.read)`, for many short reads that each depend on the one before.

@@ -14,8 +14,8 @@ from lexkey.backends.contract import Backend, Batch, Chunk
 from lexkey.backends.embedded.files import sync_directory
 from lexkey.backends.kernel import pump_cursor
 from lexkey.backends.lsm.backend import REOPEN, LsmBackend
-from lexkey.backends.lsm.early_edit import early_edit
 from lexkey.backends.lsm.native import NativeStore, put_each
+from lexkey.backends.lsm.torn_log import early_edit
 from lexkey.errors import ClosedError, CorruptionError, LexKeyError, StoreError
 
 if sys.version_info >= (3, 13):
@@ -77,7 +77,7 @@ class _LevelStore(NativeStore):
         self._path = path
         self._sync = bool(sync)
         self._failed_write: str | None = None
-        self._writing = threading.RLock()  # Commits take turns already, but not with `compact`.
+        self._writing = threading.RLock()  # Keeps `compact`'s writes apart from commits.
         self._log, self._log_size = "", 0
         self._native: Any = plyvel.DB(str(path), **options)
         self.get = partial(self._native.get, verify_checksums=True)
@@ -118,7 +118,7 @@ class _LevelStore(NativeStore):
         raise StoreError(f"a write to {self._path} failed ({self._failed_write}); {REOPEN}")
 
     def _sync_name_of_log(self) -> None:
-        """LevelDB syncs the directory only some time after it starts a log, and commits to it."""
+        """LevelDB commits to a new log before it syncs the directory, so the log could be lost."""
         try:
             size = os.stat(self._log).st_size
         except FileNotFoundError:
@@ -140,8 +140,8 @@ class _LevelStore(NativeStore):
         """Write each key as it is, present or absent."""
         held: list[bool] = []
         try:
-            # The lock's holder may be a commit that a signal handler has interrupted to close the
-            # store. One C call takes it and records so, which Ctrl-C cannot come between.
+            # A signal handler may have interrupted the lock's holder to close the store, so this
+            # polls. One C call both takes the lock and fills `held`, so Ctrl-C cannot part them.
             while not held:
                 if self.is_closing:
                     raise ClosedError("the database is closed")

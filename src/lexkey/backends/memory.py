@@ -6,8 +6,7 @@ from operator import itemgetter
 
 from lexkey.backends.contract import Alone, Backend, Batch, Chunk, View, Writer
 from lexkey.backends.kernel import pump_iterator
-from lexkey.structures.frozen_map import ABSENT, FrozenMap
-from lexkey.structures.sorted_map import SortedMap
+from lexkey.structures.sorted_map import ABSENT, FrozenMap, SortedMap
 
 
 class _MemorySnapshot(View):

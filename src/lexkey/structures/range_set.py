@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lexkey.structures.byte_range import is_empty
-from lexkey.structures.frozen_map import ABSENT, FrozenMap
+from lexkey.structures.sorted_map import ABSENT, FrozenMap
 
 
 class RangeSet:

@@ -1,13 +1,106 @@
 """A dict of byte keys with ordered snapshots: a transaction's writes, or a whole store."""
 
-from collections.abc import Callable, Iterable, Mapping
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import repeat
 from typing import Any, Generic, TypeVar
 
-from lexkey.structures.frozen_map import ABSENT, FrozenMap
 from lexkey.structures.sorted_rows import SortedRows, merged
 
 _V = TypeVar("_V")
+_Leaf = tuple[list[bytes], list[Any]]
+
+ABSENT: Any = object()
+"""The value of a key that a mapping lacks."""
+
+_LEAF_ROWS = 256
+
+
+def _changed_leaf(leaf: _Leaf, changed: list[bytes], changes: Mapping[bytes, Any]) -> _Leaf:
+    if len(changed) > _LEAF_ROWS:
+        rows = dict(zip(*leaf, strict=True))
+        rows.update(zip(changed, map(changes.__getitem__, changed), strict=True))
+        keys = sorted(key for key, value in rows.items() if value is not ABSENT)
+        return keys, list(map(rows.__getitem__, keys))
+    keys, values = leaf[0].copy(), leaf[1].copy()
+    for key in changed:
+        at = bisect_left(keys, key)
+        if at < len(keys) and keys[at] == key:
+            del keys[at], values[at]
+        if (value := changes[key]) is not ABSENT:
+            keys.insert(at, key)
+            values.insert(at, value)
+    return keys, values
+
+
+def _split(leaf: _Leaf) -> list[_Leaf]:
+    keys, values = leaf
+    if len(keys) <= 2 * _LEAF_ROWS:
+        return [leaf] if keys else []
+    starts = range(0, len(keys), _LEAF_ROWS)
+    return [(keys[at : at + _LEAF_ROWS], values[at : at + _LEAF_ROWS]) for at in starts]
+
+
+class FrozenMap(Generic[_V]):
+    """An ordered mapping that never changes. A changed copy shares the leaves that are the same."""
+
+    __slots__ = ("_last_keys", "_leaves")
+
+    def __init__(self) -> None:
+        self._leaves: list[_Leaf] = []
+        self._last_keys: list[bytes] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._leaves)
+
+    def get(self, key: bytes) -> _V:
+        """The value, or `ABSENT`."""
+        value: _V = ABSENT
+        if (number := bisect_left(self._last_keys, key)) < len(self._leaves):
+            keys, values = self._leaves[number]
+            if keys[at := bisect_left(keys, key)] == key:
+                value = values[at]
+        return value
+
+    def first_from(self, start: bytes) -> tuple[bytes, _V] | None:
+        """The row with the least key that is not below `start`."""
+        if (number := bisect_left(self._last_keys, start)) == len(self._leaves):
+            return None
+        keys, values = self._leaves[number]
+        at = bisect_left(keys, start)
+        return keys[at], values[at]
+
+    def items(self, start: bytes, stop: bytes | None, reverse: bool) -> Iterator[tuple[bytes, _V]]:
+        """The rows of `[start, stop)`, lazily."""
+        end = len(self._leaves)
+        if stop is not None:
+            end = min(bisect_left(self._last_keys, stop) + 1, end)
+        numbers = range(bisect_left(self._last_keys, start), end)
+        for number in reversed(numbers) if reverse else numbers:
+            keys, values = self._leaves[number]
+            low = bisect_left(keys, start)
+            high = len(keys) if stop is None else bisect_left(keys, stop)
+            for at in range(high - 1, low - 1, -1) if reverse else range(low, high):
+                yield keys[at], values[at]
+
+    def changed(self, changes: Mapping[bytes, _V]) -> "FrozenMap[_V]":
+        """A copy with these values. `ABSENT` removes a key."""
+        result: FrozenMap[_V] = FrozenMap()
+        leaves = result._leaves = self._leaves.copy()
+        last_keys = result._last_keys = self._last_keys.copy()
+        keys = sorted(changes)
+        end = len(keys)
+        while end:  # From the top down, so that the leaves still to come keep their numbers.
+            number = max(min(bisect_left(last_keys, keys[end - 1]), len(leaves) - 1), 0)
+            begin = bisect_right(keys, last_keys[number - 1], 0, end) if number else 0
+            leaf = leaves[number] if leaves else ([], [])
+            pieces = _split(_changed_leaf(leaf, keys[begin:end], changes))
+            leaves[number : number + 1] = pieces
+            last_keys[number : number + 1] = [piece[0][-1] for piece in pieces]
+            end = begin
+        return result
+
+
 _T = TypeVar("_T")
 
 _FEW_CHANGES = 16

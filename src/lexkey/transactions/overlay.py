@@ -8,8 +8,8 @@ from operator import itemgetter
 from lexkey.backends.contract import CHUNK_BYTES, Chunk, View, walk
 from lexkey.backends.kernel import pump_iterator
 from lexkey.structures.byte_range import is_empty
-from lexkey.structures.frozen_map import ABSENT, FrozenMap
 from lexkey.structures.range_set import NO_RANGES, RangeSet
+from lexkey.structures.sorted_map import ABSENT, FrozenMap
 
 _MANY_PASSED = 16
 

@@ -1,16 +1,78 @@
 """Opens and closes a store in a directory, holding this process's claim on it meanwhile."""
 
 import ctypes
+import os
+import sys
 import time
+import weakref
 from abc import abstractmethod
 from pathlib import Path
 
 from lexkey.backends.contract import Backend
-from lexkey.backends.embedded.claim import Claim
+from lexkey.backends.embedded.file_lock import FileLock
 from lexkey.backends.embedded.files import OpenFile, sync_directory
-from lexkey.backends.embedded.threads import claim_threads
 from lexkey.backends.settings import Settings
-from lexkey.errors import LexKeyError, StoreError, brief
+from lexkey.errors import LexKeyError, LockedError, StoreError, brief
+
+_claims: weakref.WeakValueDictionary[tuple[int, int], "Claim"] = weakref.WeakValueDictionary()
+
+
+class Claim:
+    """Keeps a second handle in this process from a directory, however its path is spelled."""
+
+    def __init__(self, path: Path) -> None:
+        # The open descriptor also keeps the inode from being reused if the directory is deleted.
+        self.lock = FileLock(path)
+        """A lock on the directory, for the adapter to use between processes."""
+        status = path.stat()
+        self._identity = status.st_dev, status.st_ino
+        if _claims.setdefault(self._identity, self) is not self:
+            self.forget()
+            raise LockedError(
+                f"{path} is already open in this process; share that Database, which is "
+                "thread-safe, or close it first"
+            )
+
+    def release(self) -> None:
+        self.lock.release()
+        self.forget()
+
+    def forget(self) -> None:
+        """Give the claim up in a forked child, leaving the parent's in place."""
+        self.lock.forget()
+        if _claims.get(self._identity) is self:
+            del _claims[self._identity]
+
+
+_started_by: dict[str, int] = {}
+
+
+def _claim_threads(engine: str, *, needed: bool) -> None:
+    """Record that `engine` starts its threads. Raise if they are `needed` and a fork lost them.
+
+    RocksDB and LevelDB start threads once for each process, and a forked child has none of them.
+    Such a child would work until its first write buffer was full, and then wait for ever.
+    """
+    if _started_by.setdefault(engine, os.getpid()) != os.getpid() and needed:
+        raise StoreError(
+            f"{engine} cannot run in a process that was forked after its parent had opened a "
+            f"{engine} store; fork first, or use multiprocessing's 'spawn' or 'forkserver' method"
+        )
+
+
+def _exit_without_joining() -> None:
+    """RocksDB joins its threads as the process ends, which in a child crashes or hangs.
+
+    Exit handlers run last first, so this one ends the process, with its status, once Python has
+    finished and before RocksDB begins.
+    """
+    if "rocksdb" in _started_by and hasattr(libc := ctypes.CDLL(None), "on_exit"):
+        libc.on_exit(libc._exit, None)
+
+
+if sys.platform == "linux":
+    os.register_at_fork(after_in_child=_exit_without_joining)
+
 
 _UNSYNCED_CHECK_EVERY = 0.0001
 """In seconds. Looking up a file would add a sixth to every commit that does not wait for a disk."""
@@ -36,7 +98,7 @@ class EmbeddedBackend(Backend):
         self._check_due = 0.0
         self._claim = self._make_claim()
         try:
-            claim_threads(self.engine, needed=self.needs_threads)
+            _claim_threads(self.engine, needed=self.needs_threads)
             self._open()
             if settings.sync and not self.read_only:
                 # The store may be new, or its maker may have been killed before it got this far.

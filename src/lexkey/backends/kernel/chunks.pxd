@@ -2,7 +2,7 @@ cimport cython
 
 from lexkey cimport compiled
 
-cdef Py_ssize_t _CHUNK_BYTES
+cdef Py_ssize_t _CHUNK_BYTES, _LARGEST_KEPT
 
 cdef list _new_list()
 cdef bint _is_past(bytes key, bytes bound, bint reverse) except -1
@@ -18,3 +18,14 @@ cpdef tuple pump_cursor(valid, key, value, step, bytes bound, bint reverse, Py_s
 
 @cython.locals(chunk=tuple, each=bytes, size=Py_ssize_t)
 cpdef list read_ranges(read, ranges, reverse, limit, with_values)
+
+
+@cython.locals(value=bytes, size=Py_ssize_t)
+cpdef list look_up(get, keys)
+
+
+@cython.final
+cdef class FirstKey:
+    cdef tuple _kept
+
+    cpdef get(self, get, key, moment)

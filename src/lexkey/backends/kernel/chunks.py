@@ -1,18 +1,25 @@
-"""Collects a chunk from an engine's iterator.
+"""Collects a chunk of bounded size from an engine's iterator, or from several reads.
 
 Both pumps start on the first row of a range. `bound` is its far end: the exclusive stop, or in
 `reverse` the inclusive start. They stop there, at `limit` rows or past `CHUNK_BYTES`, and
 never step beyond the last row that they return.
 """
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
 
 from lexkey import compiled
-from lexkey.backends import contract
-from lexkey.backends.contract import Chunk, Read
 
-_CHUNK_BYTES = contract.CHUNK_BYTES
+CHUNK_BYTES = 2 << 20
+"""A read should return early once it holds this much."""
+_CHUNK_BYTES = CHUNK_BYTES  # Compiled, this is a C integer.
+_LARGEST_KEPT = 1 << 16
+
+Chunk: TypeAlias = tuple[list[bytes], list[bytes], bool]
+"""Keys, their values, and whether more rows may follow. If they may, there is at least one key."""
+
+Read: TypeAlias = Callable[[bytes, bytes | None, bool, int, bool], Chunk]
+"""The `read` of some view."""
 
 
 def _new_list() -> list[bytes]:
@@ -93,3 +100,39 @@ def read_ranges(
         if size >= _CHUNK_BYTES:
             break
     return chunks
+
+
+def look_up(get: Callable[[bytes], bytes | None], keys: Iterable[bytes]) -> list[bytes | None]:
+    """`get` of each key in turn, until the values hold `CHUNK_BYTES`."""
+    values: list[bytes | None] = []
+    size = 0
+    for key in keys:
+        values.append(value := get(key))
+        size += len(value or b"")
+        if size >= _CHUNK_BYTES:
+            break
+    return values
+
+
+class FirstKey:
+    """Remembers one lookup, since every read starts by looking up a definition."""
+
+    def __init__(self) -> None:
+        self._kept: tuple[bytes | None, int, bytes | None] = (None, 0, None)
+
+    def get(self, get: Callable[[bytes], bytes | None], key: bytes, moment: int) -> bytes | None:
+        """`get(key)`, or the remembered value if the key and the store's `moment` are the same."""
+        kept_key, kept_moment, value = self._kept
+        if kept_key is not key or kept_moment != moment:
+            value = get(key)
+            if len(value or b"") <= _LARGEST_KEPT:
+                self._kept = key, moment, value
+        return value
+
+    def get_many(
+        self, get: Callable[[bytes], bytes | None], keys: Sequence[bytes], moment: int
+    ) -> list[bytes | None]:
+        values: list[bytes | None] = []
+        for key in keys:
+            values.append(get(key) if values else self.get(get, key, moment))
+        return values

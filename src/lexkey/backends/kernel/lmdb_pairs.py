@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from lexkey import compiled
-from lexkey.backends import checksums, contract
-from lexkey.backends.contract import Chunk
-from lexkey.backends.kernel.chunks import pump_iterator
+from lexkey.backends import checksums
+from lexkey.backends.kernel.chunks import CHUNK_BYTES, Chunk, pump_iterator
 from lexkey.errors import CorruptionError
 
 CATALOG = b"\0lexkey\0"
@@ -15,7 +14,7 @@ MARKER = CATALOG + b"format"
 _WRAPPER = b'{"format":3,"checksums":"%s"}'
 """Holds the sealed marker, so that a release that knows no checksums asks for an upgrade."""
 _WRAPPED = re.compile(re.escape(_WRAPPER) % rb"((?:[0-9a-f]{2})+)")
-_CHUNK_BYTES = contract.CHUNK_BYTES
+_CHUNK_BYTES = CHUNK_BYTES
 _TREE_SIZE = 48
 
 

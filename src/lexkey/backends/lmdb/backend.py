@@ -13,8 +13,7 @@ from pathlib import Path
 import lmdb
 
 from lexkey.backends.contract import Alone, Batch, Writer
-from lexkey.backends.embedded.base import EmbeddedBackend
-from lexkey.backends.embedded.claim import Claim
+from lexkey.backends.embedded.base import Claim, EmbeddedBackend
 from lexkey.backends.embedded.file_lock import FileLock, acquire_by
 from lexkey.backends.embedded.files import sync_directory
 from lexkey.backends.kernel import Pairs

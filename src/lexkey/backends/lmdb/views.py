@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from lexkey.backends.contract import Batch, Chunk, Read, Writer
-from lexkey.backends.kernel import Pairs, look_up, read_ranges
+from lexkey.backends.kernel import Pairs, look_up
 from lexkey.errors import StoreError
 from lexkey.structures.sorted_rows import in_order
 
@@ -37,15 +37,6 @@ class LmdbView(Writer):
         self, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool
     ) -> Chunk:
         return self.pairs.read(start, stop, reverse, limit, with_values)
-
-    def read_many(
-        self,
-        ranges: Sequence[tuple[bytes, bytes | None]],
-        reverse: bool,
-        limit: int,
-        with_values: bool,
-    ) -> list[Chunk]:
-        return read_ranges(self.pairs.read, ranges, reverse, limit, with_values)
 
     def run_reads(self, job: Callable[[Read], _T]) -> _T:
         return job(self.pairs.read)

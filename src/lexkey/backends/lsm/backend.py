@@ -9,16 +9,14 @@ from pathlib import Path
 from time import perf_counter
 
 from lexkey.backends.contract import Alone, Batch, Chunk, View, Writer
-from lexkey.backends.embedded.base import EmbeddedBackend
-from lexkey.backends.embedded.claim import Claim
+from lexkey.backends.embedded.base import Claim, EmbeddedBackend
 from lexkey.backends.embedded.files import OpenFile
-from lexkey.backends.kernel import FirstKey, look_up, read_ranges
+from lexkey.backends.kernel import FirstKey, look_up
 from lexkey.backends.lsm import vacuum
-from lexkey.backends.lsm.cleaner import SLOW, Cleaner, SlowRead, fair_time
-from lexkey.backends.lsm.empty_spans import EmptySpans, Span
+from lexkey.backends.lsm.cleaner import SLOW, Cleaner, EmptySpans, SlowRead, Span, fair_time
 from lexkey.backends.lsm.native import NativeStore, Reader
-from lexkey.backends.lsm.saved_rows import SavedRows
 from lexkey.backends.lsm.torn_log import cutting_off, refuse_damaged_headers, torn_files
+from lexkey.backends.lsm.vacuum import SavedRows
 from lexkey.errors import CorruptionError, LockedError
 
 REOPEN = "remove the cause, then close and reopen the database"
@@ -33,7 +31,7 @@ class _Snapshot(View):
         self.reader = backend.readers[weakref.ref(self, backend.readers.pop)] = (
             backend.store.reader(stop)
         )
-        if backend.store.is_closing:  # A signal handler closed the store before it was listed.
+        if backend.store.is_closing:  # A signal handler closed the store and missed this reader.
             self.reader.close()
         self.version = version if version == backend.version else version | 1
         """The version that it shows. If odd, a commit overlapped, and it is some later one."""
@@ -89,15 +87,6 @@ class _Snapshot(View):
                 slow = SlowRead(self.stop, start, stop, reverse, len(keys) + (not more), fair)
                 backend.cleaner.start(partial(backend.clean, slow))
         return chunk
-
-    def read_many(
-        self,
-        ranges: Sequence[tuple[bytes, bytes | None]],
-        reverse: bool,
-        limit: int,
-        with_values: bool,
-    ) -> list[Chunk]:
-        return read_ranges(self.read, ranges, reverse, limit, with_values)
 
     def _propose_span(
         self, start: bytes, stop: bytes | None, reverse: bool, keys: list[bytes]
@@ -172,11 +161,11 @@ class LsmBackend(EmbeddedBackend):
 
     def _open(self) -> None:
         self.version = 0
-        """Rises before and after each commit, so it is odd during one. Reads between two sights
-        of one even number are of one moment."""
+        """Rises before and after each commit, so it is odd during one. If it is even, and the same
+        before and after some reads, those reads saw one moment."""
         self.readers: dict[weakref.ref[_Snapshot], Reader] = {}
-        """Each view's reader. One that outlives the store keeps it locked or crashes, and weak
-        references to them would be gone if it were the collector that closed the store."""
+        """Each view's reader, to close before the store, which it would otherwise keep locked. The
+        references are strong, since the collector clears weak ones before it closes a store."""
         self.first_key = FirstKey()
         self.empty = EmptySpans()
         self.cleaner = Cleaner()
@@ -260,7 +249,7 @@ class LsmBackend(EmbeddedBackend):
                         self._set_reader(view, self.store.reader(view.stop))
 
     def _save_older_views(self, alone: Alone) -> None:
-        """The files that they read are about to go, so each moment is copied to a nameless one."""
+        """Copy the rows of each older view to a temporary file, since its own files will go."""
         moments: dict[object, list[_Snapshot]] = {}
         with alone():
             self.version += self.version & 1  # An interrupt can leave it odd.

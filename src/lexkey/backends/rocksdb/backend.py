@@ -5,7 +5,7 @@ from pathlib import Path
 import rocksdict
 
 from lexkey.backends.contract import Alone
-from lexkey.backends.embedded.claim import Claim
+from lexkey.backends.embedded.base import Claim
 from lexkey.backends.lsm.backend import REOPEN, LsmBackend
 from lexkey.backends.lsm.native import NativeStore
 from lexkey.backends.rocksdb.options import native_options, refuse_logs_elsewhere

@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lexkey.backends.contract import Backend, Batch, View
-from lexkey.structures.frozen_map import ABSENT
 from lexkey.structures.range_set import NO_RANGES
-from lexkey.structures.sorted_map import SortedMap
+from lexkey.structures.sorted_map import ABSENT, SortedMap
 from lexkey.transactions.overlay import fill_in
 from lexkey.transactions.sizes import check_sizes
 

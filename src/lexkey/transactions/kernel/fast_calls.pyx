@@ -16,6 +16,7 @@ from cpython.pythread cimport (
 from libc.stdint cimport uint64_t
 
 from lexkey.backends import contract
+from lexkey.backends.kernel import read_ranges
 from lexkey.errors import ClosedError, TransactionError
 from lexkey.transactions.kernel import pure_calls
 
@@ -238,7 +239,7 @@ cdef class EngineView:
 
     def read_many(self, ranges, reverse, limit, with_values):
         if limit < 1 or not ranges or any([is_empty(start, stop) for start, stop in ranges]):
-            return contract.View.read_many(self, ranges, reverse, limit, with_values)
+            return read_ranges(self.read, ranges, reverse, limit, with_values)
         return self.call("read_many", (ranges, reverse, limit, with_values))
 
     def run_reads(self, job):

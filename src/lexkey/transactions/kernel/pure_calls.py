@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from lexkey.backends.contract import CHUNK_BYTES, Backend, Batch, Chunk, Read, View, Writer
+from lexkey.backends.kernel import read_ranges
 from lexkey.errors import ClosedError, TransactionError
 from lexkey.structures.byte_range import is_empty
 
@@ -127,7 +128,7 @@ class EngineView(Writer):
         with_values: bool,
     ) -> list[Chunk]:
         if limit < 1 or not ranges or any(is_empty(*each) for each in ranges):
-            return super().read_many(ranges, reverse, limit, with_values)
+            return read_ranges(self.read, ranges, reverse, limit, with_values)
         chunks: list[Chunk] = self._call(
             lambda view: view.read_many(ranges, reverse, limit, with_values)
         )
