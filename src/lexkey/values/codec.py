@@ -156,6 +156,7 @@ class MessageCodec(Reader):
         has_attrs = any(hasattr(cls, "__attrs_attrs__") for cls in classes)
         fields = description.parts if description.fields else [description]
         is_flat = not self._may_nest and all(part.scalar for part in fields)
+        is_flat &= all(c.__struct_config__.gc for c in classes if issubclass(c, msgspec.Struct))
         self.pack = _bounded(pack_fields if has_attrs else pack_message, is_flat)
         self._strict: Callable[[bytes], Any] | None = None
         """Refuses data that lacks a field, where a dataclass could leave one out."""

@@ -18,7 +18,7 @@ class BoundedPacker:
 
     An encoding repeats a shared part wherever it is used, so a value that is small in memory can
     have an endless one. This finds a lower bound of its size, and measures each large part once.
-    `is_flat` says that the declared type is a scalar, or a record of scalars.
+    `is_flat` says that the declared type is a scalar, or a record of scalars without `gc=False`.
     """
 
     def __init__(
