@@ -4,10 +4,8 @@ from lexkey.compiled import COMPILED  # It must choose the kernels before any is
 
 # isort: split
 from lexkey.api.database import Database, open
-from lexkey.api.keyspace import Keyspace
+from lexkey.api.handles import Keyspace, Table, TableIndex
 from lexkey.api.scan import Page, Scan
-from lexkey.api.table import Table
-from lexkey.api.table_index import TableIndex
 from lexkey.api.transaction import Transaction
 from lexkey.catalog.inspection import Definition, FieldInfo, IndexInfo, KeyInfo
 from lexkey.conditions.expressions import Condition, col

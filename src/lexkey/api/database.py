@@ -6,8 +6,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
-from lexkey.api.keyspace import Keyspace
-from lexkey.api.table import Table
+from lexkey.api.handles import Keyspace, Table
 from lexkey.api.table_from import table_from
 from lexkey.api.transaction import Transaction
 from lexkey.backends.contract import Backend

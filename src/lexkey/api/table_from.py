@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from typing import Any
 
-from lexkey.api.table import Table
+from lexkey.api.handles import Table
 from lexkey.catalog.definitions import RecordField, StoredTable
 from lexkey.catalog.layouts import Layout
 from lexkey.catalog.names import check_name
