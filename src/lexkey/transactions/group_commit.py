@@ -10,7 +10,7 @@ from lexkey.errors import ConflictError, StoreError
 from lexkey.transactions.engine import Engine
 from lexkey.transactions.kernel import EngineView
 from lexkey.transactions.transaction import Transaction
-from lexkey.transactions.writer_lock import Outcome, Waiter, WriterLock
+from lexkey.transactions.kernel.writer_lock import Outcome, Waiter, WriterLock
 
 _T = TypeVar("_T")
 

@@ -18,7 +18,7 @@ from lexkey.transactions.group_commit import commit
 from lexkey.transactions.kernel import EngineView
 from lexkey.transactions.scopes import Scope, current_owner, entered
 from lexkey.transactions.transaction import Transaction
-from lexkey.transactions.writer_lock import Waiter, WriterLock
+from lexkey.transactions.kernel.writer_lock import Waiter, WriterLock
 
 _T = TypeVar("_T")
 

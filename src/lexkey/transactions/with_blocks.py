@@ -12,7 +12,7 @@ from lexkey.transactions.generators import holding_generator
 from lexkey.transactions.router import Router
 from lexkey.transactions.scopes import Scope
 from lexkey.transactions.transaction import Transaction
-from lexkey.transactions.writer_lock import Waiter
+from lexkey.transactions.kernel.writer_lock import Waiter
 
 _CLOSED_GENERATOR = (
     "a generator was closed inside `with db.transaction()`, so its writes have been rolled "
