@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from itertools import pairwise
+from typing import Any
 
 from lexkey.backends.contract import walk
 from lexkey.catalog.definitions import StoredDefinition
@@ -67,23 +68,8 @@ def _apply(layout: Layout, change: Change, now: int, transaction: Transaction) -
     # A packed name can be dropped and copied without the extra that reading its rows needs.
     if layout.has_blocks and not (type(change) is Reset and not change.puts):
         rows = rows_of(transaction, layout)
-    write, maintainers = (
-        Write(transaction, layout, rows, now, change, apply),
-        maintainers_of(layout),
-    )
-    match change:
-        case PutRows():
-            put_rows(write, change, maintainers)
-        case PutColumns():
-            _put_columns(write, change, maintainers)
-        case DeleteRows():
-            _delete_rows(write, change, maintainers)
-        case DeleteRange():
-            _delete_range(write, change, maintainers)
-        case Reset():
-            for maintainer in maintainers:
-                maintainer.reset(write, change)
-            _rewrite(write.rows, change, layout.owner)
+    write = Write(transaction, layout, rows, now, change, apply)
+    _APPLIERS[type(change)](write, change, maintainers_of(layout))
 
 
 def _put_columns(write: Write, change: PutColumns, maintainers: tuple[Maintainer, ...]) -> None:
@@ -132,6 +118,21 @@ def _rewrite(view: WritableView, change: Reset, owner: str) -> None:
     if change.deletes:
         view.delete_many(change.deletes)
     view.put_many(change.puts, owner)
+
+
+def _reset(write: Write, change: Reset, maintainers: tuple[Maintainer, ...]) -> None:
+    for maintainer in maintainers:
+        maintainer.reset(write, change)
+    _rewrite(write.rows, change, write.layout.owner)
+
+
+_APPLIERS: dict[type, Callable[[Write, Any, tuple[Maintainer, ...]], None]] = {
+    PutRows: put_rows,
+    PutColumns: _put_columns,
+    DeleteRows: _delete_rows,
+    DeleteRange: _delete_range,
+    Reset: _reset,
+}
 
 
 def reset_keys(transaction: Transaction, layout: Layout | None, change: Reset) -> None:

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from lexkey.errors import ConflictError, TransactionError
 from lexkey.transactions.group_commit import GROUP_SECONDS, commit, failure_like, result_of
+from lexkey.transactions.kernel.writer_lock import Outcome
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
-from lexkey.transactions.kernel.writer_lock import Outcome
 
 _T = TypeVar("_T")
 

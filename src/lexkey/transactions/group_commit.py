@@ -9,8 +9,8 @@ from lexkey.backends.contract import Batch
 from lexkey.errors import ConflictError, StoreError
 from lexkey.transactions.engine import Engine
 from lexkey.transactions.kernel import EngineView
-from lexkey.transactions.transaction import Transaction
 from lexkey.transactions.kernel.writer_lock import Outcome, Waiter, WriterLock
+from lexkey.transactions.transaction import Transaction
 
 _T = TypeVar("_T")
 

@@ -16,9 +16,9 @@ from lexkey.transactions.engine import Engine
 from lexkey.transactions.generators import has_yielded
 from lexkey.transactions.group_commit import commit
 from lexkey.transactions.kernel import EngineView
+from lexkey.transactions.kernel.writer_lock import Waiter, WriterLock
 from lexkey.transactions.scopes import Scope, current_owner, entered
 from lexkey.transactions.transaction import Transaction
-from lexkey.transactions.kernel.writer_lock import Waiter, WriterLock
 
 _T = TypeVar("_T")
 

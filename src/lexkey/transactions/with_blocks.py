@@ -9,10 +9,10 @@ from typing import Any
 
 from lexkey.errors import TransactionError
 from lexkey.transactions.generators import holding_generator
+from lexkey.transactions.kernel.writer_lock import Waiter
 from lexkey.transactions.router import Router
 from lexkey.transactions.scopes import Scope
 from lexkey.transactions.transaction import Transaction
-from lexkey.transactions.kernel.writer_lock import Waiter
 
 _CLOSED_GENERATOR = (
     "a generator was closed inside `with db.transaction()`, so its writes have been rolled "

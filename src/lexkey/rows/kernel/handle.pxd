@@ -3,6 +3,6 @@ cimport cython
 
 @cython.final
 cdef class HandleWriter:
-    cdef object _router, _resolver, _apply, _write, _clock, _definition_key
+    cdef object _router, _resolver, _apply, _clock, _definition_key
 
     cpdef store(self, change)

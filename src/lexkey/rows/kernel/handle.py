@@ -16,7 +16,7 @@ class HandleWriter:
 
     def __init__(self, router: Router, resolver: Resolver, apply: Any) -> None:
         self._router, self._resolver, self._apply = router, resolver, apply
-        self._write, self._clock = router.write, router.now
+        self._clock = router.now
         self._definition_key = resolver.definition_key
 
     def __reduce__(self) -> Any:
@@ -30,7 +30,7 @@ class HandleWriter:
 
     def store(self, change: Change) -> None:
         """Apply a change under the definition that its transaction finds."""
-        self._write(partial(self._apply_in, change), True)
+        self._router.write(partial(self._apply_in, change), True)
 
     def put(self, item: Any, on_conflict: OnConflict) -> None:
         """Store one record, or one `(key, value)` pair."""

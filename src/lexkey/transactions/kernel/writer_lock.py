@@ -8,7 +8,6 @@ from typing import Any
 
 from lexkey.backends.contract import Backend
 from lexkey.errors import ClosedError, LockedError
-from lexkey.transactions.engine import Engine
 
 POLL_SECONDS = 0.05
 """A waiting thread wakes this often, to notice a closed database or a wake-up that Ctrl-C lost."""
@@ -21,28 +20,29 @@ Outcome = tuple[Any, BaseException | None]
 class Waiter:
     """One writer's place in the queue. The first is the *leader*, and holds the store."""
 
-    work: Callable[..., Any] | None = None
-    """If set, a leader may take this into its own commit."""
-    needs_own_thread = False
-    """Whether `work` calls the program's code, so that no other thread may run it."""
-    errand: Callable[["Waiter"], None] | None = None
-    """What a leader has asked this waiter's thread to do now."""
-    outcome: Outcome | None = None
-    """What came of `work`. It is final once the writer `is_served`."""
-    is_served = False
-    has_woken = False
-    members: Sequence["Waiter"] = ()
-    """The writers whose work this one has taken into its commit."""
-    waits_for = "thread"
-    """What keeps the queue from moving while this one is first: a thread or a process."""
-    wakeup: "threading.Lock | None" = None
-    """The waiter sleeps on this lock, and another thread releases it to wake the waiter."""
-    _taker: dict[None, "Waiter"]
+    def __init__(self) -> None:
+        self.work: Callable[..., Any] | None = None
+        """If set, a leader may take this into its own commit."""
+        self.needs_own_thread = False
+        """Whether `work` calls the program's code, so that no other thread may run it."""
+        self.errand: Callable[[Waiter], None] | None = None
+        """What a leader has asked this waiter's thread to do now."""
+        self.outcome: Outcome | None = None
+        """What came of `work`. It is final once the writer `is_served`."""
+        self.is_served = False
+        self.has_woken = False
+        self.members: Sequence[Waiter] = ()
+        """The writers whose work this one has taken into its commit."""
+        self.waits_for = "thread"
+        """What keeps the queue from moving while this one is first: a thread or a process."""
+        self.wakeup: threading.Lock | None = None
+        """The waiter sleeps on this lock, and another thread releases it to wake the waiter."""
+        self._taker: dict[None, Waiter] = {}
 
     def prepare_to_wait(self) -> None:
         wakeup = threading.Lock()
         wakeup.acquire()
-        self._taker, self.wakeup = {}, wakeup
+        self.wakeup = wakeup
 
     def sleep(self, seconds: float = POLL_SECONDS) -> None:
         assert self.wakeup is not None
@@ -76,7 +76,7 @@ class WriterLock:
     Ctrl-C cannot leave the lock with no owner. An engine whose writers may overlap has no queue.
     """
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Any) -> None:
         self.line: list[Waiter] = []
         self.last_members: Sequence[Waiter] = ()
         """Those who shared the last commit, if the next should wait for them."""
