@@ -17,7 +17,7 @@ __all__ = ["BackendConformance"]
 
 _Rows = dict[bytes, bytes]
 
-# Keys that are prefixes of each other, and that sort otherwise by length or as signed bytes.
+# Keys that are prefixes of each other, and that expose sorting by length or by signed bytes.
 _EDGES = [
     bytes(key) for size in (1, 2, 3) for key in product((0x00, 0x7F, 0x80, 0xFF), repeat=size)
 ]
@@ -257,7 +257,7 @@ class BackendConformance:
         rows: _Rows = {}
         for first, second in (same_key, exclusive):
             rows = _applied(rows, first)
-            if backend.single_writer:  # They take turns, and the later one must read the earlier.
+            if backend.single_writer:  # The second writer must see the first one's commit.
                 _commit(backend, first)
                 with closing(backend.begin()) as writer:
                     _expect(writer.get_many(list(rows)), list(rows.values()), "the next writer")

@@ -84,7 +84,7 @@ class MemoryBackend(Backend):
         rows.update(batch.puts)
 
     def vacuum(self, alone: Alone) -> None:
-        """There are no files: only the last snapshot can still hold a deleted row."""
+        """There are no files. A new snapshot replaces the cached one, which held deleted rows."""
         self.snapshot()
 
     def close(self) -> None:

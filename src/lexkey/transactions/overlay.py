@@ -93,7 +93,7 @@ class Overlay(View):
                     chunk_rows=sizes,
                 ):  # fmt: skip
                     yield from zip(keys, values or repeat(b""), strict=False)
-                # A range that follows the gap costs the read as much as a deleted key does.
+                # Report the deleted range after this gap as one delete, so that it is counted.
                 if (low != start) if reverse else (high != stop):
                     yield low if reverse or high is None else high, None
 
@@ -115,7 +115,7 @@ class Overlay(View):
             note_empty(last_row, None)
 
         def note_empty(before: bytes | None, after: bytes | None) -> None:
-            """There is no row between these two. None is that end of the range."""
+            """Note that no row lies between these two keys. None stands for the range's end."""
             if len(passed) >= _MANY_PASSED:
                 low, high = (after, before) if reverse else (before, after)
                 if high is None:

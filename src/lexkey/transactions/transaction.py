@@ -90,7 +90,7 @@ class Transaction(Buffer, WritableView):
         if self._found_empty is None:
             self._found_empty = []
         while self._found_empty:
-            # As one range, later reads jump over it: draining a queue would otherwise be quadratic.
+            # Later reads jump over one deleted range, which keeps draining a queue linear.
             start, stop = self._found_empty.pop()
             self._deleted = self._deleted.with_range(start, stop)
             written = self._writes.frozen().items(start, stop, False)
@@ -103,7 +103,7 @@ class Transaction(Buffer, WritableView):
         try:
             return self._writes.attempt(work, self)
         except BaseException:
-            # What a view found empty may be so no longer.
+            # The undo may have put rows back into a range that a view found empty.
             self._deleted, self._found_empty = deleted, None
             if self._deferred:
                 del self._deferred[deferred:]

@@ -67,7 +67,7 @@ def _fragments(log: bytes, first_block: int) -> Iterator[tuple[int, int | None]]
 
 
 def _has_hole(log: bytes, position: int) -> bool:
-    """Whether the fragment's share of some sector is all zeros."""
+    """Whether the fragment is all zeros in one of the sectors that it touches."""
     end = position + _HEADER.size + _HEADER.unpack_from(log, position)[1]
     sectors = range(position - position % _SECTOR, min(end, _end_of_block(log, position)), _SECTOR)
     return not all(any(log[max(sector, position) : sector + _SECTOR]) for sector in sectors)

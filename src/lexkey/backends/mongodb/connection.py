@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeAlias, TypeVar
 from urllib.parse import unquote
 
@@ -106,25 +105,27 @@ class Connection:
                     raise
             time.sleep(POLL_SECONDS)
 
-    def commit(self, session: ClientSession) -> None:
+    def commit(self, session: ClientSession, deadline: float | None = None) -> None:
         """Repeating the request only asks for its outcome: the server applies it at most once."""
-        self.insist(session.commit_transaction, while_it=may_commit_again)
+        self.insist(session.commit_transaction, deadline=deadline, while_it=may_commit_again)
 
     def settle_commits(self) -> None:
         """Learn the outcome of each unconfirmed commit, so that no read wrongly misses one."""
-        while self.unconfirmed:
-            with self._settling:
-                for session in self.unconfirmed[:1]:
-                    try:
-                        self.in_time(partial(self.commit, session))
-                    except PyMongoError as error:
-                        if is_undecided(error):
-                            raise StoreError(
-                                "an earlier commit is still not confirmed, so no call can tell "
-                                f"whether it was applied; try again later ({reason(error)})"
-                            ) from error
-                    self.unconfirmed.remove(session)
-                    session.end_session()
+        if not self.unconfirmed:
+            return
+        deadline = time.monotonic() + self._patience
+        with pymongo.timeout(self._patience), self._settling:
+            for session in self.unconfirmed.copy():
+                try:
+                    self.commit(session, deadline)
+                except PyMongoError as error:
+                    if is_undecided(error):
+                        raise StoreError(
+                            "an earlier commit is still not confirmed, so no call can tell "
+                            f"whether it was applied; try again later ({reason(error)})"
+                        ) from error
+                self.unconfirmed.remove(session)
+                session.end_session()
 
     def let_go(self, release: Callable[[], None], wait: float | None) -> None:
         """Free something on the server, if that takes no more than `wait`, or else the timeout."""
