@@ -1,6 +1,6 @@
 """Migrations: what they make of a stored definition, and of each stored row."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace as replace_field
 from typing import Any
 
@@ -13,7 +13,14 @@ from lexkey.catalog.records import DictRecords, Values, catalog_codec
 from lexkey.conditions.predicates import renamed
 from lexkey.declare.declarations import Declaration, Migration, TableDeclaration, with_indexes
 from lexkey.declare.indexes import Index, declared_fields, stored_index
-from lexkey.errors import DecodeError, EncodeError, SchemaError, brief, described
+from lexkey.errors import (
+    DecodeError,
+    EncodeError,
+    SchemaError,
+    UniqueViolationError,
+    brief,
+    described,
+)
 from lexkey.keys.annotations import value_of
 from lexkey.values.codec import fits, has_own_classes, pack_message, value_codec
 from lexkey.values.description import Description, describe, type_text
@@ -153,13 +160,12 @@ class Conversion:
                     annotation = target.flat.annotations[name]
                     self._defaults[name] = msgspec.msgpack.decode(default, type=annotation)
 
-    def _flat_rows(self, keys: list[bytes], values: list[bytes]) -> list[dict[str, Any]]:
-        decoded = self._reader.decode_many(values)
-        if isinstance(self._source, TableLayout):
-            return decoded
-        names, parts = list(self._source.flat.types), self._source.keys.unpacker.unpack_many(keys)
-        pairs = zip(parts, decoded, strict=True)
-        return [dict(zip(names, (*key, value), strict=True)) for key, value in pairs]
+    def _flat_row(self, stored: tuple[bytes, bytes]) -> Any:
+        source, value = self._source, self._reader.decode(stored[1])
+        if isinstance(source, TableLayout):
+            return value
+        parts = source.keys.unpacker.unpack(stored[0])
+        return dict(zip(source.flat.types, (*parts, value), strict=True))
 
     def _migrated(self, row: Any) -> dict[str, Any]:
         for function in self._functions:
@@ -205,21 +211,50 @@ class Conversion:
             return target.keys.packer.pack_many(map(target.key_values, copies)), values
         assert isinstance(writer, Values)
         *key, value = self._fields
-        keys = target.keys.packer.pack_many([tuple(row[name] for name in key) for row in rows])
-        return keys, [writer.encode(row[value]) for row in rows]
+        pairs = [(tuple(row[name] for name in key), row[value]) for row in rows]
+        return target.keys.packer.pack_rows(pairs, writer.encode, False)
+
+    def _plain_row(self, row: dict[str, Any]) -> dict[str, Any]:
+        return {name: self._as_plain(name, value) for name, value in row.items()}
+
+    def _check_declared(self, value: bytes) -> None:
+        try:
+            self._declared.decode(value)  # The class may have validators of its own.
+        except DecodeError as error:
+            raise EncodeError(f"the result does not fit the declaration: {error}") from error
+
+    def blame(self, error: Exception, key: bytes) -> None:
+        """Have an error name the row that could not be migrated."""
+        text = brief(self._source.keys.unpacker.unpack(key))
+        row = f"cannot migrate row {text} of {self._source.owner}"
+        if isinstance(error, SchemaError | EncodeError | UniqueViolationError):
+            error.args = (f"{row}: {error}",)
+        else:
+            error.add_note(row)
 
     def __call__(self, keys: list[bytes], values: list[bytes]) -> tuple[list[bytes], list[bytes]]:
         """The new key and value of each row. It raises whatever a migration raises."""
-        # Not `map`, which would take a function's StopIteration for the end of the rows.
-        rows = [self._migrated(row) for row in self._flat_rows(keys, values)]
+
+        def each(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+            results = []
+            for key, item in zip(keys, items, strict=True):
+                try:
+                    results.append(function(item))
+                except Exception as error:
+                    self.blame(error, key)
+                    raise
+            return results
+
+        rows = each(self._migrated, each(self._flat_row, zip(keys, values, strict=True)))
         try:
             new_keys, new_values = self._encoded(rows)
         except EncodeError:
-            rows = [{name: self._as_plain(name, row[name]) for name in row} for row in rows]
-            new_keys, new_values = self._encoded(rows)
-        try:
-            self._declared.decode_many(new_values)  # The class may have validators of its own.
-        except DecodeError as error:
-            raise EncodeError(f"the result does not fit the declaration: {error}") from error
+            rows = each(self._plain_row, rows)
+            try:
+                new_keys, new_values = self._encoded(rows)
+            except EncodeError as error:
+                self.blame(error, keys[error.row or 0])
+                raise
+        each(self._check_declared, new_values)
         self._declared.check_hooks([(new_keys, new_values)], self._target.keys)
         return new_keys, new_values

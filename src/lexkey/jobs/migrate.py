@@ -19,8 +19,7 @@ from lexkey.catalog.names import heartbeat_key, progress_prefix, starting_with
 from lexkey.catalog.storing import find_layout
 from lexkey.declare.declarations import Declaration
 from lexkey.declare.migrations import Conversion, target_of
-from lexkey.errors import EncodeError, LexKeyError, SchemaError, StoreError, UniqueViolationError
-from lexkey.jobs.check import row_text
+from lexkey.errors import EncodeError, LexKeyError, UniqueViolationError
 from lexkey.jobs.leftovers import abandon_copy, clear_leftovers
 from lexkey.jobs.steps import Step, run_steps
 from lexkey.rows.access import rows_of
@@ -31,6 +30,7 @@ from lexkey.rows.changes import (
 )
 from lexkey.rows.kernel import existing
 from lexkey.rows.notes import changes_prefix, has_stopped, heartbeat
+from lexkey.rows.refusals import key_refusal
 from lexkey.rows.write import (
     apply,
     save_definition,
@@ -64,34 +64,23 @@ class _Copy:
         apply(transaction, self._target, DeleteRows(list(links.values())))
         transaction.delete_many(links)
 
-    def _add(self, transaction: Transaction, keys: list[bytes], values: list[bytes]) -> None:
-        target = self._target
-        new_keys, new_values = self._convert(keys, values)
-        rows = dict(zip(new_keys, new_values, strict=True))
-        if len(rows) < len(keys):
-            raise UniqueViolationError("two rows would have one key")
-        apply(transaction, target, PutRows(rows, "error"))
-        transaction.put_many(dict(zip(map(self._link, keys), new_keys, strict=True)), target.owner)
-
     def add(self, transaction: Transaction, keys: list[bytes], values: list[bytes]) -> None:
         """Copy rows that have no copy. An error names the row, and the caller must roll back."""
+        target = self._target
+        new_keys, new_values = self._convert(keys, values)
+        rows: dict[bytes, bytes] = {}
+        for key, new_key, new_value in zip(keys, new_keys, new_values, strict=True):
+            if new_key in rows:
+                clash = key_refusal(target, new_key, "already has a row")
+                self._convert.blame(clash, key)
+                raise clash
+            rows[new_key] = new_value
         try:
-            return transaction.attempt(lambda _: self._add(transaction, keys, values))
-        except StoreError:
+            apply(transaction, target, PutRows(rows, "error"))
+        except (EncodeError, UniqueViolationError) as refusal:
+            self._convert.blame(refusal, keys[refusal.row or 0])
             raise
-        except Exception as error:
-            failure = error
-        for key, value in zip(keys, values, strict=True):  # One by one, to find the row at fault.
-            try:
-                self._add(transaction, [key], [value])
-            except Exception as error:
-                row = f"cannot migrate row {row_text(self._source, key)} of {self._source.owner}"
-                if isinstance(error, SchemaError | EncodeError | UniqueViolationError):
-                    error.args = (f"{row}: {error}",)
-                else:
-                    error.add_note(row)
-                raise
-        raise failure
+        transaction.put_many(dict(zip(map(self._link, keys), new_keys, strict=True)), target.owner)
 
 
 class _Backlog:
