@@ -18,8 +18,8 @@ from support.query_model import (
 from support.stores import require
 
 from lexkey.backends import Backend
-from lexkey.query import latest, plan, seeking
-from lexkey.query.kernel import filtering
+from lexkey.query import latest, seeking
+from lexkey.query.kernel import filtering, plan
 
 
 @pytest.fixture

@@ -63,20 +63,23 @@ class Selectable(Generic[_Item, _Value]):
             lower, upper, starts_with = map(bounds.get, given)
         if source.folded:
             partition, lower, upper, starts_with = source.fold(partition, lower, upper, starts_with)
-        selection = partition, lower, upper, inclusive, starts_with
         try:
             keys = source.walked(source.resolver.latest)
-            selected = keys.select(*selection)
+            selected = keys.select(partition, lower, upper, inclusive, starts_with)
         except EncodeError:  # A field may have gained members since the handle last read.
             keys = source.walked(router.read(source.resolver.resolve))
-            selected = keys.select(*selection)
+            selected = keys.select(partition, lower, upper, inclusive, starts_with)
         router.engine.check_open()
         if limit is not None:
             limit = row_count("limit", limit, 0)
         query = Query(source, partition, selected, bool(reverse), limit, bounds)
-        if bounds and keys.two_zeros and (split := keys.across_zeros(*selection[:4])):
+        if (
+            bounds
+            and keys.two_zeros
+            and (both := keys.across_zeros(partition, lower, upper, inclusive))
+        ):
             names = tuple(field.name for field in keys.fields)
-            query = replace(query, selected=split[0]).then(Keep(split[1], names))
+            query = replace(query, selected=both[0]).then(Keep(both[1], names))
         return Scan(router, router.scope() if router.scopes else None, query)
 
     def partitions(self, partition: Any = ()) -> list[Any]:

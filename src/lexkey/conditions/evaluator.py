@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
-from lexkey.conditions.kernel import KeyTest, ValueTest
-from lexkey.conditions.value_sets import KeyCuts, Test, ValueSet, sets_in
+from lexkey.conditions.kernel import KeyCuts, KeyTest, ValueTest
+from lexkey.conditions.value_sets import Test, ValueSet, sets_in
 from lexkey.keys.field import Field
 from lexkey.keys.key_layout import KeyLayout
 from lexkey.values.flat_row import Columns, FlatRow
@@ -58,7 +58,7 @@ def _column(row: FlatRow, name: str) -> Columns:
 @lru_cache(maxsize=1024)
 def _prepared_for_key(keys: KeyLayout, position: int) -> Prepared:
     fields, cuts = keys.fields[: position + 1], KeyCuts(keys.fields[position])
-    return lambda passing: KeyTest(fields, keys.prefix, cuts(passing))
+    return lambda passing: KeyTest(fields, keys.prefix, cuts.of(passing))
 
 
 def prepare_filter(

@@ -10,10 +10,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from lexkey.errors import EncodeError
-from lexkey.keys.field import Field
-from lexkey.keys.kernel import Packer
-
 BEFORE, AT, AFTER = -1, 0, 1
 
 Edge = tuple[Any, int]
@@ -120,54 +116,3 @@ def implied(test: Test, field: str) -> Test:
     if isinstance(test, ValueSet):
         return test if test.field == field else ALWAYS
     return joined(test.needs_all, [implied(part, field) for part in test.parts])
-
-
-_BEYOND = None
-"""A cut above every key."""
-
-
-class KeyCuts:
-    """Gives the places, in stored order, where a key field's values turn from failing to passing.
-
-    Cuts are compared with the rest of a key from the field's part on. A key passes if an odd
-    number of them are at or below that.
-    """
-
-    def __init__(self, field: Field) -> None:
-        self._field = field = field.plain
-        self.part = Packer([field], b"").pack_leading
-        """Gives the part of a value, which comes in a 1-tuple."""
-        self._is_float = field.is_float
-        self._above = b"\0" if field.takes_the_rest else b"\1"
-        # These enclose the values other than None, which sorts before them unless it is descending.
-        self._bottom: bytes | None = b"\1" if field.nullable else b""
-        self._top: bytes | None = _BEYOND
-        if field.descending:
-            self._bottom, self._top = b"\xff" if field.nullable else _BEYOND, b""
-
-    def __call__(self, passing: ValueSet) -> list[bytes]:
-        field = self._field
-        cuts = [self._bottom] if passing.lowest else []
-        for value, side in passing.edges:
-            if self._is_float and value == 0:  # A key tells the zeros apart; a condition does not.
-                value = -0.0 if side == BEFORE else 0.0
-            elif field.length:
-                value = value.ljust(field.length, b"\0")  # It may be the edge of a prefix.
-            try:
-                part = self.part((value,))
-            except EncodeError:  # The value is further from zero than a key can hold.
-                zero = field.traits.from_cell(0) if field.traits.cell_type else 0
-                cuts.append(self._top if value > zero else self._bottom)
-            else:
-                cuts.append(part + self._above if (side == AFTER) != field.descending else part)
-        if len(cuts) % 2:
-            cuts.append(self._top)
-        if passing.null and field.nullable:
-            cuts[:0] = [_BEYOND if field.descending else b"", self._bottom]
-        distinct: list[bytes] = []
-        for cut in reversed(cuts) if field.descending else cuts:
-            if distinct and distinct[-1] == cut:
-                distinct.pop()
-            elif cut is not _BEYOND:
-                distinct.append(cut)
-        return distinct

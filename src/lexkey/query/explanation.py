@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from lexkey.conditions.predicates import bind, unbound
 from lexkey.conditions.value_sets import Test, sets_in
 from lexkey.errors import brief
-from lexkey.query.plan import Plan
+from lexkey.query.kernel import Seeks
 from lexkey.query.query import Keep, Latest, Query, Step, Where
 from lexkey.query.reading import Reading
 
@@ -18,8 +18,8 @@ def _ranges(count: int) -> str:
     return f"{count:,} range{'s' * (count != 1)}"
 
 
-def _series(plan: Plan, depth: int) -> str:
-    return f"({_names(field.name for field in plan.keys.fields[:depth])})"
+def _series(seeks: Seeks, depth: int) -> str:
+    return f"({_names(field.name for field in seeks.keys.fields[:depth])})"
 
 
 def _fields(tests: list[Test]) -> str:
@@ -34,10 +34,10 @@ def _name(step: Keep) -> str:
     return getattr(step.function, "__name__", None) or brief(step.function)
 
 
-def _step(step: Step, plan: Plan) -> str:
+def _step(step: Step, seeks: Seeks) -> str:
     if isinstance(step, Latest):
-        field = plan.keys.fields[step.depth].name
-        return f"latest: the greatest {field} of each {_series(plan, step.depth)}"
+        field = seeks.keys.fields[step.depth].name
+        return f"latest: the greatest {field} of each {_series(seeks, step.depth)}"
     if isinstance(step, Keep):
         return f"filter decoded rows: {_name(step)}"
     return f"filter rows: {_condition(step)}"
@@ -45,13 +45,12 @@ def _step(step: Step, plan: Plan) -> str:
 
 def explanation(reading: Reading) -> str:
     query, layout = reading.query, reading.layout
-    seeks, living = reading.seeks()
-    plan = seeks.plan
+    seeks = reading.bind_plan()
     lines = [f"scan {(reading.index or layout).owner}{' in reverse' * query.reverse}"]
-    pairs = zip(plan.keys.fields, query.partition, strict=False)
+    pairs = zip(seeks.keys.fields, query.partition, strict=False)
     selection = [f"{field.name} = {brief(value)}" for field, value in pairs]
-    if query.selected != plan.keys.block(query.partition):
-        selection.append(f"bounds on {plan.keys.fields[len(query.partition)].name}")
+    if query.selected != seeks.keys.block(query.partition):
+        selection.append(f"bounds on {seeks.keys.fields[len(query.partition)].name}")
     if selection:
         lines.append(f"select: {', '.join(selection)}")
     lines += [f"where: {_condition(each)}" for each in query.conditions]
@@ -67,14 +66,14 @@ def explanation(reading: Reading) -> str:
         target = (
             f"{_ranges(len(skip.tails))} of {_names(skip.fields)}" if skip.fields else "one end"
         )
-        lines.append(f"seek in each {_series(plan, skip.depth)}: {target}")
+        lines.append(f"seek in each {_series(seeks, skip.depth)}: {target}")
     if fields := _fields(seeks.unsought(skips)):
         lines.append(f"filter keys: {fields}")
-    if fields := _fields([living, *seeks.row_tests]):
+    if fields := _fields(seeks.row_tests):
         lines.append(f"filter rows: {fields}")
     if reading.repeats_rows and latest is None:
         lines.append("filter rows: each at its first item")
-    lines += [_step(step, plan) for step in query.steps]
+    lines += [_step(step, seeks) for step in query.steps]
     if query.limit is not None:
         lines.append(f"limit: {query.limit:,}")
     if query.fields is not None:

@@ -5,39 +5,26 @@ from collections.abc import (
     Awaitable,
     Callable,
     Coroutine,
-    Hashable,
     Iterator,
     Mapping,
     Sequence,
 )
 from concurrent.futures import Future
 from inspect import isroutine
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from lexkey.catalog.records import Records, Values
 from lexkey.catalog.resolver import Resolved
 from lexkey.conditions.evaluator import Sieve
 from lexkey.conditions.literals import check_field
 from lexkey.errors import EncodeError, SchemaError, described
-from lexkey.query.kernel import Decoder, pair_up
+from lexkey.query.kernel import Decoder, pair_up, prepare
 from lexkey.values.flat_row import pair_columns
 
 _ANSWERS = frozenset({bool, int, float, str, list, type(None)})
 """The usual results of a condition, which need no closer look."""
-MAX_PLANS = 256
-"""A handle that has met more shapes of query than this starts to prepare them afresh."""
-
-_T = TypeVar("_T")
 Wanted = tuple[str, ...] | Literal["keys", "values"] | None
 """Tuples of some fields, or the rows' keys or values, or for None the scan's own items."""
-
-
-def prepare(resolved: Resolved, shape: Hashable, made: _T) -> _T:
-    """Keep what was made for a shape of query in the handle's `plans`, and give it back."""
-    if len(resolved.plans) >= MAX_PLANS:
-        resolved.plans.clear()
-    resolved.plans[shape] = made
-    return made
 
 
 def needs_values(resolved: Resolved, names: Sequence[str] | None) -> bool:

@@ -6,10 +6,8 @@ from operator import ne
 
 from lexkey.backends.contract import CHUNK_BYTES, GROWTH, Chunk
 from lexkey.keys.key_layout import KeyLayout
-from lexkey.query.kernel import Ends, RowFilter, Rows, kept
-from lexkey.query.plan import Ranges
+from lexkey.query.kernel import Ends, Ranges, RowFilter, Rows, heads_of, kept
 from lexkey.query.seeking import Seeker
-from lexkey.query.series import heads_of
 from lexkey.structures.byte_range import ByteRange, is_empty
 
 

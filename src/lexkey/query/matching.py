@@ -9,8 +9,7 @@ from lexkey.catalog.layouts import Layout
 from lexkey.conditions.predicates import StoredCondition, test_of
 from lexkey.conditions.value_sets import sets_in
 from lexkey.keys.field import MAX_KEY_FIELDS
-from lexkey.query.kernel import CHUNK_ROWS, RowFilter
-from lexkey.query.plan import Plan, Ranges
+from lexkey.query.kernel import CHUNK_ROWS, Plan, Ranges, RowFilter
 from lexkey.query.seeking import Seeker, clipped
 from lexkey.structures.byte_range import ByteRange
 
@@ -59,7 +58,7 @@ def matching_rows(
     test = test_of(condition, layout.flat)
     plan = Plan(layout, index, 0, test, is_lenient=True)
     seeks = plan.bind(plan.keys.everything, test)
-    with_values = with_values or plan.needs_values
+    with_values = with_values or seeks.needs_values
     keep = RowFilter(rows, index, with_values, seeks.key_filters, seeks.row_filters)
     seeker = Seeker(rows, backend, plan.keys, False, keep.walks_values, first_rows)
     by_range = by_range and index is None and not (seeks.row_tests or seeks.unsought(seeks.skips))

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.resolver import Resolved, Resolver
 from lexkey.conditions.expressions import Condition
-from lexkey.conditions.predicates import bind, checked_test, test_of
+from lexkey.conditions.kernel import checked_test
+from lexkey.conditions.predicates import bind, test_of
 from lexkey.conditions.value_sets import Test
 from lexkey.errors import EncodeError, SchemaError
 from lexkey.keys.key_layout import KeyLayout, as_tuple

@@ -5,12 +5,20 @@ from collections.abc import Iterable, Iterator
 
 from lexkey.catalog.layouts import TableLayout
 from lexkey.conditions.evaluator import Sieve, is_in_key, row_sieve
-from lexkey.conditions.value_sets import ALWAYS, Test, joined, shape_of
-from lexkey.query.fields import decoder_for, function_filter, prepare
-from lexkey.query.kernel import Ends, FirstEntries, Moment, RowFilter, Rows, filtered
+from lexkey.conditions.value_sets import ALWAYS, Test
+from lexkey.query.fields import decoder_for, function_filter
+from lexkey.query.kernel import (
+    Ends,
+    FirstEntries,
+    RangeReading,
+    Ranges,
+    RowFilter,
+    Rows,
+    Seeks,
+    filtered,
+)
 from lexkey.query.latest import ends_of_ranges, one_of_each_series, passing_ends
-from lexkey.query.plan import Plan, Ranges, Seeks, stored_fields
-from lexkey.query.query import Keep, Latest, Query, Step, Where
+from lexkey.query.query import Keep, Latest, Step, Where
 from lexkey.query.seeking import Seeker, clipped
 from lexkey.query.series import SeriesFinder
 from lexkey.structures.byte_range import ByteRange
@@ -43,69 +51,29 @@ def _candidates(
             yield from keep(*found)
 
 
-class Reading(Moment):
+class Reading(RangeReading):
     __slots__ = ()
 
-    def seeks(self) -> tuple[Seeks, Test]:
-        """Where the rows that meet the leading conditions are; and what that leaves of expiry."""
-        query, layout, index = self.query, self.layout, self.index
-        if len(query.conditions) == 1:
-            test = query.conditions[0].test_in(layout.flat)
-        else:
-            test = joined(True, [each.test_in(layout.flat) for each in query.conditions])
-        living: Test = ALWAYS
-        if layout.expiry is not None:
-            living = layout.expiry.living(self.now)
-            if is_in_key(stored_fields(layout, index), living):
-                test, living = joined(True, [test, living]), ALWAYS
-        fixed = len(query.partition)
-        shape = index, fixed, shape_of(test)
-        plan: Plan = self.resolved.plans.get(shape) or prepare(
-            self.resolved, shape, Plan(layout, index, fixed, test)
-        )
-        span = plan.keys.block(query.partition) if query.bounds else query.selected
-        return plan.bind(span, test), living
-
-    def rows(
-        self, selected: ByteRange, limit: int | None, with_values: bool, backwards: bool = False
+    def sought_rows(
+        self,
+        seeks: Seeks,
+        steps: tuple[Step, ...],
+        selected: ByteRange,
+        limit: int | None,
+        with_values: bool,
+        reverse: bool,
     ) -> Iterator[Rows]:
-        """The result's rows whose walked keys are in `selected`, in chunks that are not empty.
-
-        They come in the scan's order, or `backwards` from its end.
-        """
-        reverse = self.query.reverse != backwards
-        if self.is_whole_range:
-            keep = RowFilter(self.view, self.index, with_values)
-            return keep.in_range(self.backend, selected, reverse, limit)
-        return self._chosen_rows(self.query, selected, limit, with_values, reverse)
-
-    def _chosen_rows(
-        self, query: Query, selected: ByteRange, limit: int | None, with_values: bool, reverse: bool
-    ) -> Iterator[Rows]:
-        seeks, living = self.seeks()
-        layout, steps, filters, first = self.layout, query.steps, seeks.row_filters, None
-        with_values = with_values or seeks.plan.needs_values
-        if living is not ALWAYS:
-            filters.insert(0, row_sieve(living, layout.flat, is_lenient=True))
-            with_values = with_values or not is_in_key(layout.keys.fields, living)
-        if self.repeats_rows and query.series_depth is None:
-            assert isinstance(layout, TableLayout) and self.index is not None
-            first = FirstEntries(layout, self.index, query.selected, query.reverse)
-            with_values = True
-        if steps:
-            with_values = with_values or any(map(self._needs_values, steps))
-            at = next((n for n, step in enumerate(steps) if isinstance(step, Latest)), len(steps))
-            filters += map(self._filter, steps[:at])
-            steps = steps[at:]
+        query, keys, first = self.query, seeks.keys, None
+        at = next((n for n, step in enumerate(steps) if isinstance(step, Latest)), len(steps))
+        if self.repeats_rows and at == len(steps):
+            assert isinstance(self.layout, TableLayout) and self.index is not None
+            first = FirstEntries(self.layout, self.index, query.selected, query.reverse)
+        with_values = with_values or first is not None or any(map(self._needs_values, steps))
+        filters, steps = [*seeks.row_filters, *map(self._filter, steps[:at])], steps[at:]
         keep = RowFilter(self.view, self.index, with_values, seeks.key_filters, filters, first)
-
-        is_partition = selected is query.selected and not query.bounds
-        ranges = seeks.ranges if is_partition else clipped(seeks.ranges, selected)
-        if len(ranges) == 1 and not seeks.skips and not steps:
-            return keep.in_range(self.backend, ranges[0], reverse, limit)
-        keys, ranges = seeks.plan.keys, clipped(ranges, selected)
         first_rows = self.backend.chunk_rows[0] if limit is None else max(limit, 8)
         seeker = Seeker(self.view, self.backend, keys, reverse, keep.walks_values, first_rows)
+        ranges = clipped(seeks.ranges, selected)
         if steps and isinstance(steps[0], Latest):
             rows = _candidates(seeker, keep, seeks, ranges, steps[0])
         else:
@@ -143,6 +111,9 @@ class Reading(Moment):
         if self.layout.expiry is None:
             keys, at_once = (self.index or self.layout).keys, self.backend.seeks_at_once
             return SeriesFinder(self.view, keys, depth, False, at_once).heads(selected, sys.maxsize)
-        query = self.query.then(Latest(depth, from_top=False))
-        chunks = self._chosen_rows(query, selected, None, False, False)
+        seeks, steps = self.bind_plan(), (Latest(depth, from_top=False),)
+        chunks = self.sought_rows(seeks, steps, selected, None, seeks.needs_values, False)
         return [key for rows in chunks for key in rows[0]]
+
+    def seeks(self) -> tuple[Seeks, Test]:
+        return self.bind_plan(), ALWAYS

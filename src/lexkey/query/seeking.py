@@ -8,9 +8,8 @@ from typing import cast
 
 from lexkey.backends.contract import GROWTH, Backend, View, walk
 from lexkey.keys.key_layout import KeyLayout
-from lexkey.query.kernel import CHUNK_ROWS, Ends, read_ends
-from lexkey.query.plan import Ranges, Skip, whole_series
-from lexkey.query.series import SeriesFinder, heads_of
+from lexkey.query.kernel import CHUNK_ROWS, Ends, Ranges, Skip, heads_of, read_ends, whole_series
+from lexkey.query.series import SeriesFinder
 from lexkey.structures.byte_range import NOTHING, ByteRange, is_empty
 
 Walked = tuple[list[bytes], list[bytes]]

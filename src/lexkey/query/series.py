@@ -7,13 +7,8 @@ from collections.abc import Iterator
 
 from lexkey.backends.contract import View
 from lexkey.keys.key_layout import KeyLayout
-from lexkey.query.plan import whole_series
+from lexkey.query.kernel import whole_series
 from lexkey.structures.byte_range import ByteRange, is_empty
-
-
-def heads_of(layout: KeyLayout, keys: list[bytes], depth: int) -> list[bytes]:
-    ends = layout.unpacker.ends_of(keys, depth)
-    return [key[:end] for key, end in zip(keys, ends, strict=True)]
 
 
 def beyond_series(

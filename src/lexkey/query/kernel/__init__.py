@@ -4,8 +4,9 @@ from lexkey.query.kernel.decoding import Decoder, pair_up
 from lexkey.query.kernel.filtering import CHUNK_ROWS, FirstEntries, RowFilter, Rows, filtered, kept
 from lexkey.query.kernel.iteration import Iteration
 from lexkey.query.kernel.lookup import Lookup, UniqueLookup
-from lexkey.query.kernel.moment import Moment
-from lexkey.query.kernel.series import Ends, read_ends
+from lexkey.query.kernel.plan import Plan, Ranges, Seeks, Skip, whole_series
+from lexkey.query.kernel.range_reading import RangeReading, prepare
+from lexkey.query.kernel.series import Ends, heads_of, read_ends
 
 __all__ = [
     "CHUNK_ROWS",
@@ -14,12 +15,19 @@ __all__ = [
     "FirstEntries",
     "Iteration",
     "Lookup",
-    "Moment",
+    "Plan",
+    "RangeReading",
+    "Ranges",
     "RowFilter",
     "Rows",
+    "Seeks",
+    "Skip",
     "UniqueLookup",
     "filtered",
+    "heads_of",
     "kept",
     "pair_up",
+    "prepare",
     "read_ends",
+    "whole_series",
 ]

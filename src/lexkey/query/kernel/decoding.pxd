@@ -7,5 +7,5 @@ cpdef list pair_up(list keys, list values)
 
 @cython.final
 cdef class Decoder:
-    cdef object _read
+    cdef object _read, _read_naming
     cdef readonly bint with_values

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lexkey import compiled
+from lexkey.errors import DecodeError
 from lexkey.keys.key_layout import KeyLayout
 from lexkey.query.kernel.filtering import Rows
 
@@ -30,7 +31,11 @@ class Decoder:
         read: Callable[[list[bytes], list[bytes]], list[Any]],
         with_values: bool,
     ) -> None:
-        self._read, self.with_values = keys.naming_rows(read), with_values
+        self._read, self._read_naming, self.with_values = read, keys.naming_rows(read), with_values
 
     def __call__(self, rows: Rows) -> list[Any]:
-        return self._read(rows[1], rows[2])
+        try:
+            return self._read(rows[1], rows[2])
+        except DecodeError:
+            pass  # The same read fails again, with a clearer error.
+        return self._read_naming(rows[1], rows[2])

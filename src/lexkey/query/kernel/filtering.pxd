@@ -10,7 +10,17 @@ cpdef tuple filtered(tuple rows, filters)
 @cython.final
 cdef class RowFilter:
     cdef object _view, _index, _key_filters, _row_filters, _first_entries
-    cdef bint _with_values
-    cdef readonly bint walks_values
+    cdef readonly bint walks_values, fetches_rows, drops_rows
 
     cdef tuple _own_rows(self, list walked, list values)
+
+
+@cython.final
+cdef class RangeRows:
+    cdef RowFilter _keep
+    cdef object _start, _stop, _fetching
+    cdef bint _reverse, _has_more
+    cdef Py_ssize_t _size, _most, _left, _spare, _walked, _passed
+
+    @cython.locals(keep=RowFilter, size=Py_ssize_t, walked=list)
+    cdef tuple _read(self)

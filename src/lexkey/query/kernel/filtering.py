@@ -97,11 +97,13 @@ class RowFilter:
         row_filters: Sequence[Sieve] = (),
         first_entries: FirstEntries | None = None,
     ) -> None:
-        self._view, self._index, self._with_values = view, index, with_values
+        self._view, self._index = view, index
         self._key_filters, self._row_filters = key_filters, row_filters
         self._first_entries = first_entries
         # The value of a unique index's entry is its row's key.
         self.walks_values = with_values if index is None else index.definition.unique
+        self.fetches_rows = with_values and index is not None
+        self.drops_rows = bool(key_filters or row_filters or first_entries)
 
     def _own_rows(self, walked: list[bytes], values: list[bytes]) -> Rows:
         return filtered(filtered((walked, walked, values), self._key_filters), self._row_filters)
@@ -125,7 +127,7 @@ class RowFilter:
         rows: Rows = walked, self._index.row_keys(walked, values), []
         if first is not None:
             rows = kept(rows, first.unless_known(walked, rows[1]))
-        for some in self._fetched(rows[0], rows[1]) if self._with_values else [rows]:
+        for some in self._fetched(rows[0], rows[1]) if self.fetches_rows else [rows]:
             some = filtered(some if first is None else kept(some, first(some)), self._row_filters)
             if some[0]:
                 yield some
@@ -137,37 +139,6 @@ class RowFilter:
         rows = self._own_rows(walked, values)
         return iter([rows] if rows[0] else [])
 
-    def in_range(
-        self, backend: Backend, span: tuple[bytes, bytes | None], reverse: bool, limit: int | None
-    ) -> Iterator[Rows]:
-        """The first `limit` rows that pass in one range of walked keys, in chunks."""
-        size, most = backend.chunk_rows
-        if most < CHUNK_ROWS and (self._index is None or not self._with_values):
-            most = CHUNK_ROWS
-        left = sys.maxsize if limit is None else limit
-        drops_rows = bool(self._key_filters or self._row_filters or self._first_entries)
-        if limit is not None:
-            size = min(2 * min(limit, most) if drops_rows else limit, most)
-        start, stop = span
-        more = True
-        while left and more:
-            walked, values, more = self._view.read(start, stop, reverse, size, self.walks_values)
-            if not walked:
-                return
-            passed = 0
-            for rows in self(walked, values):
-                if len(rows[0]) > left:
-                    rows = rows[0][:left], rows[1][:left], rows[2][:left]
-                passed, left = passed + len(rows[0]), left - len(rows[0])
-                yield rows
-                if not left:
-                    return
-            start, stop = (start, walked[-1]) if reverse else (walked[-1] + b"\0", stop)
-            size = min(size * GROWTH, most)
-            if limit is not None and passed:  # Enough to finish, if rows pass as often as these.
-                size = min(size, left * len(walked) // passed * (1 + drops_rows))
-            walked = values = rows = None  # type: ignore[assignment]  # Free them before the read.
-
     def with_their_values(self, walked: list[bytes], keys: list[bytes]) -> Iterator[Rows]:
         """Rows that it gave before, whose values were let go."""
         if self._index is not None:
@@ -175,3 +146,64 @@ class RowFilter:
             return
         for some, values in fetch(self._view, keys):
             yield some, some, [value or b"" for value in values]
+
+
+class RangeRows:
+    """The first `limit` rows that pass in one range of walked keys. No chunk is empty."""
+
+    def __init__(
+        self,
+        keep: RowFilter,
+        backend: Backend,
+        span: tuple[bytes, bytes | None],
+        reverse: bool,
+        limit: int | None,
+    ) -> None:
+        self._keep, self._reverse = keep, reverse
+        self._start, self._stop = span
+        self._size, self._most = backend.chunk_rows
+        if not keep.fetches_rows:
+            self._most = max(self._most, CHUNK_ROWS)
+        self._left = sys.maxsize if limit is None else limit
+        if limit is not None:
+            self._size = min(self._left, self._most)
+        # To finish in one read, ask for more than is wanted if some rows may fail.
+        self._spare = 2 if keep.drops_rows else 1
+        self._size = min(self._size * self._spare, self._most)
+        self._walked = self._passed = 0
+        self._has_more = True
+        self._fetching: Iterator[Rows] | None = None
+
+    def __iter__(self) -> Iterator[Rows]:
+        return self
+
+    def __next__(self) -> Rows:
+        while self._left and (self._has_more or self._fetching is not None):
+            rows = self._read() if self._fetching is None else next(self._fetching, None)
+            if rows is None:
+                self._fetching = None
+            elif count := min(len(rows[0]), self._left):
+                self._left, self._passed = self._left - count, self._passed + count
+                if count < len(rows[0]):
+                    rows = rows[0][:count], rows[1][:count], rows[2][:count]
+                return rows
+        raise StopIteration
+
+    def _read(self) -> Rows:
+        """The rows of the next chunk that pass. With an index, it starts to fetch them."""
+        keep, size = self._keep, self._size
+        if self._passed and self._left < size:  # Enough to finish, if rows go on passing as often.
+            size = min(size, self._left * self._walked // self._passed * self._spare)
+        self._size = min(size * GROWTH, self._most)
+        walked, values, self._has_more = keep._view.read(
+            self._start, self._stop, self._reverse, size, keep.walks_values
+        )
+        self._walked += len(walked)
+        if self._has_more and self._reverse:
+            self._stop = walked[-1]
+        elif self._has_more:
+            self._start = walked[-1] + b"\0"
+        if keep._index is None:
+            return keep._own_rows(walked, values)
+        self._fetching = keep._indexed_rows(walked, values)
+        return [], [], []

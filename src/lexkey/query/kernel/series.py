@@ -1,10 +1,11 @@
-"""Reads one row of each series in a range."""
+"""Finds the heads of keys, and reads one row of each series in a range."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 from lexkey import compiled
 from lexkey.backends.contract import CHUNK_BYTES, Read
+from lexkey.keys.key_layout import KeyLayout
 from lexkey.structures.byte_range import NOTHING, ByteRange
 
 
@@ -15,6 +16,11 @@ class Ends(NamedTuple):
     keys: list[bytes]
     values: list[bytes]
     """Empty if they were not asked for."""
+
+
+def heads_of(layout: KeyLayout, keys: list[bytes], depth: int) -> list[bytes]:
+    ends = layout.unpacker.ends_of(keys, depth)
+    return [keys[n][: ends[n]] for n in range(len(keys))]
 
 
 def read_ends(

@@ -1,0 +1,137 @@
+"""Begins one use of a query: opens its view, binds its plan, and reads it if it is one range."""
+
+from collections.abc import Hashable, Iterator
+from typing import Self, TypeVar
+
+from lexkey.backends.contract import View
+from lexkey.catalog.resolver import Resolved
+from lexkey.conditions.evaluator import is_in_key, row_sieve
+from lexkey.conditions.value_sets import Test, joined, shape_of
+from lexkey.query.kernel import plan
+from lexkey.query.kernel.filtering import RangeRows, RowFilter, Rows
+from lexkey.query.query import Query, Step
+from lexkey.rows.access import rows_of
+from lexkey.structures.byte_range import ByteRange
+from lexkey.transactions.router import Router
+from lexkey.transactions.scopes import Scope
+
+MAX_PLANS = 256
+"""A handle that has met more shapes of query than this starts to prepare them afresh."""
+
+_T = TypeVar("_T")
+
+
+def prepare(resolved: Resolved, shape: Hashable, made: _T) -> _T:
+    """Keep what was made for a shape of query in the handle's `plans`, and give it back."""
+    if len(resolved.plans) >= MAX_PLANS:
+        resolved.plans.clear()
+    resolved.plans[shape] = made
+    return made
+
+
+class RangeReading:
+    """Raises `SchemaError` if the query's keys mean something else at this moment.
+
+    Without a `moment` it opens one, which the caller must close. `view` shows the moment's packed
+    rows too. `is_whole_range` says whether each selected key stands for one row of the result, and
+    `repeats_rows` whether a row can have several of those keys.
+    """
+
+    def __init__(
+        self, router: Router, scope: Scope | None, query: Query, moment: View | None = None
+    ) -> None:
+        source, stop = query.source, None
+        resolver = source.resolver
+        if moment is None:
+            # Index entries sort above their rows, and rows above their definition; but packed
+            # blocks sort above the rows that they hold.
+            guess = resolver.latest.layout
+            if guess.name and not guess.has_blocks:
+                stop = query.selected[1]
+            view = router.engine.snapshot(stop) if scope is None else router.open_view(scope, stop)
+        else:
+            view = moment
+        try:
+            resolved = resolver.resolve_stored(view.get(resolver.definition_key))
+            if stop is not None and resolved.layout.has_blocks:
+                view.close()
+                view = router.open_view(scope)
+                resolved = resolver.resolve(view)
+            layout = resolved.layout
+            index = None if source.index is None else source.index_in(resolved)
+            self.view = rows_of(view, layout) if layout.has_blocks else view
+            self.now = 0 if layout.expiry is None else router.now(scope)
+        except BaseException:
+            if moment is None:
+                view.close()
+            raise
+        self.moment, self.query, self.backend = view, query, router.backend
+        self.resolved, self.layout, self.index = resolved, layout, index
+        each = None if index is None else index.each
+        self.repeats_rows = each is not None and each >= len(query.partition)
+        self.is_whole_range = not (
+            query.conditions or query.steps or layout.expiry is not None or self.repeats_rows
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.moment.close()
+
+    def bind_plan(self) -> plan.Seeks:
+        """Where the rows are that meet the leading conditions, and that have not expired."""
+        query, layout, index = self.query, self.layout, self.index
+        if len(query.conditions) == 1:
+            test = query.conditions[0].test_in(layout.flat)
+        else:
+            test = joined(True, [each.test_in(layout.flat) for each in query.conditions])
+        living: Test | None = None if layout.expiry is None else layout.expiry.living(self.now)
+        if living is not None and is_in_key(plan.stored_fields(layout, index), living):
+            test, living = joined(True, [test, living]), None
+        fixed = len(query.partition)
+        shape = index, fixed, shape_of(test)
+        prepared: plan.Plan | None = self.resolved.plans.get(shape)
+        if prepared is None:
+            prepared = prepare(self.resolved, shape, plan.Plan(layout, index, fixed, test))
+        span = prepared.keys.block(query.partition) if query.bounds else query.selected
+        seeks = prepared.bind(span, test)
+        if living is not None:  # First, so that no condition can fail on an expired row.
+            seeks.row_tests.insert(0, living)
+            seeks.row_filters.insert(0, row_sieve(living, layout.flat, is_lenient=True))
+            seeks.needs_values = seeks.needs_values or not is_in_key(layout.keys.fields, living)
+        return seeks
+
+    def rows(
+        self, selected: ByteRange, limit: int | None, with_values: bool, backwards: bool = False
+    ) -> Iterator[Rows]:
+        """The result's rows whose walked keys are in `selected`, in chunks that are not empty.
+
+        They come in the scan's order, or `backwards` from its end.
+        """
+        query, view, index = self.query, self.view, self.index
+        reverse = query.reverse != backwards
+        if self.is_whole_range:
+            keep = RowFilter(view, index, with_values)
+            return RangeRows(keep, self.backend, selected, reverse, limit)
+        seeks = self.bind_plan()
+        with_values = with_values or seeks.needs_values
+        if query.steps or self.repeats_rows or seeks.skips or len(seeks.ranges) != 1:
+            return self.sought_rows(seeks, query.steps, selected, limit, with_values, reverse)
+        span = seeks.ranges[0]
+        if query.bounds or selected is not query.selected:
+            span = selected.within(ByteRange(*span))
+        keep = RowFilter(view, index, with_values, seeks.key_filters, seeks.row_filters)
+        return RangeRows(keep, self.backend, span, reverse, limit)
+
+    def sought_rows(
+        self,
+        seeks: plan.Seeks,
+        steps: tuple[Step, ...],
+        selected: ByteRange,
+        limit: int | None,
+        with_values: bool,
+        reverse: bool,
+    ) -> Iterator[Rows]:
+        """`rows`, where they lie in several ranges or go through these steps."""
+        raise NotImplementedError
