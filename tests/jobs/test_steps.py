@@ -2,6 +2,7 @@
 
 import time
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
@@ -30,6 +31,20 @@ def test_steps_are_sized_by_time(memory_db, monkeypatch, overhead, a_row, longes
 
     assert steps.run_steps(memory_db._router, task) == [5000]
     assert max(durations) <= longest + 1e-9 and len(durations) <= most_steps
+
+
+def test_a_task_that_watches_the_clock_never_gets_longer_steps(memory_db, monkeypatch):
+    ticks, ends = [], [0]
+    monkeypatch.setattr(steps, "time", SimpleNamespace(monotonic=lambda: len(ticks) * 0.03))
+
+    def search_in_vain(step):
+        while not step.is_over:
+            ticks.append(None)
+        ends.append(len(ticks))
+        return b"" if len(ends) < 100 else None
+
+    steps.run_steps(memory_db._router, search_in_vain)
+    assert {after - before for before, after in pairwise(ends)} == {4}
 
 
 @pytest.mark.parametrize("packed", [False, True])

@@ -25,17 +25,9 @@ from lexkey.jobs.tenants import Tenant, TenantRows
 from lexkey.jobs.whole_store import is_empty
 from lexkey.keys.field import fields_text
 from lexkey.rows.access import rows_of
-from lexkey.rows.changes import (
-    OnConflict,
-    PutRows,
-    Reset,
-)
+from lexkey.rows.changes import OnConflict, PutRows, Reset
 from lexkey.rows.kernel import encode, unexpired
-from lexkey.rows.write import (
-    apply,
-    reset_keys,
-    save_definition,
-)
+from lexkey.rows.write import apply, reset_keys, save_definition
 from lexkey.structures.byte_range import EVERYTHING
 from lexkey.transactions.router import Router
 from lexkey.transactions.sizes import check_sizes
@@ -51,7 +43,7 @@ def _put(rows: Mapping[bytes, bytes], transaction: Transaction) -> None:
 
 
 def _fill_empty(target: Router, parts: Iterable[_Part], marker: bytes | None) -> None:
-    """Commit each part. The marker goes last, so that a cut-off copy cannot pass for a store."""
+    """Commit each part. The marker goes last, so an unfinished copy never looks like a store."""
     has_begun = False
 
     def commit(part: _Part, is_last: bool, transaction: Transaction) -> None:

@@ -1,4 +1,4 @@
-"""Brings the catalog into line with what a program declares, one step at a time."""
+"""Brings the catalog into line with what a program declares, one change at a time."""
 
 import contextlib
 import os
@@ -20,17 +20,12 @@ from lexkey.jobs.fields import finish_dropping_fields
 from lexkey.jobs.indexes import build_index
 from lexkey.jobs.migrate import give_up_if_stopped, migrate
 from lexkey.rows.access import packed_storage, rows_of
-from lexkey.rows.changes import (
-    Reset,
-)
-from lexkey.rows.write import (
-    apply,
-    save_definition,
-)
+from lexkey.rows.changes import Reset
+from lexkey.rows.write import apply, save_definition
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 
-Step = Callable[[], object]
+_Action = Callable[[], object]
 
 _FIELDS_REMAIN = (
     "The class's new fields were added first, and remain. Older classes still read and write; "
@@ -60,9 +55,9 @@ def _check_hooks(declaration: Declaration, view: View) -> None:
         declaration.codec(wider).check_hooks(chunks, wider.keys)
 
 
-def _next_step(
-    router: Router, declaration: Declaration, layout: Layout | None, check_hooks: Step
-) -> Step | None:
+def _next_action(
+    router: Router, declaration: Declaration, layout: Layout | None, check_hooks: _Action
+) -> _Action | None:
     """What to do to this definition next, or None if it fits. A refusal comes before any change."""
     save, can_write = partial(_save, router, declaration.name, layout), not router.backend.read_only
     if layout is None:
@@ -96,16 +91,16 @@ def declare(router: Router, declaration: Declaration) -> Resolver:
     """Create or change a keyspace or table until it fits the declaration, and tie a handle to it.
 
     If it fits already, this only reads. Other processes may be doing the same, so the definition
-    is read again after each step. A read-only handle gets its wider types without storing them.
+    is read again after each change. A read-only handle gets its wider types without storing them.
     """
     check_hooks = cache(lambda: router.read(partial(_check_hooks, declaration)))
     first = layout = router.read(partial(find_layout, name=declaration.name))
     if layout and layout.definition.migrating and not (router.backend.read_only or router.scope()):
         give_up_if_stopped(router, layout.name)
         layout = router.read(partial(find_layout, name=declaration.name))
-    while step := _next_step(router, declaration, layout, check_hooks):
+    while action := _next_action(router, declaration, layout, check_hooks):
         try:
-            step()
+            action()
         except LexKeyError as error:
             if first and layout and layout.flat.types.keys() > first.flat.types.keys():
                 error.add_note(_FIELDS_REMAIN)

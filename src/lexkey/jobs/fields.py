@@ -8,13 +8,8 @@ from lexkey.catalog.resolver import Resolver
 from lexkey.errors import SchemaError, UnknownNameError, brief
 from lexkey.jobs.packing import fold_name
 from lexkey.jobs.steps import Step, next_rows, progress_key, resumable, run_steps
-from lexkey.rows.changes import (
-    Reset,
-)
-from lexkey.rows.write import (
-    apply,
-    save_definition,
-)
+from lexkey.rows.changes import Reset
+from lexkey.rows.write import apply, save_definition
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 from lexkey.values.codec import Reader, pack_message, split_fields

@@ -14,10 +14,7 @@ from lexkey.errors import (
     brief,
 )
 from lexkey.jobs.steps import Step, clear_some, next_rows, progress_key, resumable, run_steps
-from lexkey.rows.write import (
-    index_rows,
-    save_definition,
-)
+from lexkey.rows.write import index_rows, save_definition
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 

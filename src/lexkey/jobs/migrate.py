@@ -2,8 +2,8 @@
 
 One process copies the rows, in steps, to the name's next version. Meanwhile every writer notes the
 rows that it changes, and each step copies those again. The step that finds nothing left to do
-switches the definition over. Only the process that began a copy ever adds to it, so a migration
-that was corrected after a kill cannot leave rows of two kinds.
+switches the definition over. Only the process that began a copy ever adds to it. So if a migration
+is killed and its function then corrected, no row keeps what the faulty function made of it.
 """
 
 import contextlib
@@ -23,18 +23,11 @@ from lexkey.errors import EncodeError, LexKeyError, UniqueViolationError
 from lexkey.jobs.leftovers import abandon_copy, clear_leftovers
 from lexkey.jobs.steps import Step, run_steps
 from lexkey.rows.access import rows_of
-from lexkey.rows.changes import (
-    DeleteRows,
-    PutRows,
-    Reset,
-)
+from lexkey.rows.changes import DeleteRows, PutRows, Reset
 from lexkey.rows.kernel import existing
 from lexkey.rows.notes import changes_prefix, has_stopped, heartbeat
 from lexkey.rows.refusals import key_refusal
-from lexkey.rows.write import (
-    apply,
-    save_definition,
-)
+from lexkey.rows.write import apply, save_definition
 from lexkey.structures.byte_range import ByteRange, is_empty
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
@@ -52,7 +45,7 @@ class _Copy:
     def __init__(self, source: Layout, target: Layout, declaration: Declaration) -> None:
         self._source, self._target = source, target
         self._convert = Conversion(source, target, declaration)
-        # A link's key is this prefix and a copied row's old key, and its value is the new key.
+        # To find a row's copy again, its new key is stored under this prefix and its old key.
         self._links = target.storage_name.encode() + b"\3to"
 
     def _link(self, key: bytes) -> bytes:
@@ -148,7 +141,7 @@ class _Attempt:
             abandon_copy(transaction, layout)
 
     def _follow(self, source: Layout) -> bool:
-        """Take in a change to the definition. False if the rows copied so far no longer serve."""
+        """Adopt the current definition. False if it has changed so that the copy is of no use."""
         if source.stored != self._source.stored:
             target = target_of(source, self._declaration)
             if (source.flat.types, replace(target, expiry=None)) != (
@@ -182,7 +175,7 @@ class _Attempt:
         # so no row is copied again until every outdated copy is gone.
         if not is_behind:
             waiting, is_behind = self._take_notes(transaction, postponed, count)
-            # A row that changed again while it waited may have been copied ahead of its turn.
+            # A postponed row has a copy already if it changed again, and was copied for that.
             self._copy.remove(transaction, waiting)
             due = sorted({*due, *waiting})
             values = _first_values(rows_of(transaction, source), due)

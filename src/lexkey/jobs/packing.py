@@ -13,9 +13,7 @@ from lexkey.catalog.storing import find_layout, stored_definitions
 from lexkey.errors import SchemaError, StoreError, described
 from lexkey.jobs.steps import Step, run_steps
 from lexkey.rows.access import packed_storage
-from lexkey.rows.write import (
-    save_definition,
-)
+from lexkey.rows.write import save_definition
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 

@@ -13,7 +13,7 @@ from lexkey.rows.changes import Cause, DeleteRange, DeleteRows
 from lexkey.rows.write import apply
 from lexkey.structures.byte_range import ByteRange
 
-Check = Callable[[list[bytes], list[bytes]], list[bool]]
+Filter = Callable[[list[bytes], list[bytes]], list[bool]]
 """Says which of some stored rows, given as keys and values, pass."""
 
 # Shorter runs are deleted together by their keys, because deleting each as a range would write a
@@ -22,17 +22,17 @@ _LONG_RUN = 256
 
 
 class Selection:
-    """The rows that meet a condition and pass some checks, whether or not they have expired."""
+    """The rows that meet a condition and pass some filters, whether or not they have expired."""
 
     def __init__(
-        self, layout: Layout, condition: StoredCondition, checks: Sequence[Check] = ()
+        self, layout: Layout, condition: StoredCondition, filters: Sequence[Filter] = ()
     ) -> None:
-        self.layout, self._condition, self._checks = layout, condition, checks
+        self.layout, self._condition, self._filters = layout, condition, filters
 
     def _stretches(self, view: View, backend: Backend, step: Step | None) -> Iterator[Matches]:
         """For a step that deletes, it leaves unread whatever it can."""
         layout, index = self.layout, index_for(self.layout, self._condition)
-        with_values = step is None or bool(layout.indexes or self._checks)
+        with_values = step is None or bool(layout.indexes or self._filters)
         for found in matching_rows(
             rows_of(view, layout),
             backend,
@@ -44,8 +44,8 @@ class Selection:
             by_range=not with_values,
             first_rows=step.room(1 + len(layout.indexes)) if step else STEP_ROWS,
         ):
-            for check in self._checks:
-                passes = check(found.keys, found.values)
+            for keep in self._filters:
+                passes = keep(found.keys, found.values)
                 walked, keys, values = (list(compress(each, passes)) for each in found[:3])
                 found = found._replace(walked=walked, keys=keys, values=values)
             yield found

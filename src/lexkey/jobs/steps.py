@@ -87,7 +87,7 @@ class _Job:
         self._conflicts += 1
         transaction.exclusive |= is_exclusive
         size, began = max(self._size // divisor, 1), time.monotonic()
-        step = Step(transaction, size, self._most_rows, self._seconds + self._overhead)
+        step = Step(transaction, size, self._most_rows, self._seconds)
         position, start = self._task, self._start
         spent: Counter[int] = Counter()
         while position < len(self._tasks):
@@ -102,7 +102,9 @@ class _Job:
 
     def _resize(self, size: int, seconds: float) -> None:
         """Size the next step by how long this one took, for tasks that cannot watch the clock."""
-        if size == 1:  # No step is quicker, so on a slow machine later ones get this much more.
+        if size == 1:
+            # No step can be quicker. Without this allowance, steps on a slow machine would stay
+            # at one row, and spend all their time on what each costs anyway.
             self._overhead = 2 * seconds
         fitting = int(size * (self._seconds + self._overhead) / max(seconds, 1e-6))
         self._size = max(min(fitting, _GROWTH * size, step_rows(self._router)), 1)

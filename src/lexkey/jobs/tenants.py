@@ -14,7 +14,7 @@ from lexkey.catalog.storing import stored_definitions, unknown_name
 from lexkey.conditions.expressions import Condition, col
 from lexkey.conditions.predicates import StoredCondition, bind
 from lexkey.errors import EncodeError, SchemaError, brief, described
-from lexkey.jobs.selection import Check, Selection
+from lexkey.jobs.selection import Filter, Selection
 from lexkey.keys.kernel import Packer
 from lexkey.values.codec import as_stored
 from lexkey.values.description import Description
@@ -56,18 +56,18 @@ def _member(value: Any, name: str) -> Any:
     return value.get(name, msgspec.UNSET) if isinstance(value, dict) else msgspec.UNSET
 
 
-def _value_check(layout: Layout, name: str, wanted: Any) -> Check:
+def _value_filter(layout: Layout, name: str, wanted: Any) -> Filter:
     """For a field inside a keyspace's value."""
     type_, decode = _value_fields(layout)[name], layout.flat.values.decode_many
     stored = as_stored(f"field {name!r}", restore(type_), type_, wanted)
     return lambda _, values: [is_equal(stored, _member(value, name)) for value in decode(values)]
 
 
-def _field_test(layout: Layout, name: str, wanted: Any) -> Condition | Check:
+def _field_test(layout: Layout, name: str, wanted: Any) -> Condition | Filter:
     """A condition if one can say that the field has this value, so that a read can seek."""
     flat = layout.flat
     if name not in _own_fields(layout):
-        return _value_check(layout, name, wanted)
+        return _value_filter(layout, name, wanted)
     condition: Condition = col(name) == wanted
     as_read = partial(as_stored, f"field {name!r}", flat.annotations[name], flat.types[name])
     if field := next((field for field in layout.keys.fields if field.name == name), None):
