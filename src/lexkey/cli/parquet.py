@@ -16,10 +16,8 @@ try:
 except ModuleNotFoundError as error:
     raise Failure(f"Parquet needs the module {error.name}: install lexkey[arrow]") from None
 
-__all__ = ["DUMP_MARK", "pc", "pyarrow", "write_parquet"]
+__all__ = ["pc", "pyarrow", "write_parquet"]
 
-DUMP_MARK = b"lexkey.dump"
-"""In a file's metadata, says that its times without a zone were stored without one."""
 _GROUP_BYTES = 32 << 20
 
 
@@ -54,5 +52,4 @@ def write_parquet(scan: Scan[Any, Any], file: IO[bytes], advance: Advance) -> in
             advance(len(batch))
         if group:
             writer.write_table(pyarrow.Table.from_batches(group))
-        writer.add_key_value_metadata({DUMP_MARK: b""})
     return count

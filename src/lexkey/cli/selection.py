@@ -190,7 +190,9 @@ def types_of(definition: Definition, names: Sequence[str] = ()) -> dict[str, Any
 def _check_placed(word: str, fields: Sequence[FieldInfo], test: str) -> None:
     """Refuse a time as the bound of `fields[0]`, if that is text and a field of times follows."""
     later = [field.name for field in fields[1:] if nature_of(field.type).kind in TIME_KINDS]
-    if later and nature_of(fields[0].type).kind == "text" and times.looks_like_time(word):
+    texts = word, f"{word}-01", f"{word}/01", f"1 {word}"  # A month is a date without its day.
+    is_time = times.time_of_day(word) or any(s.read(t) for s in times.spellings() for t in texts)
+    if later and is_time and nature_of(fields[0].type).kind == "text":
         example = word if times.ISO.read(word) else "YYYY-MM-DD"
         raise Failure(
             f"{word} would be compared with the text field {fields[0].name!r}, not with "

@@ -1,10 +1,12 @@
 """`lexkey load`."""
 
+import gc
 import io
 import os
 import re
 from contextlib import ExitStack, suppress
 from datetime import datetime, time
+from functools import partial
 from typing import Any
 
 import click
@@ -12,12 +14,12 @@ import click
 from lexkey import I64
 from lexkey.cli.arguments import field_list, pairs, zone_option
 from lexkey.cli.definitions import show_definitions
-from lexkey.cli.load.csv_input import CsvInput
-from lexkey.cli.load.inputs import Input, Options, Target
-from lexkey.cli.load.json_input import JsonInput
-from lexkey.cli.load.text import TextFile
+from lexkey.cli.load.csv_file import CsvInput
+from lexkey.cli.load.inputs import Input, Options, Target, TextFile
+from lexkey.cli.load.json_file import JsonInput
 from lexkey.cli.load.writing import Load, NewTable
 from lexkey.cli.output import FORMATS, STANDARD, format_of
+from lexkey.cli.stores import open_existing
 from lexkey.cli.terminal import counted, tell
 from lexkey.cli.values.times import EPOCHS
 from lexkey.keys.kinds import KINDS
@@ -40,12 +42,6 @@ def _encoding(_: click.Context, __: click.Parameter, name: str | None) -> str | 
         return name and io.TextIOWrapper(io.BytesIO(), name).encoding
     except LookupError:
         raise click.BadParameter(f"no encoding of text is named {name!r}.") from None
-
-
-def _comments(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> tuple[str, ...]:
-    if "" in texts:
-        raise click.BadParameter("every line starts with empty text.")
-    return texts
 
 
 def _date_format(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
@@ -81,7 +77,7 @@ def _input(file: str, options: Options, cleanup: ExitStack) -> Input:
     _refuse_given("is not for Parquet", *_FOR_TEXT)
     if file == STANDARD or options.epoch == "excel" or options.repeated_hour == "in-order":
         raise click.UsageError("Standard input, excel and in-order are not for Parquet.")
-    from lexkey.cli.load.parquet_input import ParquetInput
+    from lexkey.cli.load.parquet_file import ParquetInput
 
     return ParquetInput(file, options)
 
@@ -96,90 +92,45 @@ def _summary(name: str, read: int, repeats: int, on_conflict: str | None) -> str
     return f"Loaded {counted(read, 'row')} into {name}; {repeats:,} of them replaced {others}."
 
 
+def _option(names: str, takes: Any, meaning: str, **rest: Any) -> Any:
+    """`takes` is the word for the option's value, a list of choices, or None for a flag."""
+    if takes is None:
+        return click.option(*names.split(), is_flag=True, help=meaning)
+    if isinstance(takes, list):
+        rest["type"], takes = click.Choice(takes, case_sensitive=False), None
+    return click.option(*names.split(), metavar=takes, help=meaning, **rest)
+
+
+_repeatable, _POSITIVE = partial(_option, multiple=True), click.IntRange(1, 2**31 - 1)
+
+
 @click.command()
 @click.argument("store")
 @click.argument("name")
 @click.argument("file", default=STANDARD)
-@click.option("--create", is_flag=True, help="Make the table, and the store if there is none.")
-@click.option(
-    "--key",
-    multiple=True,
-    metavar="FIELD,...",
-    callback=field_list,
-    help="The new table's key. Without one, its rows are numbered.",
-)
-@click.option(
-    "--type",
-    "types",
-    multiple=True,
-    metavar="FIELD=TYPE",
-    callback=_types,
-    help="A field's type, such as str or float, in place of the one inferred.",
-)
-@click.option("--packed", is_flag=True, help="Store the new table as compressed columns.")
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice([*FORMATS, "json"], case_sensitive=False),
-    help="The format, whatever FILE is called.",
-)
-@click.option("--encoding", metavar="NAME", callback=_encoding, help="If the text is not UTF-8.")
-@click.option("--header", type=click.IntRange(1, 2**31), metavar="LINE", help="The header's line.")
-@click.option("--no-header", is_flag=True, help="The first line is a row.")
-@click.option(
-    "--comment",
-    "comments",
-    multiple=True,
-    metavar="TEXT",
-    callback=_comments,
-    help="Skip lines that start with this.",
-)
-@click.option("--no-quotes", is_flag=True, help="A quote is a character like any other.")
-@click.option("--raw", is_flag=True, help="Keep the apostrophes that guard against formulas.")
-@click.option(
-    "--rename",
-    "renames",
-    multiple=True,
-    metavar="COLUMN=FIELD",
-    callback=pairs,
-    help="Load a column into a field of another name.",
-)
-@click.option("--ignore-extra", is_flag=True, help="Pass over the columns that are no fields.")
-@click.option("--null", "nulls", multiple=True, metavar="TEXT", help="Text that stands for None.")
-@click.option(
-    "--date-format",
-    metavar="FORMAT",
-    callback=_date_format,
-    help="How dates are spelled, such as %d/%m/%Y.",
-)
-@click.option(
-    "--first-year",
-    type=click.IntRange(1, 9900),
-    metavar="YEAR",
-    help="The earliest year that %y can mean.",
-)
-@click.option(
-    "--epoch", type=click.Choice(list(EPOCHS)), help="The unit of times that are numbers."
-)
-@click.option(
-    "--repeated-hour",
-    type=click.Choice(["in-order", "first", "second"]),
-    help="Which time is meant in the hour that the clocks repeat.",
-)
+@_option("--create", None, "Make the table, and the store if there is none.")
+@_repeatable("--key", "FIELD,...", "Its key. Without one, rows are numbered.", callback=field_list)
+@_repeatable("--type types", "FIELD=TYPE", "A type in place of the inferred.", callback=_types)
+@_option("--packed", None, "Store the new table as compressed columns.")
+@_option("--format form", [*FORMATS, "json"], "The format, whatever FILE is called.")
+@_option("--encoding", "NAME", "That of the text, if it is not UTF-8.", callback=_encoding)
+@_option("--header", "LINE", "The line that names the columns.", type=_POSITIVE)
+@_option("--no-header", None, "The first line is a row.")
+@_repeatable("--comment comments", "TEXT", "Skip the lines that start with this.")
+@_option("--no-quotes", None, "A quote is a character like any other.")
+@_option("--pad-rows", None, "Take the cells that a CSV row lacks as empty.")
+@_option("--raw", None, "Keep the apostrophes that guard against formulas.")
+@_repeatable("--rename renames", "COLUMN=FIELD", "Give a column another name.", callback=pairs)
+@_option("--ignore-extra", None, "Skip the columns that are no fields.")
+@_repeatable("--null nulls", "TEXT", "Text that stands for None.")
+@_option("--decimal", [".", ","], "The decimal mark in CSV.")
+@_option("--date-format", "FORMAT", "How dates are spelled, as %d/%m/%Y.", callback=_date_format)
+@_option("--first-year", "YEAR", "The earliest that %y can mean.", type=click.IntRange(1, 9900))
+@_option("--epoch", list(EPOCHS), "The unit of times that are numbers.")
 @zone_option("The zone of times that name none, such as UTC or Europe/Paris.")
-@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark in CSV.")
-@click.option("--pad-rows", is_flag=True, help="Take the cells that a CSV row lacks as empty.")
-@click.option(
-    "--on-conflict",
-    type=click.Choice(["replace", "error", "ignore"]),
-    help="For a taken key. By default a stored row is replaced, and a repeat in FILE refused.",
-)
-@click.option(
-    "--batch-size",
-    type=click.IntRange(min=1, max=2**31 - 1),
-    metavar="N",
-    help="Commit every N rows, in bounded memory. An error keeps the batches before it.",
-)
+@_option("--repeated-hour", ["in-order", "first", "second"], "For the hour that clocks repeat.")
+@_option("--on-conflict", ["replace", "error", "ignore"], "For a key that is stored or repeated.")
+@_option("--batch-size", "N", "Commit every N rows. An error keeps those before.", type=_POSITIVE)
 def load(
     store: str,
     name: str,
@@ -201,21 +152,27 @@ def load(
     """
     if form is None and file.lower().endswith((".xlsx", ".xls", ".ods")):
         raise click.UsageError(f"{file} is a workbook; save its sheet as CSV, and load that.")
+    form = "jsonl" if form == "json" else form
     form = form or ("parquet" if os.path.isdir(file) else format_of(file))
+    if "" in options["comments"]:
+        raise click.UsageError("--comment needs text, since every line starts with none.")
     if create:
         _refuse_given("does not go with --create", "ignore_extra")
     else:
         _refuse_given("goes with --create", "key", "types", "packed")
     with ExitStack() as cleanup:
-        job = (
-            NewTable(store, name, on_conflict, Target(key, types, True), packed)
-            if create
-            else Load(store, name, on_conflict, batch_size, cleanup)
-        )
+        # Rows hold no cycles, and by default the collector would walk each batch many times.
+        cleanup.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(100_000)
+        job: Load | NewTable
+        if create:
+            target, choice = Target(key, types, is_new=True), on_conflict or "error"
+            job = NewTable(store, name, target, on_conflict=choice, packed=packed or None)
+        else:
+            db = cleanup.enter_context(open_existing(store, writes=True))
+            job = Load(db, name, on_conflict, batch_size)
         try:
-            job.run(
-                _input(file, Options(form="jsonl" if form == "json" else form, **options), cleanup)
-            )
+            job.run(_input(file, Options(form=form, **options), cleanup))
         except BaseException as error:
             error.add_note(job.outcome())
             raise

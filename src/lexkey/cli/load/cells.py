@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import date, datetime
+from functools import lru_cache
 from itertools import filterfalse
 from typing import Any
 
@@ -25,19 +26,6 @@ _FEW = 3
 def is_nearly_all(fitting: int, odd: int, distinct_odd: int) -> bool:
     """Whether the odd cells of a column are so few that it was not meant to be text."""
     return odd < fitting and (distinct_odd <= _FEW or 9 * odd <= fitting)
-
-
-class _Remembering(dict[str, Any]):
-    """Most columns repeat a few values, and looking one up is far faster than reading it."""
-
-    def __init__(self, read: Callable[[str], Any]) -> None:
-        self._read = read
-
-    def __missing__(self, cell: str) -> Any:
-        if len(self) >= _REMEMBERED_CELLS:
-            self.clear()
-        value = self[cell] = self._read(cell)
-        return value
 
 
 def _spellings(kind: str | None, options: Options) -> list[Spelling]:
@@ -62,9 +50,7 @@ class CellReader:
     Without a survey, a cell is read only if all the spellings that fit it agree.
     """
 
-    def __init__(
-        self, field: str, target: Target, options: Options, *, leads: bool = False
-    ) -> None:
+    def __init__(self, field: str, target: Target, options: Options, leads: bool = False) -> None:
         """`leads` says that its cells start their lines."""
         self.field = field
         self.annotation: Any = target.types.get(field)
@@ -73,6 +59,7 @@ class CellReader:
         self._all = _spellings(self._kind, options)
         self._left: dict[Spelling, dict[str | None, tuple[int, str]]] = {s: {} for s in self._all}
         """The spellings that fit so far, with the line and text of the first cell of each trait."""
+        self._unguarded = unguarded if options.form in ("csv", "tsv") and not options.raw else str
         self._verdicts: dict[str, str] = {}
         self._fitting = self._odd = 0
         self._odd_cells: dict[str, int] = {}
@@ -83,13 +70,6 @@ class CellReader:
     def is_null(self, text: str) -> bool:
         """Whether a cell stands for None, in a column that is not text."""
         return text.strip().lower() in _NO_VALUE or text.strip() in self._options.nulls
-
-    def _unguarded(self, cell: str) -> str:
-        return (
-            cell
-            if self._options.raw or self._options.form not in ("csv", "tsv")
-            else unguarded(cell)
-        )
 
     def _trait(self, spelling: Spelling, cell: str, standard: str) -> str | None:
         if spelling.kind != "number":
@@ -165,6 +145,12 @@ class CellReader:
         if self._leads:
             ways.append("pass over a line that is no row with --comment")
         return f"is no {_NOUNS[kind]}; {', or '.join(ways)}"
+
+    @property
+    def nature(self) -> Nature:
+        """That of the settled type. A new table's fields are nullable outside its key."""
+        is_optional = self._target.is_new and self.field not in self._target.key
+        return nature_of(self.annotation | None if is_optional else self.annotation)
 
     @property
     def spelling(self) -> Spelling | None:
@@ -266,9 +252,8 @@ class CellReader:
         def read_or_keep(text: str) -> Any:
             # In CSV, only a time that is spelled exactly as dump spells it goes without a zone.
             standard = self._standard(text)
-            is_kept = times.time_trait(standard) == "naive" and (
-                options.form == "jsonl" or standard == text
-            )
+            is_exact = options.form == "jsonl" or standard == text
+            is_kept = is_exact and times.time_trait(standard) == "naive"
             return form.read(standard) if is_kept else read(standard)
 
         return read_or_keep
@@ -288,8 +273,7 @@ class CellReader:
 
     def reader(self) -> Callable[[str], Any]:
         """Reads a cell as the settled type. Raises `Misfit`."""
-        is_optional = self._target.is_new and self.field not in self._target.key
-        nature = nature_of(self.annotation | None if is_optional else self.annotation)
+        nature = self.nature
         form, nulls, unguard = nature.form, self._options.nulls, self._unguarded
 
         def null(cell: str) -> None:
@@ -303,12 +287,9 @@ class CellReader:
             if nature.kind == "text":
                 return lambda c: null(c) if c in absent else unguard(c) if c[:1] == "'" else c
             parse = read_mixed if nature.kind == "mixed" else read_word
-            may_be_word = nature.nullable and str not in form.holds
-            return lambda c: (
-                null(c)
-                if c in absent or (may_be_word and self.is_null(c))
-                else parse(form, unguard(c))
-            )
+            takes_words = nature.nullable and str not in form.holds
+            is_null: Callable[[str], bool] = self.is_null if takes_words else absent.__contains__
+            return lambda cell: null(cell) if is_null(cell) else parse(form, unguard(cell))
         read_value = self._value_reader(nature)
 
         def read(cell: str) -> Any:
@@ -318,9 +299,10 @@ class CellReader:
             return read  # The rows' order can give one text two values, so none is remembered.
         pattern, parse_common = self._shortcut(nature) or ("(?!)", str)
         is_common = re.compile(pattern, re.ASCII).fullmatch
-        return _Remembering(
+        # Most columns repeat a few values, and looking one up is far faster than reading it.
+        return lru_cache(_REMEMBERED_CELLS)(
             lambda cell: parse_common(cell) if is_common(cell) and cell not in nulls else read(cell)
-        ).__getitem__
+        )
 
 
 def settle_all(readers: Collection[CellReader], options: Options, usual_mark: str = ".") -> None:

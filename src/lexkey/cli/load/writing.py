@@ -7,8 +7,6 @@ import tempfile
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
-from datetime import datetime
-from itertools import count
 from typing import Any
 
 import lexkey
@@ -17,12 +15,11 @@ from lexkey.cli import interrupts
 from lexkey.cli.failure import Failure
 from lexkey.cli.load.inputs import Batch, Input, Target
 from lexkey.cli.staging import staged
-from lexkey.cli.stores import directory_of, open_existing
+from lexkey.cli.stores import directory_of
 from lexkey.cli.terminal import counted
 from lexkey.cli.values.building import nature_of
 from lexkey.cli.values.rows import Rows
 
-_ROWS_AT_ONCE = 1024
 _REFUSALS = EncodeError, UniqueViolationError
 _KNOWN_ALREADY = re.compile(
     r"^(keyspace|table) '.*?'[,:] |, row \d+|\brow \d+: |cannot store \w+ \w+\(.*\): "
@@ -37,10 +34,6 @@ def _cause(refusal: EncodeError | UniqueViolationError, key: Sequence[str]) -> s
         return cause if refusal.index else f"{cause} in {', '.join(key)}; {_KEEP_ONE}"
     is_named = refusal.field is None or repr(refusal.field) in cause
     return cause if is_named else f"field {refusal.field!r}: {cause}"
-
-
-def _differs(old: Any, new: Any) -> bool:
-    return repr(old) != repr(new) and old != new  # A NaN is not equal to itself.
 
 
 class _FileKeys:
@@ -59,8 +52,8 @@ class _FileKeys:
         pickle.dump((keys, first_row), self._pending)
 
     def _insert(self, keys: list[bytes], first_row: int) -> int:
-        pairs = zip(keys, count(first_row))
-        return self._index.executemany("insert or ignore into seen values (?, ?)", pairs).rowcount
+        statement = "insert or ignore into seen (row, key) values (?, ?)"
+        return self._index.executemany(statement, enumerate(keys, first_row)).rowcount
 
     def repeats(self, keys: list[bytes], first_row: int) -> list[bool]:
         """Add packed keys, and say of each whether an earlier row has it."""
@@ -73,10 +66,8 @@ class _FileKeys:
         if self._insert(keys, first_row) == len(keys):
             return [False] * len(keys)
         # Rows are told apart by number, since a transaction that is retried adds its keys again.
-        query = "select row < ? from seen where key = ?"
-        return [
-            self._index.execute(query, each).fetchone()[0] for each in enumerate(keys, first_row)
-        ]
+        ask, query = self._index.execute, "select row < ? from seen where key = ?"
+        return [ask(query, each).fetchone()[0] for each in enumerate(keys, first_row)]
 
 
 class Load:
@@ -85,16 +76,8 @@ class Load:
     Without `on_conflict`, a row replaces a stored one, but not a different row of the same file.
     """
 
-    def __init__(
-        self,
-        store: str,
-        name: str,
-        on_conflict: str | None,
-        batch_size: int | None,
-        cleanup: ExitStack,
-    ) -> None:
-        self._db = db = cleanup.enter_context(open_existing(store, writes=True))
-        self._on_conflict, self._batch_size = on_conflict, batch_size
+    def __init__(self, db: Database, name: str, on_conflict: Any, batch_size: int | None) -> None:
+        self._db, self._on_conflict, self._batch_size = db, on_conflict, batch_size
         self._handle, self.definition = db[name], db.describe(name)
         fields, self._rows = self.definition.fields, Rows(self.definition)
         self._types = {field.name: field.type for field in fields}
@@ -105,8 +88,7 @@ class Load:
             if field.has_default or nature_of(field.type).nullable
         }
         self._pack = KeySchema({field.name: field.type for field in self.definition.key}).pack
-        self._seen = _FileKeys(lambda keys: list(map(self._pack, self._keys(keys))), cleanup)
-        self.read = 0
+        self.read = self._last_repeats = 0
         self.repeats = 0
         """The rows whose key was stored already, or came earlier in the file."""
         self._is_committing = False
@@ -114,17 +96,15 @@ class Load:
     def _flat(self, rows: Any) -> list[dict[str, Any]]:
         if isinstance(rows, list):
             return rows
-        from lexkey.cli.load.parquet_input import flat_rows
+        from lexkey.cli.load.parquet_file import flat_rows
 
         return flat_rows(rows, self._types)
 
     def _keys(self, rows: Any) -> list[tuple[Any, ...]]:
-        if isinstance(rows, tuple):  # The key's columns, as `_put_new` keeps them.
-            return list(zip(*rows, strict=True))
         return [tuple(map(row.__getitem__, self._key)) for row in self._flat(rows)]
 
     def _put_new(self, rows: Any, first_row: int) -> bool:
-        """The quick way, for whole rows with new keys. False if they are not, with none written."""
+        """The quick way, for whole rows with new keys. For others, returns False."""
         is_flat = isinstance(rows, list)
         if (min(map(len, rows)) if is_flat else rows.num_columns) < len(self._types):
             return False
@@ -135,9 +115,10 @@ class Load:
                 self._handle.put_arrow(rows, on_conflict="error")
         except UniqueViolationError:
             return False
-        if self._on_conflict is None:
-            columns = ([row[field] for row in rows] for field in self._key) if is_flat else ()
-            self._seen.add(tuple(columns) or rows.select(self._key), first_row)
+        if self._on_conflict is None and is_flat:
+            self._seen.add([{field: row[field] for field in self._key} for row in rows], first_row)
+        elif self._on_conflict is None:
+            self._seen.add(rows.select(self._key), first_row)
         return True
 
     def _stored(self, keys: list[tuple[Any, ...]]) -> Iterator[dict[str, Any] | None]:
@@ -167,8 +148,9 @@ class Load:
             repeats += old is not None
             if old and self._on_conflict == "error":
                 raise batch.refusal(position, f"the key {keys[position]} is taken; {_KEEP_ONE}")
-            if old and again[position]:
-                for field in (field for field in row if _differs(old[field], row[field])):
+            for field in row if again[position] else ():
+                # The texts are compared first, since a NaN is not equal to itself.
+                if old and repr(old[field]) != repr(row[field]) and old[field] != row[field]:
                     problem = f"an earlier row has the key {keys[position]} and another {field!r}"
                     raise batch.refusal(position, f"{problem}; {_KEEP_ONE}")
             latest[key] = whole = (old or self._fallbacks) | row
@@ -177,14 +159,16 @@ class Load:
                 advice = f"add it, or name its column with --rename COLUMN={field}"
                 raise batch.refusal(position, f"field {field!r}: it is missing; {advice}")
             merged.append(whole)
-        self._handle.put_many(
-            self._rows.items_of(merged), on_conflict=self._on_conflict or "replace"
-        )
+        on_conflict = self._on_conflict or "replace"
+        self._handle.put_many(self._rows.items_of(merged), on_conflict=on_conflict)
         return repeats
 
     def _put(self, batch: Batch, first_row: int) -> int:
         try:
-            return 0 if self._put_new(batch.rows, first_row) else self._put_merged(batch, first_row)
+            # After a batch that met taken keys, the quick way would usually fail too.
+            is_put = not self._last_repeats and self._put_new(batch.rows, first_row)
+            self._last_repeats = 0 if is_put else self._put_merged(batch, first_row)
+            return self._last_repeats
         except _REFUSALS as refusal:
             if refusal.row is None:
                 raise Failure(_cause(refusal, self._key)) from None
@@ -216,15 +200,16 @@ class Load:
         """A `datetime` outside the key may lack a zone, unless the stored rows show one."""
         fields = [f for f, each in self._types.items() if nature_of(each).kind == "aware"]
         rows = list(map(self._rows.row_of, self._handle.scan(limit=100))) if fields else []
-        zoned = {
-            f for f in fields for row in rows if isinstance(row[f], datetime) and row[f].tzinfo
-        }
+        zoned = {f for f in fields for row in rows if getattr(row[f], "tzinfo", None)}
         return [field for field in fields if field not in zoned and field not in self._key]
 
     def run(self, file: Input) -> None:
         file.survey(Target(self._key, self._types, False, self._may_be_naive()))
         title = f"Loading {self.definition.name}"
-        with closing(file.batches(title, self._batch_size or _ROWS_AT_ONCE)) as batches:
+        with ExitStack() as cleanup:
+            self._seen = _FileKeys(lambda keys: list(map(self._pack, self._keys(keys))), cleanup)
+            size = self._batch_size or file.batch_rows
+            batches = cleanup.enter_context(closing(file.batches(title, size)))
             if self._batch_size is None:
                 self._commit(batches)
             # A batch is read before its transaction, so that a slow pipe holds up no other writer.
@@ -244,12 +229,9 @@ class Load:
 class NewTable:
     """One load into a table, and if need be a store, that appears whole or not at all."""
 
-    def __init__(
-        self, store: str, name: str, on_conflict: Any, target: Target, packed: bool
-    ) -> None:
-        self._store, self._name = store, name
-        self._on_conflict: Any = on_conflict or "error"
-        self._target, self._packed = target, packed
+    def __init__(self, store: str, name: str, target: Target, **options: Any) -> None:
+        """`options` are the `on_conflict` and `packed` of `table_from`."""
+        self._store, self._name, self._target, self._options = store, name, target, options
         self._places: list[tuple[int, Batch]] = []
         """Each batch without its rows, after the number of rows before it."""
         self.read = self.repeats = 0
@@ -264,7 +246,7 @@ class NewTable:
             if number and isinstance(rows, list):
                 rows = [{number: n, **row} for n, row in enumerate(rows, self.read + 1)]
             elif number:
-                from lexkey.cli.load.parquet_input import numbered
+                from lexkey.cli.load.parquet_file import numbered
 
                 rows = numbered(rows, number, self.read + 1)
             self.read += len(rows)
@@ -278,15 +260,9 @@ class NewTable:
                 number += "_"
             key, types = [number], {number: int, **types}
         try:
-            with closing(file.batches(f"Loading {self._name}", _ROWS_AT_ONCE)) as batches:
-                db.table_from(
-                    self._name,
-                    file.stream(self._counted(batches, number), number),
-                    key=key,
-                    packed=self._packed or None,
-                    types=types,
-                    on_conflict=self._on_conflict,
-                )
+            with closing(file.batches(f"Loading {self._name}", file.batch_rows)) as batches:
+                data = file.stream(self._counted(batches, number), number)
+                db.table_from(self._name, data, key=key, types=types, **self._options)
         except (KeyboardInterrupt, StoreError):
             self._may_exist = True  # The error may have come during the last commit.
             with suppress(StoreError):
@@ -311,9 +287,9 @@ class NewTable:
                 raise Failure(f"{self._name!r} exists already; leave out --create to load into it")
             self._fill(db, file, types)
             self.definition = db.describe(self._name)
-            if self._on_conflict != "error":
+            if self._options["on_conflict"] != "error":
                 self.repeats = self.read - db[self._name].scan().count()
-            if is_new and self._packed:
+            if is_new and self._options["packed"]:
                 db.vacuum()  # The file still has room for the rows as they were before packing.
 
     def outcome(self) -> str:

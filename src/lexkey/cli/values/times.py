@@ -1,5 +1,6 @@
 """Dates and times in their common spellings, rewritten as ISO 8601 and read as values."""
 
+import calendar
 import re
 from collections.abc import Collection
 from contextlib import suppress
@@ -13,12 +14,8 @@ from lexkey.cli.values.scalars import DATE, DATETIME, FINER_THAN_MICROSECONDS, n
 from lexkey.cli.values.spellings import Spelling, is_number
 
 _FLAGS = re.ASCII | re.IGNORECASE
-_MONTH_NAMES = (
-    *("january", "february", "march", "april", "may", "june"),
-    *("july", "august", "september", "october", "november", "december"),
-)
 _MONTHS = {"sept": 9} | {
-    name[:length]: number for number, name in enumerate(_MONTH_NAMES, 1) for length in (3, None)
+    calendar.month_name[n][:length].lower(): n for n in range(1, 13) for length in (3, None)
 }
 _PARTS = {
     "%Y": r"(?P<year>\d{4})",
@@ -131,9 +128,7 @@ def _by_epoch(unit: str) -> Spelling:
 
 
 def _unless(preferred: Spelling, other: Spelling) -> Spelling:
-    return Spelling(
-        "time", other.option, lambda text: None if preferred.read(text) else other.read(text)
-    )
+    return other._replace(read=lambda t: None if preferred.read(t) else other.read(t), common=())
 
 
 ISO = _spelling("%Y-%m-%d")._replace(
@@ -160,7 +155,6 @@ _SHORT_YEAR = [
 _NANOS = _by_epoch("ns")
 _UNITS = "--epoch s (for Unix seconds), ms, us, ns or excel"
 _is_nanoseconds = re.compile(r"0|-?\d{18,19}", _FLAGS).fullmatch
-_is_month = re.compile(rf"\d{{4}}[-/](0?[1-9]|1[0-2])|({'|'.join(_MONTHS)})[ -]\d{{4}}", _FLAGS)
 
 
 def spellings(date_format: str | None = None, first_year: int | None = None) -> list[Spelling]:
@@ -184,13 +178,6 @@ def time_of_day(text: str) -> str | None:
     """A time such as 9:00 or 8:30 PM in standard spelling."""
     standard = ISO.read(f"2000-01-01T{text}")
     return standard and standard[_DAY + 1 :]
-
-
-def looks_like_time(text: str) -> bool:
-    """Whether text is a date, a month or a time of day, in any spelling."""
-    return bool(
-        _is_month.fullmatch(text) or time_of_day(text) or any(s.read(text) for s in spellings())
-    )
 
 
 def _has_zone(text: str) -> bool:

@@ -1,26 +1,37 @@
-"""Finds the header and the separator of a CSV file, and splits the rows below the header."""
+"""CSV and its relatives. The file is read twice, so that a late row can settle an early one."""
 
 import csv
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain, islice, repeat
+from typing import Any, NamedTuple
 
 from lexkey.cli.csv_cells import could_be_rows, unguarded
 from lexkey.cli.failure import Failure
-from lexkey.cli.load.inputs import MOST_COLUMNS, Names, Options, Target
-from lexkey.cli.load.text import BYTE_ORDER_MARK
+from lexkey.cli.load.cells import CellReader, settle_all
+from lexkey.cli.load.inputs import (
+    BYTE_ORDER_MARK,
+    MOST_COLUMNS,
+    ROWS_AT_ONCE,
+    UNKNOWN,
+    Batch,
+    Input,
+    Names,
+    Options,
+    Target,
+    TextFile,
+)
 from lexkey.cli.terminal import counted
 from lexkey.cli.values import spellings, times
-from lexkey.cli.values.form import shortened, sketch
+from lexkey.cli.values.form import Misfit, shortened, sketch
 
 _HEADER_LINES = 100
 """How far down the header is looked for."""
 _LONGEST_CELL = 1 << 24
 
 
-class Line(NamedTuple):
+class _Line(NamedTuple):
     """A row near the top of the file, as one separator splits it."""
 
     number: int
@@ -35,7 +46,7 @@ class Line(NamedTuple):
 
 
 def _rows(
-    text: Iterable[str], first: Line, options: Options, *, strict: bool
+    text: Iterable[str], first: _Line, options: Options, *, strict: bool
 ) -> Iterator[tuple[int, list[str]]]:
     """The rows from the line `first` on, with their lines, but for blank ones and comments."""
     lines, number = islice(text, first.number - 1, None), first.number
@@ -69,7 +80,7 @@ def _rows(
         ) from None
 
 
-def _check_guess(header: Line, above: Sequence[Line], is_known: bool) -> None:
+def _check_guess(header: _Line, above: Sequence[_Line], is_known: bool) -> None:
     """Raise `Failure` if taking this line for the header could lose a row."""
     for line in above:
         # A title has one cell, or is much narrower than the header.
@@ -89,7 +100,7 @@ def _check_guess(header: Line, above: Sequence[Line], is_known: bool) -> None:
             )
 
 
-def _headings(line: Line, options: Options) -> list[str]:
+def _headings(line: _Line, options: Options) -> list[str]:
     """A column without a name is called by its number, and a repeated name is numbered."""
     headings: dict[str, None] = {}
     repeats: Counter[str] = Counter()
@@ -103,7 +114,7 @@ def _headings(line: Line, options: Options) -> list[str]:
     return list(headings)
 
 
-def find_header(text: Iterable[str], target: Target, options: Options) -> tuple[Line, list[str]]:
+def _find_header(text: Iterable[str], target: Target, options: Options) -> tuple[_Line, list[str]]:
     """The header, or without one the first row, and the field or else the name of each column.
 
     It is the first line with the most names of fields, at the separator that gives the most rows
@@ -113,16 +124,16 @@ def find_header(text: Iterable[str], target: Target, options: Options) -> tuple[
     start, names = options.header or 1, Names(target.names, options.renames)
     top = list(islice(text, start + _HEADER_LINES - 1))
     separators = "\t,;|" if options.form == "tsv" else ",;\t|"
-    splits: dict[str, list[Line]] = {separator: [] for separator in separators}
+    splits: dict[str, list[_Line]] = {separator: [] for separator in separators}
     for separator, lines in splits.items():
         with suppress(Failure):  # Such a fault is reported when the rows are read.
-            for number, cells in _rows(top, Line(start, separator, []), options, strict=False):
-                lines.append(Line(number, separator, cells))
+            for number, cells in _rows(top, _Line(start, separator, []), options, strict=False):
+                lines.append(_Line(number, separator, cells))
         if wide := [line.number for line in lines if len(line.cells) > MOST_COLUMNS]:
             raise Failure(f"line {wide[0]}: it has more than {MOST_COLUMNS:,} cells")
     widths = Counter((line.separator, len(line.cells)) for each in splits.values() for line in each)
 
-    def merit(line: Line) -> tuple[int, float, bool, int]:
+    def merit(line: _Line) -> tuple[int, float, bool, int]:
         known = len({names.field_of(each) for each in _headings(line, options)} - {None})
         agreeing: float = widths[line.separator, len(line.cells)]
         if len(line.cells) == 1:
@@ -155,43 +166,31 @@ def find_header(text: Iterable[str], target: Target, options: Options) -> tuple[
     return header, names.fields_of(headings)
 
 
-class _Widths:
-    """Brings rows to the header's width, where no cell can end up in the wrong column by it."""
+def _check_width(row: list[str], fields: Sequence[str], least: int, usual: int) -> None:
+    """Raise `Misfit` if padding or cutting the row could put a cell in the wrong column.
 
-    def __init__(self, header: Line, fields: Sequence[str], options: Options) -> None:
-        self._header, self._fields, self._pad_rows = header, fields, options.pad_rows
-        self._named = len(fields) if options.no_header else header.filled[-1] + 1
-        self.usual: int | None = None
-        """The first row's width. Some programs end each row but the header in a separator."""
-
-    def fit(self, row: list[str], line: int) -> list[str]:
-        fields, width = self._fields, len(self._fields)
-        self.usual = self.usual or max(len(row), width)
-        sizes = f"it has {counted(len(row), 'cell')}, and the header has {width}"
-        quote = f"put quotes around a cell that holds {self._header.separator!r}"
-        if len(row) != width and row[0].startswith("#"):
-            raise Failure(f"line {line}: {sizes}; if it is a comment, use --comment '#'")
-        if len(row) > width and (len(row) != self.usual or "".join(row[width:]).strip()):
-            raise Failure(
-                f"line {line}: {sizes}, so {sketch(row[width])} comes after the last field, "
-                f"{fields[-1]!r}; {quote}"
-            )
-        if len(row) < self._named and not self._pad_rows:
-            raise Failure(
-                f"line {line}: field {fields[len(row)]!r}: {sizes}; if it lacks the last ones, use "
-                f"--pad-rows, and if {sketch(row[0])} starts a line that is no row, use --comment"
-            )
-        if len(row) == width < self.usual:
-            raise Failure(f"line {line}: {sizes}, but the rows above have {self.usual}; {quote}")
-        return (row + [""] * width)[:width]
+    `usual` is the first row's width. Some programs end each row but the header in a separator.
+    """
+    width, quote = len(fields), "put quotes around a cell that holds the separator"
+    sizes = f"it has {counted(len(row), 'cell')}, and the header has {width}"
+    if len(row) != width and row[0].startswith("#"):
+        raise Misfit(f"{sizes}; if it is a comment, use --comment '#'")
+    if len(row) > width and (len(row) != usual or "".join(row[width:]).strip()):
+        raise Misfit(f"{sizes}, so {sketch(row[width])} comes after field {fields[-1]!r}; {quote}")
+    if len(row) < least:
+        advice = "if it lacks the last ones, use --pad-rows, and if it is no row, --comment"
+        raise Misfit(f"{sizes}; {advice}").inside(fields[len(row)])
+    if len(row) == width < usual:
+        raise Misfit(f"{sizes}, but the rows above have {usual}; {quote}")
 
 
-def read_chunks(
-    text: Iterable[str], header: Line, fields: Sequence[str], options: Options, size: int
+def _read_chunks(
+    text: Iterable[str], header: _Line, fields: Sequence[str], options: Options, size: int
 ) -> Iterator[tuple[list[int], list[tuple[str, ...]]]]:
     """The lines and the columns of `size` rows at a time, without repeats of the header."""
     rows, repeats = _rows(text, header, options, strict=True), []
-    widths, width = _Widths(header, fields, options), len(fields)
+    width, usual = len(fields), 0
+    least = 0 if options.pad_rows else width if options.no_header else header.filled[-1] + 1
     if not options.no_header:
         first, *rest = next(rows)[1]
         # Each of several files that were joined may start with a byte-order mark.
@@ -199,11 +198,82 @@ def read_chunks(
         repeats = [[start, *rest] for start in starts if rest]
     numbers, chunk = [], []
     for number, row in rows:
-        if row not in repeats:
-            numbers.append(number)
-            chunk.append(row if len(row) == width == widths.usual else widths.fit(row, number))
-            if len(chunk) == size:
-                yield numbers, list(zip(*chunk, strict=True))
-                numbers, chunk = [], []
+        if row in repeats:
+            continue
+        if not len(row) == width == usual:
+            try:
+                _check_width(row, fields, least, usual := usual or max(len(row), width))
+            except Misfit as misfit:
+                raise Failure(f"line {number}: {misfit.explained()}") from None
+            row = (row + [""] * width)[:width]
+        numbers.append(number)
+        chunk.append(row)
+        if len(chunk) == size:
+            yield numbers, list(zip(*chunk, strict=True))
+            numbers, chunk = [], []
     if chunk:
         yield numbers, list(zip(*chunk, strict=True))
+
+
+class CsvInput(Input):
+    def __init__(self, file: TextFile, options: Options) -> None:
+        file.keep()
+        self._file, self._options = file, options
+
+    @contextmanager
+    def _lines(self, title: str) -> Iterator[Iterator[str]]:
+        with self._file.reading(title, "", shown=bool(title)) as text:
+            yield chain([text.readline().removeprefix(BYTE_ORDER_MARK)], text)
+
+    def _check_extra(self, places: list[int]) -> None:
+        if places and not self._options.ignore_extra:
+            column = self._columns[places[0]]
+            raise Failure(f"line {self._header.number}: column {column!r}: {UNKNOWN}")
+
+    def survey(self, target: Target) -> dict[str, Any]:
+        options = self._options
+        with self._lines("") as text:
+            self._header, self._columns = header, fields = _find_header(text, target, options)
+        target.check_found(fields, options.renames)
+        known, filled = set(target.names), set(header.filled)
+        self._readers = readers = {
+            place: CellReader(field, target, options, leads=not place)
+            for place, field in enumerate(fields)
+            if target.is_new or field in known
+        }
+        """By their place in a row."""
+        # A column with no name and no cells comes from a separator at the end of each line.
+        unused = {n for n, field in enumerate(fields) if n not in filled and field not in known}
+        self._check_extra(sorted(filled - readers.keys()))
+        with self._lines("Checking the file") as text:
+            for lines, columns in _read_chunks(text, header, fields, options, ROWS_AT_ONCE):
+                unused -= {place for place in unused if "".join(columns[place]).strip()}
+                for place, reader in readers.items():
+                    reader.survey(columns[place], lines)
+        self._check_extra([n for n in range(len(fields)) if n not in readers and n not in unused])
+        for place in unused:
+            readers.pop(place, None)
+        settle_all(readers.values(), options, "," if header.separator == ";" else ".")
+        self.fields = fields
+        return {reader.field: reader.annotation for reader in readers.values()}
+
+    def batches(self, title: str, size: int) -> Generator[Batch, None, None]:
+        reads = {place: reader.reader() for place, reader in self._readers.items()}
+        names = [self._columns[place] for place in reads]
+        with self._lines(title) as text:
+            for lines, cells in _read_chunks(
+                text, self._header, self._columns, self._options, size
+            ):
+                columns: list[list[Any]] = [[] for _ in reads]
+                misfits = []
+                for values, (place, read) in zip(columns, reads.items(), strict=True):
+                    try:
+                        values.extend(map(read, cells[place]))
+                    except Misfit as misfit:
+                        problem = misfit.inside(self._columns[place]).explained()
+                        misfits.append((len(values), place, problem))
+                if misfits:
+                    position, _, problem = min(misfits)
+                    raise Failure(f"line {lines[position]}: {problem}")
+                rows = map(dict, map(zip, repeat(names), zip(*columns, strict=True)))
+                yield Batch(list(rows), lines)

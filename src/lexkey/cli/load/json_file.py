@@ -1,23 +1,109 @@
 """JSON Lines and JSON arrays. A value is read exactly, and text for another type as a CSV cell."""
 
-from collections.abc import Callable, Generator
+import json
+import re
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from decimal import Decimal
-from itertools import islice
-from typing import Any
+from itertools import chain, islice
+from typing import IO, Any
 
 from lexkey.cli.failure import Failure
 from lexkey.cli.load.cells import CellReader, is_nearly_all, settle_all
-from lexkey.cli.load.inputs import MOST_COLUMNS, UNKNOWN, Batch, Input, Options, Target
-from lexkey.cli.load.json_values import read_values
-from lexkey.cli.load.text import TextFile
-from lexkey.cli.values.building import TIME_KINDS, nature_of
-from lexkey.cli.values.form import Misfit, sketch
+from lexkey.cli.load.inputs import (
+    BYTE_ORDER_MARK,
+    MOST_COLUMNS,
+    ROWS_AT_ONCE,
+    UNKNOWN,
+    Batch,
+    Input,
+    Options,
+    Target,
+    TextFile,
+)
+from lexkey.cli.values.building import TIME_KINDS
+from lexkey.cli.values.form import Misfit, NotJson, parse_json, parse_json_at, sketch
 from lexkey.cli.values.spellings import number_trait, number_type
 
 _NOT_FINITE = {"NaN", "-NaN", "Infinity", "-Infinity"}
-_SURVEYED_AT_ONCE = 512
 _list: Any = list
+_CHUNK = 1 << 16
+_LONGEST_TOKEN = len(r"\ud83d\ude00")
+_find_token = re.compile(r"[^ \t\r\n]").search
+
+
+class _Array:
+    """What follows an array's `[`. Only one item and one chunk of text are in memory."""
+
+    def __init__(self, text: IO[str], line: int) -> None:
+        self._text, self._buffer, self._place, self._line = text, "", 0, line
+
+    def _move_to(self, place: int) -> None:
+        self._line += self._buffer.count("\n", self._place, place)
+        self._place = place
+
+    def _read_more(self) -> bool:
+        rest = self._buffer[self._place :]
+        if more := self._text.read(max(_CHUNK, len(rest))):
+            self._buffer, self._place = rest + more, 0
+        return bool(more)
+
+    def _skip(self, mark: str) -> bool:
+        """Pass over spaces, and then over `mark` if it is next. An empty mark is the file's end."""
+        while not (found := _find_token(self._buffer, self._place)):
+            self._move_to(len(self._buffer))
+            if not self._read_more():
+                return not mark
+        self._move_to(found.end() if found[0] == mark else found.start())
+        return found[0] == mark
+
+    def _item(self) -> tuple[int, Any]:
+        while True:
+            self._skip("")
+            try:
+                line, (plain, end) = self._line, parse_json_at(self._buffer, self._place)
+            except json.JSONDecodeError as error:
+                is_cut = error.pos + _LONGEST_TOKEN >= len(self._buffer)
+                if (is_cut or error.msg.startswith("Unterminated")) and self._read_more():
+                    continue
+                self._move_to(error.pos)
+                raise Misfit(f"not valid JSON: {error.msg.removesuffix(' at')}") from None
+            self._move_to(end)
+            return line, plain
+
+    def __iter__(self) -> Iterator[tuple[int, Any]]:
+        try:
+            while not self._skip("]"):
+                yield self._item()
+                if not self._skip(","):
+                    if not self._skip("]"):
+                        raise Misfit("not valid JSON: expected a comma, or the final ]")
+                    break
+            if not self._skip(""):
+                raise Misfit("not valid JSON: there is more after the ] that ends the array")
+        except Misfit as misfit:
+            raise Failure(f"line {self._line}: {misfit.explained()}") from None
+
+
+def _read_values(text: IO[str], comments: tuple[str, ...]) -> Iterator[tuple[int, Any]]:
+    """Raises `Failure` at what does not parse."""
+    line = 1
+    while (start := text.read(1)).isspace() or start == BYTE_ORDER_MARK:
+        line += start == "\n"
+    if start == "[":
+        yield from _Array(text, line)
+        return
+    for number, each in enumerate(chain([start + text.readline()], text), line):
+        # Each of several files that were joined may start with a byte-order mark.
+        row = each.removeprefix(BYTE_ORDER_MARK).rstrip()
+        try:
+            if row and not row.startswith(comments):
+                yield number, parse_json(row)
+        except Misfit as misfit:
+            advice = "; each line is one whole JSON object" * isinstance(misfit, NotJson)
+            if advice and not row.lstrip().startswith("{"):
+                advice = "; skip such a line with --comment, or if this is CSV, use --format csv"
+            raise Failure(f"line {number}: {misfit.explained()}{advice}") from None
 
 
 class _Survey:
@@ -70,13 +156,11 @@ class _Survey:
         return bool if kinds == {"bool"} else Any
 
 
-def _value_reader(cells: CellReader, is_optional: bool) -> Callable[[Any], Any]:
-    nature = nature_of(cells.annotation | None if is_optional else cells.annotation)
-    read = nature.form.read
-    if nature.kind in ("text", "mixed", "other"):
+def _value_reader(cells: CellReader) -> Callable[[Any], Any]:
+    kind, read = cells.nature.kind, cells.nature.form.read
+    if kind in ("text", "mixed", "other"):
         return read
-    read_cell, is_time = cells.reader(), nature.kind in TIME_KINDS
-    as_cells = (str, int, Decimal) if is_time else (str,)
+    read_cell, as_cells = cells.reader(), (str, int, Decimal) if kind in TIME_KINDS else (str,)
     return lambda plain: read_cell(str(plain)) if type(plain) in as_cells else read(plain)
 
 
@@ -87,7 +171,7 @@ class JsonInput(Input):
     def _objects(self, title: str) -> Generator[tuple[int, dict[str, Any]], None, None]:
         renames, nulls = self._options.renames, self._options.nulls
         with self._file.reading(title, None) as text:
-            for line, plain in read_values(text, self._options.comments):
+            for line, plain in _read_values(text, self._options.comments):
                 if type(plain) is not dict:
                     raise Failure(f"line {line}: expected an object, got {sketch(plain)}")
                 if renames:
@@ -104,7 +188,7 @@ class JsonInput(Input):
         self._file.keep()
         surveys: dict[str, _Survey] = {}
         with closing(self._objects("Checking the file")) as objects:
-            while chunk := list(islice(objects, _SURVEYED_AT_ONCE)):
+            while chunk := list(islice(objects, ROWS_AT_ONCE)):
                 columns: dict[str, tuple[list[Any], list[int]]] = {}
                 for line, plain in chunk:
                     for name, value in plain.items():
@@ -120,15 +204,11 @@ class JsonInput(Input):
         if not surveys:
             raise Failure("the file has no rows to infer a table from")
         target.check_found(surveys, self._options.renames)
-        readers = {}
+        readers = {name: survey.cells for name, survey in surveys.items() if survey.cells}
         for name, survey in surveys.items():
-            found = None if name in target.types else survey.annotation()
-            if found is None and survey.cells:
-                readers[name] = survey.cells
-            else:
-                readers[name] = CellReader(
-                    name, target._replace(types={name: found}), self._options
-                )
+            if name not in target.types and (found := survey.annotation()):
+                declared = target._replace(types={name: found})
+                readers[name] = CellReader(name, declared, self._options)
         settle_all(readers.values(), self._options)
         return readers
 
@@ -138,10 +218,7 @@ class JsonInput(Input):
             cells = self._infer(target)
         else:
             cells = {name: CellReader(name, target, self._options) for name in target.types}
-        self._readers = {
-            name: _value_reader(each, target.is_new and name not in target.key)
-            for name, each in cells.items()
-        }
+        self._readers = {name: _value_reader(each) for name, each in cells.items()}
         self._absent = {name: None for name in cells if target.is_new and name not in target.key}
         self._key, self.fields = set(target.key), cells.keys()
         return {name: each.annotation for name, each in cells.items()}
