@@ -47,11 +47,12 @@ def test_it_is_reported_and_changes_nothing_and_can_be_dropped(name, sound, dama
     rows[entry] = rows[entry].replace(sound, damaged, 1)
     backend = format1.holding(rows)
     with lexkey.Database(backend) as db:
+        opened = backend.get_many(list(rows))
         for use in (lambda: db[name], lambda: db.describe(name), lambda: db.purge({"id": 1})):
             with pytest.raises(CorruptionError, match=f"entry for '{name}' is damaged"):
                 use()
         [problem] = db.check()
         assert f"entry for '{name}' is damaged" in problem
-        assert backend.get_many(list(rows)) == list(rows.values())
+        assert backend.get_many(list(rows)) == opened
         db.drop(name)
         assert db.check() == []

@@ -44,14 +44,13 @@ def test_every_row_reads_from_the_catalog_alone(db):
         assert list(db[name].scan()) == list(map(msgspec.structs.asdict, records))
 
 
-def test_page_tokens_still_work_and_are_made_alike(db):
+def test_page_tokens_still_work(db):
     orders = orders_in(db)
     for scan, size, token, rest in (
         (orders.scan("acme"), 1, format1.TABLE_TOKEN, ORDERS[1]),
         (orders.index("by_total").scan(reverse=True), 2, format1.INDEX_TOKEN, ORDERS[2]),
     ):
-        assert scan.page(size).next == token
-        assert scan.page(5, token) == ([rest], None)
+        assert scan.page(5, token) == scan.page(5, scan.page(size).next) == ([rest], None)
 
 
 def test_jobs_that_were_cut_short_can_be_finished(disk_store, bare):

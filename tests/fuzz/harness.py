@@ -14,7 +14,7 @@ import lexkey
 # The kernels report their own branches. These modules of lexkey are made to.
 GUIDES = {
     "blocks": ["packed.block", "packed.streams", "packed.batches"],
-    "tokens": ["query.page_token", "api.scan"],
+    "tokens": ["query.paging", "api.scan"],
     "catalog": [
         "catalog.definitions",
         "catalog.layouts",

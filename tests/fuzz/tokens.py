@@ -9,12 +9,17 @@ import zlib
 from itertools import product
 
 import lexkey
+from lexkey.backends import Batch
+from lexkey.backends.memory import MemoryBackend
 
 LIMIT = 5
 KEYS = list(product(["acm", "acme", "acme2"], range(8)))
 SCHEMA = {"tenant": str, "n": lexkey.U8}
 
-db = lexkey.open(":memory:")
+# A store from before there were secrets takes plain tokens as well as sealed ones.
+backend = MemoryBackend()
+backend.begin().commit(Batch(puts={b"\0lexkey\0format": b'{"format":1}'}))
+db = lexkey.Database(backend)
 for name in ("j", "k", "l"):
     db.keyspace(name, key=SCHEMA).put_many((key, name.encode()) for key in KEYS)
 keyspace = db["k"]

@@ -8,8 +8,9 @@ import zlib
 import msgspec
 import pytest
 from support.concurrency import on_another_thread
+from support.format1 import holding
 
-from lexkey import ClosedError, DecodeError, EncodeError, Index, KeySchema, col
+from lexkey import ClosedError, Database, DecodeError, EncodeError, Index, KeySchema, col
 
 
 def test_a_scan_is_lazy_and_can_be_run_again(numbers):
@@ -124,24 +125,33 @@ def test_a_malformed_token_is_refused(tenants, token):
         tenants.scan("b").page(2, after=token)
 
 
-def forged(token, last_key, identity):
-    """A token has a checksum and no secret, so anyone can make one that names any key."""
-    body = base64.urlsafe_b64decode(token + "==")[:9] + last_key
+@pytest.fixture
+def older_tenants():
+    """In a store that is older than its secret, and so takes plain tokens."""
+    with Database(holding({b"\0lexkey\0format": b'{"format":1}'})) as db:
+        tenants = db.keyspace("k", key={"tenant": str, "n": int})
+        tenants.put_many(((tenant, n), b"") for tenant in "abc" for n in range(5))
+        yield tenants
+
+
+def forged(last_key, identity):
+    """A plain token has a checksum and no secret, so anyone can make one that names any key."""
+    body = b"\1" + bytes(8) + last_key
     checksum = zlib.crc32(body, zlib.crc32(identity)).to_bytes(4)
     return base64.urlsafe_b64encode(body + checksum).decode().rstrip("=")
 
 
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize("is_filtered", [False, True])
-def test_no_altered_token_reads_outside_the_selection(tenants, reverse, is_filtered):
-    scan = tenants.scan("b", 1, 3, reverse=reverse)
+def test_no_altered_token_reads_outside_the_selection(older_tenants, reverse, is_filtered):
+    scan = older_tenants.scan("b", 1, 3, reverse=reverse)
     scan = scan.where(col("n") != 2) if is_filtered else scan
-    token, allowed = scan.page(1).next, list(scan)
+    allowed = list(scan)
     pack = KeySchema({"name": str, "tenant": str, "n": int}).pack
     below = [b"", pack(("k", "a", 2)), pack(("k", "b", -1))]
     above = [pack(("k", "b", 9)), pack(("k", "c", 2)), b"\xff"]
     for last_key in below + above:
-        page = scan.page(10, after=forged(token, last_key, b"k\0b\0" + bytes([reverse])))
+        page = scan.page(10, after=forged(last_key, b"k\0b\0" + bytes([reverse])))
         assert page.items == (allowed if (last_key in above) == reverse else [])
 
 
@@ -153,8 +163,8 @@ def test_a_token_with_a_character_changed_is_refused(tenants):
                 tenants.scan("b").page(10, after=altered)
 
 
-def test_a_token_of_the_first_release_still_works(tenants):
-    assert tenants.scan("b").page(1, after="AQAAAAAAAAACawBiAIAAAAAAAAABFcT-9g").items == [
+def test_a_token_of_the_first_release_still_works(older_tenants):
+    assert older_tenants.scan("b").page(1, after="AQAAAAAAAAACawBiAIAAAAAAAAABFcT-9g").items == [
         (("b", 2), b"")
     ]
 

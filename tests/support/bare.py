@@ -4,11 +4,18 @@ Where an LMDB store has checksums, they are added to what is put and removed fro
 """
 
 import json
+import re
 from contextlib import closing
 
 from support.stores import BINDINGS, require
 
 MARKER = b"\0lexkey\0format"
+
+
+def without_secret(pairs):
+    """The pairs, less the part of the marker that is random."""
+    secret = re.compile(rb',"secret":"[^"]*"(,"plain_tokens":true)?')
+    return {key: secret.sub(b"", value) if key == MARKER else value for key, value in pairs.items()}
 
 
 def sealed(key, value):
@@ -66,8 +73,8 @@ def _visit(store, puts, deletes):
 
 
 def walk(store):
-    """Close the store and return every key and value, in the engine's order."""
-    return _visit(store, {}, ())
+    """Close the store and return every key and value, in the engine's order, but for its secret."""
+    return without_secret(_visit(store, {}, ()))
 
 
 def put(store, rows):

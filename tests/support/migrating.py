@@ -9,6 +9,7 @@ from msgspec import Struct
 from lexkey import Index
 from lexkey.backends.contract import walk
 from lexkey.jobs import migrate
+from support.bare import without_secret
 from support.stepping import pausing
 
 
@@ -18,7 +19,7 @@ def every_key(db):
     def read(view):
         return {k: v for chunk in walk(view, b"", None) for k, v in zip(*chunk, strict=True)}
 
-    return db._router.read(read)
+    return without_secret(db._router.read(read))
 
 
 def use_small_migration_steps(monkeypatch):

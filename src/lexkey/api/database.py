@@ -14,10 +14,10 @@ from lexkey.backends.opening import open_backend
 from lexkey.backends.settings import Settings, check_timeout
 from lexkey.catalog.inspection import Definition, KeyInfo, definition_of, explain
 from lexkey.catalog.layouts import Layout, TableLayout, new_layout
-from lexkey.catalog.names import MARKER_KEY, check_name
+from lexkey.catalog.names import check_name
 from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolver
-from lexkey.catalog.storing import find_layout, read_marker, unknown_name, usable_names
+from lexkey.catalog.storing import find_layout, open_catalog, unknown_name, usable_names
 from lexkey.declare.declarations import KeyspaceDeclaration, Migration, TableDeclaration
 from lexkey.declare.indexes import Index
 from lexkey.errors import (
@@ -71,7 +71,7 @@ class Database:
             )
         self._router = Router(Engine(backend, check_timeout(timeout)))
         try:
-            read_marker(*self._router.get_many([MARKER_KEY]))
+            open_catalog(self._router)
         except BaseException:
             self.close()
             raise

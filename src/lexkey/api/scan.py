@@ -312,7 +312,7 @@ class Scan(Generic[_Item, _Value]):
 
     def delete(self) -> int:
         """Delete exactly this scan's rows, in one commit. Returns how many they were."""
-        query = self._query
+        check_bounds_are_meant(query := self._query, "delete")
 
         def change(reading: Reading, transaction: Transaction) -> int:
             layout = reading.layout

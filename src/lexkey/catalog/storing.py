@@ -69,8 +69,8 @@ def _format_for(definitions: Iterable[StoredDefinition]) -> int:
 
 
 def marker_for(definitions: Iterable[StoredDefinition]) -> bytes:
-    """The marker of a new store with these definitions."""
-    return msgspec.json.encode(Marker(_format_for(definitions)))
+    """The marker of a new store with these definitions, which has a secret of its own."""
+    return msgspec.json.encode(Marker(_format_for(definitions), os.urandom(_SECRET_SIZE)))
 
 
 def _change_marker(transaction: Transaction, marker: Marker, **changes: object) -> None:

@@ -126,7 +126,8 @@ class UniqueLookup:
         resolved, index = self._source.resolver.latest, self._source.index
         layout = resolved.layout
         is_plain = layout.is_plain and layout.indexes.get(index.name) is index and not index.folded
-        self._known = Known(resolved, resolved.index_keys(index)) if is_plain else None
+        is_local = self._router.backend.seeks_at_once == 1  # Otherwise each read is a request.
+        self._known = Known(resolved, resolved.index_keys(index)) if is_plain and is_local else None
 
     def get(self, key: Any, default: Any = None) -> Any:
         """The record with these values of the index's fields, or `default`."""
