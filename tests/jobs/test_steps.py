@@ -142,3 +142,23 @@ def test_a_migration_that_was_taken_for_killed_starts_again_and_loses_no_write(
     monkeypatch.setattr(migrate, "run_steps", pausing(stall))
     new = db.keyspace("q", key={"n": int}, value=int, migrations=[dict])
     assert (list(new.scan().iter_values()), db.check()) == ([1, 1] + [0] * 48, [])
+
+
+def test_a_long_begin_does_not_take_a_running_migration_for_killed(memory_db, hours, monkeypatch):
+    old, calls, held = memory_db.keyspace("q", key={"n": int}, value=int), [], []
+    old.put_many((n, 0) for n in range(50))
+
+    def act(number):
+        if number == 1:
+            held.append(memory_db.begin())
+            hours.append(1)  # The heartbeat that this transaction sees is now out of date.
+        elif number == 2:
+            held[0][old].put(0, 1)
+            held[0].commit()
+
+    monkeypatch.setattr(steps, "STEP_ROWS", 10)
+    monkeypatch.setattr(migrate, "PATIENCE", 600)
+    monkeypatch.setattr(migrate, "run_steps", pausing(act))
+    counting = [lambda row: calls.append(row) or row]
+    new = memory_db.keyspace("q", key={"n": int}, value=int, migrations=counting)
+    assert (new[0], len(calls)) == (1, 51)

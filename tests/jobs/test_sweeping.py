@@ -245,3 +245,17 @@ def test_a_packed_block_is_not_written_again_for_each_series_in_it(memory_db, cl
     monkeypatch.setattr("lexkey.jobs.selection.apply", rewrite := Mock(wraps=apply))
     assert memory_db.expire() == {"r": 200}
     assert rewrite.call_count < 20
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_expired_rows_are_deleted_with_the_begin_that_lifts_their_expiry(db, clock, packed):
+    sessions = db.table("s", Session, key="id", packed=packed)
+    sessions.put_many(Session(n, "a", START - n * HOUR) for n in range(20))
+    db.compact()
+    sessions.set_expiry("at", 2 * HOUR)
+    with db.begin() as transaction:
+        with pytest.raises(SchemaError, match="revive"):
+            transaction[sessions].set_expiry(None)
+        transaction[sessions].set_expiry(None, revive=False)
+        assert db.usage()["s"].rows == 20
+    assert ([session.id for session in sessions.scan()], db.check()) == ([0, 1], [])

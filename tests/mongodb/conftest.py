@@ -98,6 +98,7 @@ def other(store):
 def small_commits(mongo_servers, monkeypatch):
     """Has this process take several commits over a job of a thousand keys."""
     monkeypatch.setattr("lexkey.backends.mongodb.MongodbBackend.max_commit_rows", 400)
+    monkeypatch.setattr("lexkey.jobs.steps._FIRST_ROWS", 400)
 
 
 @pytest.fixture

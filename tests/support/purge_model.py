@@ -92,7 +92,7 @@ def check_purge(new_store, count):
                 if covered:
                     assert db.purge(fields, dry_run=True) == covered
                     _assert_holds(db, layouts, model)
-                    assert db.purge(fields) == covered
+                    assert db.purge(fields, batch_size=chance.choice([None, 1, 3])) == covered
                 else:
                     with pytest.raises(SchemaError):
                         db.purge(fields)
