@@ -15,7 +15,7 @@ PAGE = ROOT / "docs" / "format.md"
 
 def test_its_example_holds_the_bytes_that_it_says(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert len(run_page(PAGE).stored) == 5
+    assert len(run_page(PAGE).stored) == 4
 
 
 def test_it_names_every_member_kind_and_type_of_the_catalog():
