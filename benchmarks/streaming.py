@@ -1,0 +1,203 @@
+"""A fleet's telemetry as it arrives, measured live, beside DuckDB taking the same upserts.
+
+Each minute is one commit, with a real temperature for each series. One point in 100 comes up to
+two hours late, and one in 500 is sent again, corrected, up to six hours on. Nothing is compacted
+before it is measured, and no contender waits for the disk. Linux only.
+"""
+
+import argparse
+import re
+import shutil
+from collections import defaultdict
+from contextlib import ExitStack
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+
+import duckdb
+import memory
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import timing
+from packed import AT, START, nycflights, readings_in
+from peers import ENGINES
+from timing import Contender, disk_bytes, race, scratch
+
+import lexkey
+from lexkey import col
+
+DAY = 1440
+HOT = 100.0
+"""New York passed it in one afternoon of the year."""
+HOURLY = """SELECT sensor, date_trunc('hour', "at"), avg(value) AS value FROM readings
+    GROUP BY ALL ORDER BY ALL"""
+
+
+def commits(series, minutes):
+    """For each commit, a list of `(series, minute, value)`. Every run gives the same."""
+    temperatures = nycflights("weather.csv")["temp"].drop_null().to_numpy()
+    chance, numbers, waiting = np.random.default_rng(0), np.arange(series), defaultdict(list)
+    for minute in range(minutes):
+        values = temperatures[(minute + 257 * numbers) % len(temperatures)].tolist()
+        points = [(number, minute, value) for number, value in enumerate(values)]
+        luck = chance.random(series)
+        for number in np.flatnonzero(luck > 0.998).tolist():
+            later = minute + chance.integers(1, 361)
+            waiting[later].append((number, minute, round(values[number] - 0.18, 2)))
+        for number in np.flatnonzero(luck < 0.01).tolist():
+            waiting[minute + chance.integers(1, 121)].append(points[number])
+            points[number] = None
+        yield [*filter(None, points), *waiting.pop(minute, ())]
+    yield [point for points in waiting.values() for point in points]
+
+
+def names(series):
+    return [f"truck-{number:05}" for number in range(series)]
+
+
+def bytes_written():
+    """What this process has asked the system to write, whether or not the cache has merged it."""
+    return int(re.search(r"wchar: (\d+)", Path("/proc/self/io").read_text())[1])
+
+
+def ingest(prepare, put, series, minutes):
+    """The seconds and bytes written for all the commits. Preparing each one's rows is not timed."""
+    seconds, written = 0.0, bytes_written()
+    for points in filter(None, commits(series, minutes)):
+        rows, start = prepare(points), perf_counter()
+        put(rows)
+        seconds += perf_counter() - start
+    return seconds, bytes_written() - written
+
+
+def into_lexkey(path, engine, series, minutes):
+    sensors = names(series)
+
+    def prepare(points):
+        times = {minute: START + timedelta(minutes=minute) for minute in {p[1] for p in points}}
+        return [((sensors[number], times[minute]), value) for number, minute, value in points]
+
+    with lexkey.open(path, engine, sync=False) as db:
+        return ingest(prepare, readings_in(db).put_many, series, minutes)
+
+
+def into_duckdb(path, series, minutes):
+    """Without a time zone its times are quickest."""
+    sensors = pa.array(names(series))
+
+    def prepare(points):
+        numbers, minutes, values = map(np.array, zip(*points, strict=True))
+        times = pa.array(minutes * 60_000_000 + int(START.timestamp()) * 10**6)
+        return pa.table(
+            [sensors.take(numbers), times.cast(pa.timestamp(AT.unit)), values], [*"stv"]
+        )
+
+    def put(rows):
+        duck.register("arrived", rows)
+        duck.execute("INSERT OR REPLACE INTO readings FROM arrived")
+
+    path.mkdir()
+    with duckdb.connect(path / "duck") as duck:
+        duck.execute(
+            'CREATE TABLE readings (sensor TEXT, "at" TIMESTAMP, value DOUBLE, '
+            'PRIMARY KEY (sensor, "at"))'
+        )
+        return ingest(prepare, put, series, minutes)
+
+
+def load(directory, contender, series, minutes):
+    """Runs in a process of its own, and returns the heap from just before."""
+    next(commits(1, 1))
+    before, path = memory.heap_of("self"), directory / contender
+    into = into_duckdb if contender == "DuckDB" else partial(into_lexkey, engine=contender)
+    np.save(directory / "costs", into(path, series=series, minutes=minutes))
+    return before
+
+
+def hourly(readings, _):
+    return readings.scan().aggregate(
+        "sensor", col("at").bucket(timedelta(hours=1)), value=col("value").mean()
+    )
+
+
+def total(_, table):
+    return len(table), round(pc.sum(table["value"]).as_py() or 0, 1)
+
+
+def reads(directory, engine, points, with_duckdb):
+    """Nanoseconds a point for each read, by the name of its row."""
+    with ExitStack() as stack:
+        shutil.copytree(directory / engine, directory / "compacted", dirs_exist_ok=False)
+        stack.callback(shutil.rmtree, directory / "compacted")
+        live, compacted = (
+            stack.enter_context(lexkey.open(directory / name)) for name in (engine, "compacted")
+        )
+        compacted.compact()
+        runs = {"live": partial(hourly, live["readings"])}
+        runs["compacted"] = partial(hourly, compacted["readings"])
+        if with_duckdb:
+            duck = stack.enter_context(duckdb.connect(directory / "DuckDB" / "duck"))
+            runs["DuckDB"] = lambda _: duck.sql(HOURLY).to_arrow_table()
+        each = {name: Contender(run, answer=total) for name, run in runs.items()}
+        means = race("hourly means", "point", points, each).costs
+        scan = live["readings"].scan()
+        each = {
+            "where": Contender(lambda _: scan.where(col("value") > HOT).to_arrow(), answer=total),
+            "whole": Contender(
+                lambda _: scan.to_arrow(),
+                answer=lambda _, table: total(_, table.filter(pc.field("value") > HOT)),
+            ),
+        }
+        hot = race("hot points", "point", points, each).costs
+    return {
+        "Hourly means, live, ns": means["live"],
+        "... times the time when compacted": means["live"] / means["compacted"],
+        "... compacted, times as fast as DuckDB": means.get("DuckDB", np.nan) / means["compacted"],
+        f"`value > {HOT:.0f}`, live, ns": hot["where"],
+        "... times as fast as a whole scan": hot["whole"] / hot["where"],
+    }
+
+
+def measure(contenders, series, minutes):
+    """For each contender, its figures by the name of their row."""
+    points, figures = series * minutes, {}
+    with scratch() as directory:
+        for contender in contenders:
+            heap = memory.growth(load, directory, contender, series, minutes)
+            seconds, written = np.load(directory / "costs.npy")
+            figures[contender] = {
+                "Ingest, ns": seconds * 1e9 / points,
+                "Written to disk, bytes": written / points,
+                "Live files, bytes": disk_bytes(directory / contender) / points,
+                "Peak heap of the ingest, MiB in all": heap / 2**20,
+            }
+        for engine in set(contenders) - {"DuckDB"}:
+            figures[engine] |= reads(directory, engine, points, "DuckDB" in contenders)
+    return figures
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--series", type=int, default=2000)
+    parser.add_argument("--days", type=float, nargs="+", default=[1, 10])
+    everyone = [*ENGINES, "DuckDB"]
+    parser.add_argument("--only", choices=everyone, nargs="+", default=everyone)
+    parser.add_argument("--rounds", type=int, default=5, help="of each read")
+    arguments = parser.parse_args()
+    if min(arguments.series, arguments.rounds, min(arguments.days) * DAY) < 1:
+        parser.error("it needs at least one series, one minute and one round")
+    timing.ROUNDS = arguments.rounds
+    for days in arguments.days:
+        figures = measure(arguments.only, arguments.series, round(days * DAY))
+        print(f"## {arguments.series:,} series for {days:g} days, per point\n")
+        print(f"| | {' | '.join(figures)} |\n|{' --- |' * (len(figures) + 1)}")
+        for row in max(figures.values(), key=len):
+            cells = [f"{each[row]:,.1f}" if row in each else "" for each in figures.values()]
+            print(f"| {row} | {' | '.join(cells)} |")
+        print(flush=True)
+
+
+if __name__ == "__main__":
+    main()
