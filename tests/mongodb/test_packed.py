@@ -47,7 +47,7 @@ def test_racing_writers_leave_no_overlapping_blocks(store, other):
 
 
 def test_two_folds_of_different_rows_in_one_gap_conflict(store, monkeypatch):
-    monkeypatch.setattr("lexkey.packed.sizes.FOLD_ROWS", 100)
+    monkeypatch.setattr("lexkey.packed.folding.LONG_SERIES", 100)
     numbers = numbers_in(db := store.open())
     numbers.put_many({("a", 1): 1, ("a", 9): 9})
 
@@ -84,7 +84,7 @@ def test_a_row_in_a_block_still_has_one_winner(store, rival):
 
 
 def test_a_fold_does_not_fail_a_transaction_on_other_rows(store, monkeypatch):
-    monkeypatch.setattr("lexkey.packed.sizes.FOLD_ROWS", 100)
+    monkeypatch.setattr("lexkey.packed.folding.LONG_SERIES", 100)
     numbers = numbers_in(db := store.open())
     numbers.put_many((("a", n), n) for n in range(8))
     with db.transaction():

@@ -47,10 +47,13 @@ def encoded(monkeypatch):
     """The number of rows in each block that is made of loose or rewritten rows."""
     from lexkey.packed import folding
 
-    counts, encode = [], folding.encode_rows
-    monkeypatch.setattr(
-        folding, "encode_rows", lambda *given: counts.append(len(given[1])) or encode(*given)
-    )
+    counts, encode = [], folding.encode_parts
+
+    def counting(shape, parts):
+        counts.append(sum(part.stop - part.start for part in parts))
+        return encode(shape, parts)
+
+    monkeypatch.setattr(folding, "encode_parts", counting)
     return counts
 
 
@@ -59,10 +62,11 @@ def test_single_writes_land_loose_and_are_folded_once_there_are_enough(memory_db
     readings, rows = readings_in(memory_db), points("a", "s", range(8000))
     for number, (key, value) in enumerate(rows[::order]):
         readings[key] = value
-        if number == 1000:
+        if number == 20:
             assert blocks_of(memory_db, "readings") == {}
-    assert len(loose_rows_of(memory_db, "readings")) < 2500
-    assert sum(encoded) <= len(rows)
+    assert len(loose_rows_of(memory_db, "readings")) < 150
+    assert len(blocks_of(memory_db, "readings")) <= 4
+    assert sum(encoded) <= 16 * len(rows)
     memory_db.compact()
     assert loose_rows_of(memory_db, "readings") == {}
     assert len(blocks_of(memory_db, "readings")) <= 3
@@ -75,15 +79,15 @@ def test_single_writes_land_loose_and_are_folded_once_there_are_enough(memory_db
 def test_the_work_for_a_point_does_not_grow_with_the_history_of_many_series(
     memory_db, encoded, monkeypatch
 ):
-    for name, size in {"BLOCK_ROWS": 128, "FOLD_ROWS": 32, "LOOK_EVERY": 8}.items():
-        monkeypatch.setattr(f"lexkey.packed.sizes.{name}", size)
+    for name, size in {"BLOCK_ROWS": 128, "FOLD_ROWS": 8, "LONG_SERIES": 32}.items():
+        monkeypatch.setattr(f"lexkey.packed.folding.{name}", size)
     readings, sensors, work = readings_in(memory_db), [f"s{n}" for n in range(100)], []
     for n in range(400):
         readings.put_many(points("a", sensors, [n]))
         if n % 100 == 99:
             work.append(sum(encoded) / 10_000)
             encoded.clear()
-    assert 0.5 < min(work) <= max(work) < 5 and work[-1] < 1.2 * work[-2]
+    assert 0.5 < min(work) <= max(work) < 16 and work[-1] < 1.2 * work[-2]
     assert len(loose_rows_of(memory_db, "readings")) < 100 * 48
     assert readings.scan().count() == 40_000
 

@@ -36,9 +36,9 @@ def open_rows(db):
 
 def write_for_ever(path, first_step):
     from lexkey.jobs import steps
-    from lexkey.packed import sizes
+    from lexkey.packed import folding
 
-    sizes.BLOCK_ROWS, sizes.FOLD_ROWS, sizes.LOOK_EVERY, steps.STEP_ROWS = 32, 16, 4, 30
+    folding.BLOCK_ROWS, folding.LONG_SERIES, folding.FOLD_ROWS, steps.STEP_ROWS = 32, 16, 12, 30
     db = lexkey.open(path, sync=False)
     rows = open_rows(db)
     print("ready")

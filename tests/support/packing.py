@@ -7,9 +7,10 @@ from support.stores import require
 def use_tiny_blocks(monkeypatch, rows=4):
     """Has every write fold, into blocks so small that any selection crosses their ends."""
     require("pcodec")
-    tiny = {"BLOCK_ROWS": rows, "FEWEST_ROWS": 2, "FOLD_ROWS": max(rows // 2, 2), "LOOK_EVERY": 2}
+    half = max(rows // 2, 2)
+    tiny = {"BLOCK_ROWS": rows, "FEWEST_ROWS": 2, "FOLD_ROWS": half, "LONG_SERIES": half}
     for name, size in tiny.items():
-        monkeypatch.setattr(f"lexkey.packed.sizes.{name}", size)
+        monkeypatch.setattr(f"lexkey.packed.folding.{name}", size)
 
 
 def pack_by_default(monkeypatch):

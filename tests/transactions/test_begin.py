@@ -134,7 +134,7 @@ def test_it_can_change_a_definition(db, orders):
 
 
 def test_folding_is_no_change(db, monkeypatch):
-    monkeypatch.setattr("lexkey.packed.sizes.FEWEST_ROWS", 2)
+    monkeypatch.setattr("lexkey.packed.folding.FEWEST_ROWS", 2)
     series = [db.keyspace(name, key={"n": int}, value=int, packed=True) for name in "ab"]
     for rows in series:
         for n in range(12):

@@ -10,7 +10,7 @@ from lexkey.aggregate import decimals
 from lexkey.aggregate.buckets import Bucketing
 from lexkey.aggregate.groups import Runs, check_order, is_rising, runs_of, sort_keys, sorted_runs
 from lexkey.aggregate.reducers import REDUCERS, Columns, Reducer, shown
-from lexkey.arrow.buffers import Numbers, numbers_array, numbers_of, taken, valid_of
+from lexkey.arrow.buffers import Numbers, concatenated, numbers_array, numbers_of, taken, valid_of
 from lexkey.arrow.column_type import Array, Misfit, plain
 from lexkey.arrow.export import gathered
 from lexkey.conditions.measures import Bucket, Measure
@@ -43,16 +43,6 @@ class _Step(NamedTuple):
     @property
     def size(self) -> int:
         return max([self.groups, *(len(each.groups) for each in self.partials)])
-
-
-def _joined(parts: Sequence[Any]) -> Any:
-    """The parts of an Arrow or numpy column, end to end."""
-    if len(parts) == 1:
-        return parts[0]
-    if type(parts[0]) is np.ndarray:
-        return np.concatenate(parts)
-    are_alike = all(part.type == parts[0].type for part in parts)
-    return pa.concat_arrays(parts if are_alike else list(map(plain, parts)))
 
 
 class _Explained:
@@ -121,7 +111,7 @@ class _Measured:
 
     def merged(self, partials: Sequence[_Partial], groups: Numbers) -> _Partial:
         """`groups` has the new group of each entry of the partial results."""
-        columns = [*map(_joined, zip(*(each.columns for each in partials), strict=True))]
+        columns = [*map(concatenated, zip(*(each.columns for each in partials), strict=True))]
         if (groups[1:] < groups[:-1]).any():
             order = groups.argsort(kind="stable")
             groups, columns = groups[order], [taken(column, order) for column in columns]
@@ -176,7 +166,7 @@ class _Reduction:
         """One step in which each group comes once, in order."""
         if len(steps) == 1 and steps[0].is_sorted:
             return steps[0]
-        keys = [*map(_joined, zip(*(step.keys for step in steps), strict=True))]
+        keys = [*map(concatenated, zip(*(step.keys for step in steps), strict=True))]
         *offsets, count = np.cumsum([0, *(step.groups for step in steps)])
         ranks = self._sort_keys(keys)
         order, runs = np.arange(count), runs_of(ranks, count)
@@ -188,7 +178,7 @@ class _Reduction:
         for place, measure in enumerate(self._measures):
             parts = [step.partials[place] for step in steps]
             groups = [part.groups + offset for part, offset in zip(parts, offsets, strict=True)]
-            partials.append(measure.merged(parts, new_groups[_joined(groups)]))
+            partials.append(measure.merged(parts, new_groups[concatenated(groups)]))
         firsts = order[runs.starts]
         return _Step([taken(key, firsts) for key in keys], len(firsts), True, partials)
 
@@ -238,7 +228,9 @@ class Aggregation:
         enough, added = STEP_ROWS, 0
         with np.errstate(all="ignore"):  # An infinity or a NaN is a result like any other.
             for some in gathered(batches, _measure_batch, STEP_ROWS):
-                columns = {name: _joined([batch[name] for batch in some]) for name in self.fields}
+                columns = {
+                    name: concatenated([batch[name] for batch in some]) for name in self.fields
+                }
                 steps.append(reduction.of_rows(columns, sum(map(len, some))))
                 # Merging only when the results held have doubled keeps the time linear. Even a
                 # step with one group takes some memory, so it counts as a thousand.

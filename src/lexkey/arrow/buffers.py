@@ -1,11 +1,12 @@
 """Arrow arrays as numpy arrays and back, without copying, and without loading pandas."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from lexkey.arrow.column_type import Array, DataType
+from lexkey.arrow.column_type import Array, DataType, plain
 
 Numbers: TypeAlias = Any
 """A numpy array of one dimension."""
@@ -17,7 +18,7 @@ def _flags(bitmap: Any, array: Array) -> Numbers:
 
 
 def _bitmap(flags: Numbers) -> Any:
-    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+    return np.packbits(flags, bitorder="little")
 
 
 def valid_of(array: Array) -> Numbers | None:
@@ -46,16 +47,29 @@ def numbers_of(array: Array, dtype: Any = None, extra: int = 0) -> Numbers:
     return np.frombuffer(data, dtype, len(array) + extra, array.offset * dtype.itemsize)
 
 
+def wrapped(kind: DataType, count: int, buffers: Sequence[Any]) -> Array:
+    """An array over buffers that are laid out as Arrow needs, such as the kernel's."""
+    buffers = [None if buffer is None else pa.py_buffer(buffer) for buffer in buffers]
+    return pa.Array.from_buffers(kind, count, buffers)
+
+
 def numbers_array(numbers: Numbers, valid: Numbers | None = None, kind: DataType = None) -> Array:
     """An array of the numbers' own type, or of another `kind` that has the same width."""
     kind = kind or pa.from_numpy_dtype(numbers.dtype)
-    is_bool = pa.types.is_boolean(kind)
-    data = _bitmap(numbers) if is_bool else pa.py_buffer(np.ascontiguousarray(numbers))
-    return pa.Array.from_buffers(
-        kind, len(numbers), [None if valid is None else _bitmap(valid), data]
-    )
+    data = _bitmap(numbers) if pa.types.is_boolean(kind) else np.ascontiguousarray(numbers)
+    return wrapped(kind, len(numbers), (None if valid is None else _bitmap(valid), data))
 
 
 def taken(column: Array | Numbers, places: Numbers) -> Array | Numbers:
     """The items at these places, of either sort of array."""
     return column[places] if type(column) is np.ndarray else column.take(numbers_array(places))
+
+
+def concatenated(parts: Sequence[Array | Numbers]) -> Array | Numbers:
+    """The parts of a column, end to end, whether or not they are encoded alike."""
+    if len(parts) == 1:
+        return parts[0]
+    if type(parts[0]) is np.ndarray:
+        return np.concatenate(parts)
+    are_alike = all(part.type == parts[0].type for part in parts)
+    return pa.concat_arrays(parts if are_alike else list(map(plain, parts)))

@@ -4,10 +4,10 @@ from lexkey.errors import MissingExtraError
 
 try:
     from lexkey.packed.batches import read_batches
-    from lexkey.packed.compaction import Compaction
+    from lexkey.packed.folding import Compaction, WritablePackedRows
     from lexkey.packed.loading import load_of
     from lexkey.packed.reading import PackedRows
-    from lexkey.packed.writing import WritablePackedRows
+    from lexkey.packed.skipping import skipping
 except ImportError as error:
     if (error.name or "").partition(".")[0] not in ("numpy", "pcodec", "pyarrow"):
         raise
@@ -15,4 +15,4 @@ except ImportError as error:
         f"packed storage needs the module {error.name}: install lexkey[packed]", name=error.name
     ) from error
 
-__all__ = ["Compaction", "PackedRows", "WritablePackedRows", "load_of", "read_batches"]
+__all__ = ["Compaction", "PackedRows", "WritablePackedRows", "load_of", "read_batches", "skipping"]

@@ -3,20 +3,26 @@
 import zlib
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import lru_cache
-from itertools import pairwise
-from typing import Annotated, Any
+from functools import cached_property, lru_cache
+from operator import lt
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
-import numpy as np
-import pyarrow as pa
 
-from lexkey.errors import CorruptionError, DecodeError
-from lexkey.keys.kinds import KINDS
-from lexkey.packed.column import AS_GIVEN, NUMBER_TYPES, Column, column_of
+from lexkey.errors import CorruptionError
+from lexkey.keys.kinds import COMPARED_AS, KINDS
+from lexkey.packed.column import AS_GIVEN, NUMBER_TYPES, Column
 from lexkey.packed.kernel import Assembled
 from lexkey.packed.shape import Shape, Values
-from lexkey.packed.streams import DAMAGE, MOST_ROWS, Size, Streams, compress, decompress
+from lexkey.packed.streams import (
+    DAMAGE,
+    MOST_ROWS,
+    Size,
+    Streams,
+    compress,
+    decompress,
+    has_right_bounds,
+)
 from lexkey.values.codec import CODEC_ERRORS
 
 MOST_BYTES = 4 << 20
@@ -63,22 +69,17 @@ def _checksum(shape: Shape, last: bytes, body: bytes | memoryview) -> bytes:
     return zlib.crc32(body, zlib.crc32(last[len(shape.rows.start) :])).to_bytes(_CHECKSUM)
 
 
-def encode_columns(
-    shape: Shape, keys: Sequence[Column], values: Values, given: list[bytes] | None = None
+def encode_block(
+    shape: Shape, keys: Sequence[Column], values: Values
 ) -> tuple[bytes, bytes] | None:
-    """The key and value of the block of these rows, or None if the format cannot hold them.
-
-    `given` has the values as they were stored, if the columns were taken from those.
-    """
-    count = len(keys[0].numbers)
+    """The key and value of a block of these sorted rows, or None if the format cannot hold them."""
+    keys = [column.trimmed() for column in keys]
+    count, verbatim = len(keys[0].numbers), values.verbatim
+    if verbatim is not None and verbatim.valid is not None and not verbatim.valid.any():
+        verbatim = None
     row_keys = Assembled(shape.key_template, keys, count)
-    written: Assembled | list[bytes] = values.assembled()
-    verbatim = None
-    if given is not None and (assembled := written[:]) != given:
-        pairs = zip(given, assembled, strict=True)
-        odd = pa.array([None if row == again else row for row, again in pairs], pa.large_binary())
-        verbatim, written = compress(column_of(AS_GIVEN, odd)), given
-    first, last, ends = row_keys[0], row_keys[-1], (written[0], written[-1])
+    first, last = row_keys[0], row_keys[-1]
+    ends: Any = values.stored(values.assembled(), slice(0, count, count - 1))
 
     def stored(column: Column) -> Streams | int:
         repeated = (place for place, key in enumerate(keys) if column.is_same(key))
@@ -92,8 +93,8 @@ def encode_columns(
         list(map(compress, keys)),
         values.members,
         values.kinds,
-        list(map(stored, values.columns)),
-        verbatim,
+        [stored(column.trimmed()) for column in values.columns],
+        verbatim and compress(verbatim.trimmed()),
     )
     if body.weight > MOST_BYTES:
         return None
@@ -101,15 +102,14 @@ def encode_columns(
     return shape.block_key(last), _checksum(shape, last, data) + data
 
 
-def encode_rows(shape: Shape, keys: list[bytes], values: list[bytes]) -> tuple[bytes, bytes] | None:
-    """`encode_columns` of rows in key order. It is also None if a key is malformed."""
-    try:
-        key_columns = shape.key_columns(keys)
-    except DecodeError:
-        return None
-    if Assembled(shape.key_template, key_columns, len(keys))[:] != keys:
-        return None
-    return encode_columns(shape, key_columns, shape.value_columns(values), values)
+class Summary(NamedTuple):
+    """What a block's header says of one field's values."""
+
+    type: str
+    """As a condition names it."""
+    least: Any
+    greatest: Any
+    has_null: bool
 
 
 class Block:
@@ -140,7 +140,7 @@ class Block:
         self._key_columns: dict[int, Column] = {}
         self._value_columns: dict[int, Column] = {}
         self._keys: Assembled | None = None
-        self._values: tuple[Assembled, Column | None] | None = None
+        self._values: tuple[Values, Assembled] | None = None
 
     def _damaged(self, reason: object) -> CorruptionError:
         owner = self.shape.layout.owner
@@ -168,6 +168,27 @@ class Block:
         if place not in self._value_columns:
             self._value_columns[place] = self._decompress(streams, self.kinds[place])
         return self._value_columns[place]
+
+    def summary(self, field: str) -> Summary | None:
+        """None unless the field of the flat row is a column of numbers with known bounds."""
+        body, value_name = self._body, self.shape.layout.flat.value_name
+        streams: Streams | int
+        if (place := self.shape.key_places.get(field)) is not None:
+            streams, kind = body.keys[place], self.shape.key_fields[place].kind
+        elif value_name is None and self.members and field in self.members:
+            place = self.members.index(field)
+            streams, kind = body.values[place], self.kinds[place]
+        elif field == value_name and self.members is None:
+            streams, kind = body.values[0], self.kinds[0]
+        else:
+            return None
+        if not isinstance(streams, Streams) or streams.bounds is None or kind not in NUMBER_TYPES:
+            return None
+        try:
+            least, greatest = map(KINDS[kind].from_cell, streams.bounds)
+        except (ArithmeticError, LookupError, ValueError) as error:
+            raise self._damaged(error) from error
+        return Summary(COMPARED_AS[kind], least, greatest, bool(streams.valid))
 
     def _all_keys(self) -> Assembled:
         if self._keys is None:
@@ -197,21 +218,17 @@ class Block:
         except ValueError as error:
             raise self._damaged(error) from error
 
+    @cached_property
+    def verbatim(self) -> Column | None:
+        streams = self._body.verbatim
+        return None if streams is None else self._decompress(streams, AS_GIVEN)
+
     def _assemble_values(self, start: int, stop: int) -> list[bytes]:
         if self._values is None:
             columns = list(map(self.value_column, range(len(self.kinds))))
-            streams = self._body.verbatim
-            verbatim = None if streams is None else self._decompress(streams, AS_GIVEN)
-            self._values = Values(self.members, self.kinds, columns).assembled(), verbatim
-        assembled, verbatim = self._values
-        values = assembled[start:stop]
-        if verbatim is not None:
-            odd = verbatim.rows(slice(start, stop))
-            places = np.arange(len(values)) if odd.valid is None else np.flatnonzero(odd.valid)
-            kept = Values(None, (AS_GIVEN,), [odd.rows(places)]).assembled()[:]
-            for place, value in zip(places.tolist(), kept, strict=True):
-                values[place] = value
-        return values
+            values = Values(self.members, self.kinds, columns, self.verbatim)
+            self._values = values, values.assembled()
+        return self._values[0].stored(self._values[1], slice(start, stop))
 
     def values(self, start: int, stop: int) -> list[bytes]:
         if stop - start == 1 and start in (0, self.count - 1) and self._body.ends:
@@ -224,11 +241,22 @@ class Block:
     def rows(self) -> Rows:
         """All of them, checked against each other and against the header."""
         keys, values = self.keys(0, self.count), self.values(0, self.count)
-        if sorted(keys) != keys or any(before == key for before, key in pairwise(keys)):
+        if not all(map(lt, keys, keys[1:])):
             raise self._damaged("its rows are out of order")
         if self._body.ends not in (None, (values[0], values[-1])):
             raise self._damaged("its first or last value is not that of its header")
         return keys, values
+
+    def check(self) -> None:
+        """Raise `CorruptionError` if anything in the block contradicts the rest."""
+        self.rows()
+        for stored, column in (
+            (self._body.keys, self.key_column),
+            (self._body.values, self.value_column),
+        ):
+            for place, streams in enumerate(stored):
+                if isinstance(streams, Streams) and not has_right_bounds(streams, column(place)):
+                    raise self._damaged("a column's bounds are not those of its rows")
 
     def between(self, start: bytes, stop: bytes, places: slice) -> list[bytes]:
         """The keys at these places, which `place_of` has found to be within the bounds."""

@@ -1,7 +1,6 @@
 """`Column`: one field of some rows, between Arrow's arrays and a block's streams."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 from operator import mul
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lexkey.arrow.buffers import Numbers, numbers_array, numbers_of, valid_of
+from lexkey.arrow.buffers import Numbers, numbers_array, numbers_of, valid_of, wrapped
 from lexkey.arrow.column_type import Array, DataType
 from lexkey.arrow.kernel import Buffers
 from lexkey.keys.field import KINDS, Field
@@ -23,6 +22,8 @@ NUMBER_TYPES: dict[str, Any] = {
     if kind.cell_type or name == "bool"
 }
 """The kinds whose cells are numbers. Those of the others are strings of bytes."""
+
+_LONG_RUN = 64
 
 
 class Column(NamedTuple):
@@ -58,12 +59,12 @@ class Column(NamedTuple):
     def trimmed(self) -> "Column":
         """The same cells, with no string that they do not use."""
         valid = None if self.valid is None or self.valid.all() else self.valid
-        if self.offsets is None:
-            return Column(self.numbers, valid)
+        if self.offsets is None or (valid is None and self.has_one_string):
+            return Column(self.numbers, valid, self.offsets, self.data)
         first = self.numbers[0]
         if valid is None and (self.numbers == first).all():
             data = bytes(self.data[self.offsets[first] : self.offsets[first + 1]])
-            return Column(np.zeros_like(self.numbers), None, np.array((0, len(data))), data)
+            return repeated(data, len(self.numbers))
         return column_of(AS_GIVEN, self.strings.take(numbers_array(self.numbers, valid)))
 
     def is_same(self, other: "Column") -> bool:
@@ -72,6 +73,40 @@ class Column(NamedTuple):
             or (ours is not None and theirs is not None and bytes(ours) == bytes(theirs))
             for ours, theirs in zip(self, other, strict=True)
         )
+
+
+def repeated(string: bytes, count: int) -> Column:
+    return Column(np.zeros(count, np.int64), None, np.array((0, len(string))), string)
+
+
+def joined(slices: Sequence[tuple[Column, int, int]]) -> Column:
+    """Slices of columns of one kind, end to end. The result may list a string twice, or unused."""
+    numbers = np.concatenate([column.numbers[start:stop] for column, start, stop in slices])
+    valid = None
+    if any(column.valid is not None for column, _, _ in slices):
+        valid = np.concatenate(
+            [
+                np.ones(stop - start, bool) if column.valid is None else column.valid[start:stop]
+                for column, start, stop in slices
+            ]
+        )
+    if slices[0][0].offsets is None:
+        return Column(numbers, valid)
+    # Columns that have the same strings share their place in the joined list.
+    places: dict[object, int] = {}
+    offsets, data, shifts = [np.zeros(1, np.int64)], bytearray(), []
+    strings = 0
+    for column, _, _ in slices:
+        identity = column.data if len(column.offsets) == 2 else id(column.offsets)
+        if identity not in places:
+            places[identity] = strings
+            strings += len(column.offsets) - 1
+            offsets.append(column.offsets[1:] + len(data))
+            data += column.data
+        shifts.append(places[identity])
+    if len(places) > 1:
+        numbers += np.repeat(shifts, [stop - start for _, start, stop in slices])
+    return Column(numbers, valid, np.concatenate(offsets), bytes(data))
 
 
 def column_of(kind: str, array: Array) -> Column:
@@ -98,13 +133,23 @@ def column_of(kind: str, array: Array) -> Column:
 
 def read_buffers(field: Field, count: int, buffers: Buffers) -> Column:
     """The cells of what the Arrow kernel made of a field."""
+    validity, *offsets, data = buffers
+    # A fold has few rows, so for the usual columns it must not pay for calls to Arrow.
+    if validity is None and data and field.traits.cell_type:
+        return Column(np.frombuffer(data, field.traits.cell_type).astype(NUMBER_TYPES[field.kind]))
+    if validity is None and data and field.kind != "bool":
+        first = data[: len(data) // count]
+        if data == first * count and offsets in (
+            [],
+            [(np.arange(count + 1) * len(first)).tobytes()],
+        ):
+            return repeated(first, count)
     if field.kind == "bool":
         laid_out = pa.bool_()
     else:
         width = np.dtype(field.traits.cell_type).itemsize if field.traits.cell_type else field.width
         laid_out = pa.binary(width) if width else pa.large_binary()
-    wrapped = [None if buffer is None else pa.py_buffer(buffer) for buffer in buffers]
-    return column_of(field.kind, pa.Array.from_buffers(laid_out, count, wrapped))
+    return column_of(field.kind, wrapped(laid_out, count, buffers))
 
 
 def _number_array(kind: DataType, numbers: Numbers, valid: Numbers | None) -> Array:
@@ -118,57 +163,36 @@ def _number_array(kind: DataType, numbers: Numbers, valid: Numbers | None) -> Ar
 
 
 def _strings_as(kind: DataType, offsets: Numbers, data: bytes) -> Array:
-    """Text is not checked to be UTF-8."""
-    if kind not in (pa.large_string(), pa.large_binary()):
-        return _strings_as(pa.large_binary(), offsets, data).cast(kind)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-    return pa.Array.from_buffers(kind, len(offsets) - 1, buffers)
+    return wrapped(kind, len(offsets) - 1, (None, offsets, data))
 
 
-def _runs_array(kind: DataType, columns: Sequence[Column], encoded: bool) -> Array:
-    """Columns that each have one string, and no null."""
-    strings = [column.data for column in columns]
-    counts = [len(column.numbers) for column in columns]
-    if kind == pa.large_string():
-        for string in strings:
-            string.decode()
-    if encoded:
-        offsets = np.array([0, *accumulate(map(len, strings))], np.int64)
-        places = numbers_array(np.arange(len(counts), dtype=np.int32).repeat(counts))
-        distinct = _strings_as(kind, offsets, b"".join(strings))
-        return pa.DictionaryArray.from_arrays(places, distinct, safe=False)
+def _repeated_strings(kind: DataType, column: Column) -> Array | None:
+    """If the strings come in long runs, as those of keys do, it copies each run at once."""
+    [ends] = (column.numbers[1:] != column.numbers[:-1]).nonzero()
+    if column.valid is not None or len(ends) * _LONG_RUN > len(column.numbers):
+        return None
+    counts, places = np.diff([-1, *ends, len(column.numbers) - 1]), column.numbers[[*ends, -1]]
+    starts, stops = column.offsets[places], column.offsets[places + 1]
+    strings = [column.data[start:stop] for start, stop in zip(starts, stops, strict=True)]
     if len(set(map(len, strings))) == 1:
-        offsets = np.arange(sum(counts) + 1, dtype=np.int64) * len(strings[0])
+        offsets = np.arange(len(column.numbers) + 1) * len(strings[0])
     else:
-        offsets = np.repeat([0, *map(len, strings)], [1, *counts]).cumsum()
-    return _strings_as(kind, offsets, b"".join(map(mul, strings, counts)))
+        offsets = np.repeat([0, *(stops - starts)], [1, *counts]).cumsum()
+    return _strings_as(kind, offsets, b"".join(map(mul, strings, counts.tolist())))
 
 
-def _string_array(
-    kind: DataType, columns: Sequence[Column], valid: Numbers | None, encoded: bool
-) -> Array:
-    storage = getattr(kind, "storage_type", kind)
-    if valid is None and all(column.has_one_string for column in columns):
-        array = _runs_array(storage, columns, encoded and storage is kind)
-    else:
-        each = [column.strings for column in columns]
-        starts = accumulate(map(len, each), initial=0)
-        places = [column.numbers + start for column, start in zip(columns, starts, strict=False)]
-        chosen = numbers_array(np.concatenate(places), valid)
-        array = pa.concat_arrays(each).take(chosen).cast(storage)
-    return array if storage is kind else pa.ExtensionArray.from_storage(kind, array)
+def array_of(kind: DataType, column: Column, encoded: bool) -> Array:
+    """The cells as an array. Raises `ValueError` if one does not fit `kind`.
 
-
-def array_of(kind: DataType, columns: Sequence[Column], encoded: bool) -> Array:
-    """The cells of the columns, end to end. Raises `ValueError` if one does not fit `kind`.
-
-    If `encoded`, strings that do not change within a column are dictionary encoded.
+    If `encoded`, text and bytes are dictionary encoded.
     """
-    valid = None
-    if any(column.valid is not None for column in columns):
-        valid = np.concatenate(
-            [np.ones(len(c.numbers), np.uint8) if c.valid is None else c.valid for c in columns]
-        )
-    if columns[0].offsets is not None:
-        return _string_array(kind, columns, valid, encoded)
-    return _number_array(kind, np.concatenate([column.numbers for column in columns]), valid)
+    if column.offsets is None:
+        return _number_array(kind, column.numbers, column.valid)
+    places = numbers_array(column.numbers, column.valid)
+    if kind not in (pa.large_string(), pa.large_binary()):
+        storage = column.strings.take(places).cast(getattr(kind, "storage_type", kind))
+        return storage if storage.type == kind else pa.ExtensionArray.from_storage(kind, storage)
+    strings = column.strings.cast(kind)  # It checks that text is UTF-8.
+    if encoded:
+        return pa.DictionaryArray.from_arrays(places, strings, safe=False)
+    return _repeated_strings(kind, column) or strings.take(places)

@@ -11,14 +11,12 @@ from lexkey.backends.contract import View
 from lexkey.catalog.layouts import Layout
 from lexkey.catalog.resolver import Resolved
 from lexkey.keys.field import Field
-from lexkey.packed import sizes
 from lexkey.packed.admission import NotPlain, admit
-from lexkey.packed.block import Rows, encode_columns
+from lexkey.packed.block import Rows, encode_block
 from lexkey.packed.column import Column
-from lexkey.packed.cutting import cuts
+from lexkey.packed.folding import LARGEST_VALUE, WritablePackedRows, cuts, short_run
 from lexkey.packed.kernel import Assembled
 from lexkey.packed.shape import Shape, Values, shape_of
-from lexkey.packed.writing import WritablePackedRows
 
 _MOST_IN_A_NUMBER = 9
 """The bytes of a number as MessagePack, which is close enough for times and key parts too."""
@@ -76,7 +74,7 @@ class Load:
         )
         value_bytes = sum(_lengths(column) + 2 for column in self._values.columns)
         value_bytes += sum(len(name) + 1 for name in values.members or ())
-        if np.max(key_bytes) > longest_key or np.max(value_bytes) > sizes.LARGEST_VALUE:
+        if np.max(key_bytes) > longest_key or np.max(value_bytes) > LARGEST_VALUE:
             raise NotPlain
         self._total_bytes: Numbers = np.zeros(count + 1, np.int64)
         np.cumsum(np.broadcast_to(key_bytes + value_bytes, count), out=self._total_bytes[1:])
@@ -84,7 +82,7 @@ class Load:
 
     def _pieces(self) -> Iterator[tuple[int, int]]:
         """The runs of rows that are worth a block of their own."""
-        fewest, bounds = sizes.short_run(), self._partitions
+        fewest, bounds = short_run(), self._partitions
         for place in np.flatnonzero(np.diff(bounds) >= fewest).tolist():
             rows = bounds[place : place + 2].tolist()
             for start, stop in cuts(self._shape, self.keys, self._total_bytes, *rows):
@@ -92,11 +90,11 @@ class Load:
                     yield start, stop
 
     def _block(self, start: int, stop: int) -> tuple[bytes, bytes] | None:
-        def piece(columns: list[Column]) -> list[Column]:
-            return [column.rows(slice(start, stop)).trimmed() for column in columns]
-
-        values = self._values._replace(columns=piece(self._values.columns))
-        return encode_columns(self._shape, piece(self._keys), values)
+        keys, values = (
+            [c.rows(slice(start, stop)) for c in each]
+            for each in (self._keys, self._values.columns)
+        )
+        return encode_block(self._shape, keys, self._values._replace(columns=values))
 
     def put_blocks(self, view: View, layout: Layout) -> list[tuple[int, int]]:
         """Store the runs that no stored row lies among, and return them.
@@ -128,7 +126,7 @@ def load_of(
 ) -> Load | None:
     """None if the rows are few, or must be checked one by one."""
     shape = shape_of(resolved.layout)
-    if sum(len(batch[shape.key_fields[0].name]) for batch in batches) < sizes.short_run():
+    if sum(len(batch[shape.key_fields[0].name]) for batch in batches) < short_run():
         return None
     try:
         return Load(shape, *admit(shape, resolved, batches), on_conflict, longest_key)

@@ -6,27 +6,20 @@ Blocks never overlap, and each is stored under its last row's key, so one seek f
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from lexkey.backends.contract import CHUNK_BYTES, Chunk, View, walk
 from lexkey.catalog.layouts import Layout
 from lexkey.errors import CorruptionError, DecodeError
-from lexkey.packed.block import Block, Rows, count_rows, open_block
+from lexkey.packed.block import Block, count_rows, open_block
+from lexkey.packed.parts import Loose, Part, merged
 from lexkey.packed.shape import shape_of
 from lexkey.structures.kernel import sort_rows
 
 _BLOCKS_A_READ = (1, 64)
+_LOOSE_ROWS_A_READ = 8192
 
 
-class Part(NamedTuple):
-    """Consecutive rows of a block."""
-
-    block: Block
-    start: int
-    stop: int
-
-
-def _combined(packed: Chunk, loose: Chunk, reverse: bool, limit: int) -> Chunk:
+def combined(packed: Chunk, loose: Chunk, reverse: bool, limit: int) -> Chunk:
     """The first rows of a range, from its first packed rows and its first loose ones."""
     if not loose[0] or not packed[0]:
         return loose if loose[0] else packed
@@ -187,7 +180,7 @@ class PackedRows(View):
         if more:
             start, stop = (keys[-1], stop) if reverse else (start, keys[-1] + b"\0")
         loose = self._stored.read(start, stop, reverse, limit, with_values)
-        return _combined(packed, loose, reverse, limit)
+        return combined(packed, loose, reverse, limit)
 
     def read_many(
         self,
@@ -208,7 +201,7 @@ class PackedRows(View):
         chunks: list[Chunk] = []
         for (start, stop), stored in zip(ranges, loose, strict=False):
             packed = rows._packed_rows(start, stop, reverse, limit, with_values)
-            chunks.append(_combined(packed, stored, reverse, limit))
+            chunks.append(combined(packed, stored, reverse, limit))
             size += sum(map(len, packed[0])) + sum(map(len, packed[1]))
             if size >= CHUNK_BYTES:
                 break
@@ -232,33 +225,17 @@ class PackedRows(View):
         loose = walk(self._stored, start, stop, with_values=False)
         return packed + sum(len(keys) - sum(1 for _ in self._places(keys)) for keys, _ in loose)
 
-    def runs(self, begin: bytes, end: bytes | None, reverse: bool) -> Iterator[Part | Rows]:
-        """A range in scan order: as parts of blocks, where no loose row is among their rows."""
-        start, stop = self._own(begin, end)
-
-        def next_loose() -> bytes | None:
-            keys = self._stored.read(start, stop, reverse, 1, False)[0] if start < stop else []
-            return keys[0] if keys else None
-
-        loose = next_loose()
-        for block in self.blocks(start, stop, reverse):
-            if loose is None and start <= block.first and block.last < stop:
-                yield Part(block, 0, block.count)
-                continue
-            low, high = max(start, block.first), min(stop, block.last + b"\0")
-            if loose is not None and (loose >= high if reverse else loose < low):
-                before = (high, stop) if reverse else (start, low)
-                yield from walk(self._stored, *before, reverse=reverse)
-                start, stop = (start, high) if reverse else (low, stop)
-                loose = next_loose()
+    def parts(self, begin: bytes, end: bytes | None, reverse: bool) -> Iterator[Part]:
+        """A range in scan order, with no packed row put together on the way."""
+        (start, stop), step = self._own(begin, end), -1 if reverse else 1
+        while start < stop:
+            keys, values, more = self._stored.read(start, stop, reverse, _LOOSE_ROWS_A_READ, True)
+            low, high = start, stop
+            if more and keys:
+                low, high = (keys[-1], stop) if reverse else (start, keys[-1] + b"\0")
+            loose = Loose(self.shape, keys[::step], values[::step])
+            yield from merged(self.blocks(low, high, reverse), loose, low, high, reverse)
             start, stop = (start, low) if reverse else (high, stop)
-            if loose is not None and low <= loose < high:
-                yield from walk(self, low, high, reverse=reverse)
-                loose = next_loose()
-            elif (first := block.place_of(low)) < (after := block.place_of(high)):
-                yield Part(block, first, after)
-        if loose is not None:
-            yield from walk(self._stored, start, stop, reverse=reverse)
 
     def problems(self) -> Iterator[str]:
         """What is wrong with the blocks."""
@@ -267,7 +244,7 @@ class PackedRows(View):
             for key, stored in zip(*chunk, strict=True):
                 try:
                     block = Block(self.shape, key, stored)
-                    block.rows()
+                    block.check()
                 except CorruptionError as error:
                     yield str(error)
                     continue

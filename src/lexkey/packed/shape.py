@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 
 from lexkey.arrow.kernel import KeyColumns, ValueColumns
@@ -28,10 +29,24 @@ class Values(NamedTuple):
     """If the values are maps, the entry that each column holds. Else there is one column."""
     kinds: tuple[str, ...]
     columns: list[Column]
+    verbatim: Column | None = None
+    """The stored values that the columns would write otherwise, and null for all the others."""
 
     def assembled(self) -> Assembled:
+        """What the columns write."""
         count = len(self.columns[0].numbers)
         return Assembled(_value_template(self.members, self.kinds), self.columns, count)
+
+    def stored(self, assembled: Assembled, rows: slice) -> list[bytes]:
+        """Some of the values, byte for byte, given the result of `assembled`."""
+        values = assembled[rows]
+        if self.verbatim is not None:
+            odd = self.verbatim.rows(rows)
+            places = np.arange(len(values)) if odd.valid is None else np.flatnonzero(odd.valid)
+            kept = Values(None, (AS_GIVEN,), [odd.rows(places)]).assembled()[:]
+            for place, value in zip(places.tolist(), kept, strict=True):
+                values[place] = value
+        return values
 
 
 @lru_cache(maxsize=256)
@@ -48,7 +63,7 @@ def _kind_of(description: Description) -> str:
     return (kind and KINDS[kind].packed_as) or AS_GIVEN
 
 
-def _as_given(items: Sequence[bytes]) -> Column:
+def as_given(items: Sequence[bytes | None]) -> Column:
     return column_of(AS_GIVEN, pa.array(items, pa.large_binary()))
 
 
@@ -75,6 +90,7 @@ class Shape:
         self.layout = layout
         self.rows = layout.keys.everything
         self.key_fields = tuple(field.plain for field in layout.keys.fields)
+        self.key_places = {field.name: place for place, field in enumerate(self.key_fields)}
         heads = [layout.keys.prefix, *[b"\0"] * (len(self.key_fields) - 1)]
         self.key_template = Template(heads, self.key_fields, True)
         self._key_reader = KeyColumns(self.key_fields, layout.keys.prefix)
@@ -120,7 +136,7 @@ class Shape:
                 pass  # A damaged row is kept as it is, for reads and checks to report.
         elif self.value_kind and (columns := _typed(None, (self.value_kind,), values)):
             return Values(None, (self.value_kind,), columns)
-        return Values(None, (AS_GIVEN,), [_as_given(values)])
+        return Values(None, (AS_GIVEN,), [as_given(values)])
 
     def _member_columns(self, members: tuple[str, ...], values: list[bytes]) -> Values:
         assert self.member_kinds is not None
@@ -134,7 +150,7 @@ class Shape:
         if len(found) < len(members):
             rows = list(map(split_fields, values))
             for name in set(members) - found.keys():
-                found[name] = _as_given([bytes(row.get(name, _NIL)) for row in rows])
+                found[name] = as_given([bytes(row.get(name, _NIL)) for row in rows])
         return Values(members, kinds, [found[name] for name in members])
 
 

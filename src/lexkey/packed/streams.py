@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 import pyarrow as pa
-from pcodec import ChunkConfig, standalone
+from pcodec import ChunkConfig, DeltaSpec, standalone
 
 from lexkey.arrow.buffers import Numbers
 from lexkey.packed.column import NUMBER_TYPES, Column
@@ -17,6 +17,8 @@ Size = Annotated[int, msgspec.Meta(ge=0)]
 
 # Level 6 comes within 2% of the default's size on readings, in half to two thirds of its time.
 _PCODEC = ChunkConfig(compression_level=6)
+_PCODEC_RISING = ChunkConfig(compression_level=6, delta_spec=DeltaSpec.try_consecutive(1))
+"""For numbers that only rise, as times do. It saves the trials, which take most of the time."""
 _ZSTD = pa.Codec("zstd", 3)
 _ZEROS = np.zeros(MOST_ROWS, np.int64)
 _ZEROS.flags.writeable = False
@@ -37,7 +39,9 @@ class Streams(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     strings_size: Size = 0
     """The size of that, uncompressed."""
     string_bytes: Size = 0
-    """As `Column` has it."""
+    """The size of all the rows' strings."""
+    bounds: tuple[int | float, int | float] | None = None
+    """The least and the greatest number other than NaN. Format 2 and strings have none."""
 
 
 def _deflate(data: bytes) -> bytes:
@@ -49,15 +53,29 @@ def _inflate(stream: bytes, size: int) -> bytes:
     return stream if len(stream) == size else _ZSTD.decompress(stream, size, asbytes=True)
 
 
+def _bounds(numbers: Numbers) -> tuple[Any, Any] | None:
+    if not len(numbers):
+        return None
+    least, greatest = np.fmin.reduce(numbers).item(), np.fmax.reduce(numbers).item()
+    return (least, greatest) if least <= greatest else None
+
+
+def has_right_bounds(streams: Streams, column: Column) -> bool:
+    numbers = column.numbers if column.valid is None else column.numbers[column.valid != 0]
+    return streams.bounds is None or streams.bounds == _bounds(numbers)
+
+
 def compress(column: Column) -> Streams:
     numbers, valid = column.numbers, b""
     if column.valid is not None:
         numbers = numbers[column.valid != 0]
         valid = _deflate(np.packbits(column.valid, bitorder="little").tobytes())
-    is_zero = not numbers.view(np.int64).any()
-    stream = b"" if is_zero else standalone.simple_compress(np.ascontiguousarray(numbers), _PCODEC)
+    stream = b""
+    if np.count_nonzero(numbers.view(np.int64)):
+        config = _PCODEC if np.count_nonzero(numbers[1:] <= numbers[:-1]) else _PCODEC_RISING
+        stream = standalone.simple_compress(np.ascontiguousarray(numbers), config)
     if column.offsets is None:
-        return Streams(stream, valid)
+        return Streams(stream, valid, bounds=_bounds(numbers))
     distinct, strings = len(column.offsets) - 1, column.data
     if distinct > 1:
         strings = np.diff(column.offsets).astype(_LENGTH).tobytes() + strings

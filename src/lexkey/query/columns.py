@@ -14,7 +14,7 @@ from lexkey.arrow.masks import Unsupported, batch_filter
 from lexkey.catalog.resolver import Resolved
 from lexkey.conditions.literals import check_field
 from lexkey.conditions.value_sets import ALWAYS, joined, sets_in
-from lexkey.errors import EncodeError, SchemaError, TransactionError
+from lexkey.errors import DecodeError, EncodeError, SchemaError, TransactionError
 from lexkey.query.fields import needs_values
 from lexkey.query.kernel import CHUNK_ROWS, Iteration
 from lexkey.query.plan import Seeks
@@ -26,8 +26,9 @@ from lexkey.structures.byte_range import ByteRange
 from lexkey.transactions.router import Router
 from lexkey.transactions.scopes import Scope
 
-# A value that Arrow cannot hold is no error if it is in a row that fails the test.
-_NEEDS_ROWS = (Unsupported, EncodeError)
+# A value that is damaged, or that Arrow cannot hold, is no error if its row fails the test or has
+# been replaced by a loose row. Reading row by row finds out.
+_NEEDS_ROWS = (Unsupported, EncodeError, DecodeError)
 
 
 @lru_cache(maxsize=256)
@@ -65,14 +66,9 @@ def _from_blocks(reading: Reading, names: list[str], is_encoded: bool) -> Iterat
     wanted = list(dict.fromkeys([*names, *(passing.field for passing in sets_in(test))]))
     export = export_of(reading.resolved, tuple(wanted) or (seeks.plan.keys.fields[0].name,))
     keep = None if test == ALWAYS else batch_filter(test, export.schema)
-    for batch in packed_storage().read_batches(
-        reading.view,
-        export.schema,
-        export.decode,
-        _spans(reading, seeks),
-        query.reverse,
-        is_encoded,
-    ):
+    packed, spans = packed_storage(), _spans(reading, seeks)
+    rows = packed.skipping(reading.view, test)
+    for batch in packed.read_batches(rows, export, spans, query.reverse, is_encoded):
         yield batch if keep is None else keep(batch, names or wanted[:1])
 
 
