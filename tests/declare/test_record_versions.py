@@ -111,6 +111,19 @@ def test_a_retired_field_keeps_its_values_through_a_deploy_and_a_rollback(db, ve
         db.table("users", New, key="id", retired="name")
 
 
+def test_the_refusal_says_that_new_rows_need_a_first_field_until_it_is_dropped(db, version):
+    version(*BASE)
+    New = defstruct("New", [("id", int), ("age", int, 0)])
+    with pytest.raises(SchemaError, match=r"New rows.*db\['users'\].drop_field\('name'\)"):
+        db.table("users", New, key="id")
+    new = db.table("users", New, key="id", retired=["name"])
+    with pytest.raises(SchemaError, match="needs a value for 'name'"):
+        new.put(New(1, 30))
+    db["users"].drop_field("name")
+    new.put(New(1, 30))
+    assert db["users"][1] == {"id": 1, "age": 30}
+
+
 def test_a_field_that_moves_into_a_nested_class_looks_like_a_rename(db, version):
     Home, Zipped = defstruct("Home", [("city", str)]), [("city", str), ("zip", str, "")]
     version(("id", int), ("home", Home), ("zip", str))

@@ -27,8 +27,7 @@ from lexkey import (
     col,
     each,
 )
-from lexkey.catalog.case_folding import fold
-from lexkey.catalog.indexes import IndexLayout
+from lexkey.catalog.indexes import IndexLayout, fold
 
 
 class Post(msgspec.Struct):

@@ -70,8 +70,17 @@ def _rename_refusal(layout: Layout, added: list[str], lacked: list[str]) -> Sche
         move = f"rename_fields({old}={new!r})"
     else:
         move = f"rename_fields(**{ {old: new} })"
+    # The catalog has a default only for a field that was added after the table was created.
+    needed = [name for name in lacked if name in layout.flat.types.keys() - layout.flat.defaults]
+    drop = ""
+    if needed and not layout.flat.value_name:
+        drop = (
+            f". New rows still need a value for {needed[0]!r}, until "
+            f"db[{layout.name!r}].drop_field({needed[0]!r}) deletes it from every row"
+        )
     return SchemaError(
         f"the class adds {', '.join(map(repr, added))} to {layout.owner} and lacks "
         f"{', '.join(map(repr, lacked))}. If {old!r} was renamed to {new!r}, add {move} to "
         f"migrations=. If nothing was renamed, pass retired={lacked}, which keeps the stored values"
+        + drop
     )

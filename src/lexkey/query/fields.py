@@ -13,13 +13,12 @@ from concurrent.futures import Future
 from inspect import isroutine
 from typing import Any, Literal
 
-from lexkey.catalog.records import Records, Values
+from lexkey.catalog.records import Records
 from lexkey.catalog.resolver import Resolved
 from lexkey.conditions.evaluator import Sieve
 from lexkey.conditions.literals import check_field
 from lexkey.errors import EncodeError, SchemaError, described
 from lexkey.query.kernel import Decoder, pair_up, prepare
-from lexkey.values.flat_row import pair_columns
 
 _ANSWERS = frozenset({bool, int, float, str, list, type(None)})
 """The usual results of a condition, which need no closer look."""
@@ -44,10 +43,7 @@ def _reader(resolved: Resolved, wanted: Wanted) -> Callable[[list[bytes], list[b
         return lambda keys, values: pair_up(unpack(keys), codec.decode_many(values))
     for name in wanted:
         check_field(flat, name)
-    if isinstance(codec, Records):
-        read = codec.columns(flat, wanted)
-    else:
-        read = pair_columns(resolved.keys, codec, wanted)
+    read = codec.columns(flat, wanted)
     return lambda keys, values: list(zip(*read(keys, values), strict=True))
 
 
@@ -92,9 +88,4 @@ def patcher_of(resolved: Resolved, changes: Mapping[str, Any]) -> Callable[[byte
                 f"{name!r} is in the key of {layout.owner}, so it cannot be updated; put the row "
                 "under its new key and delete the old one"
             )
-    if isinstance(codec, Records):
-        return codec.patcher(layout.flat, changes)
-    assert isinstance(codec, Values)
-    [value] = changes.values()
-    data, complete = codec.encode(value), codec.completion(layout)
-    return (lambda stored: complete(data, stored)) if complete else (lambda stored: data)
+    return codec.patcher(layout.flat, changes)

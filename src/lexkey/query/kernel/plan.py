@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from lexkey.catalog.case_folding import fold
-from lexkey.catalog.indexes import IndexLayout
+from lexkey.catalog.indexes import IndexLayout, fold
 from lexkey.catalog.layouts import Layout
 from lexkey.conditions.evaluator import Prepared, Sieve, is_in_key, prepare_filter
 from lexkey.conditions.kernel import KeyCuts
