@@ -89,7 +89,9 @@ class Model:
 
     def attach(self, db):
         self.db = db
-        self.keyspace = db.keyspace(self.name, key=declared(self.schema), value=int)
+        self.keyspace = db.keyspace(
+            self.name, key=declared(self.schema), value=int, codec=None if self.name else "msgpack"
+        )
 
     def random_key(self):
         return tuple(map(self.chance.choice, self.pools))
@@ -249,7 +251,7 @@ def _with_neighbours(field, values):
 
 
 @st.composite
-def _models(draw):
+def cases(draw):
     schema = draw(schemas)
     pools = [
         _with_neighbours(field, draw(st.lists(field.values, min_size=2, max_size=4)))
@@ -283,7 +285,7 @@ def check_random_schemas(new_store, count):
     """Scans, counts, pages and range deletes of `count` random schemas, across reopening."""
 
     @examples(count)
-    @given(_models(), st.booleans())
+    @given(cases(), st.booleans())
     def run(case, named):
         # The names "k" and "k2" are the first trap again, one level up.
         names = ["k", "k2"] if named else [None]
@@ -309,7 +311,7 @@ def check_transactions(new_store, count):
     """Reads among buffered puts, deletes and range deletes, for `count` random schemas."""
 
     @examples(count)
-    @given(_models(), st.sampled_from(["k", None]))
+    @given(cases(), st.sampled_from(["k", None]))
     def run(case, name):
         with new_store() as store:
             model = Model(name, *case)

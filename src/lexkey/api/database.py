@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 
 from lexkey.api.handles import Keyspace, Table
 from lexkey.api.table_from import table_from
@@ -13,13 +13,14 @@ from lexkey.backends.contract import Backend
 from lexkey.backends.opening import open_backend
 from lexkey.backends.settings import Settings, check_timeout
 from lexkey.catalog.inspection import Definition, KeyInfo, definition_of, explain
-from lexkey.catalog.layouts import Layout, TableLayout, new_layout
+from lexkey.catalog.layouts import Layout, TableLayout
 from lexkey.catalog.names import check_name
 from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolver
 from lexkey.catalog.storing import find_layout, open_catalog, unknown_name, usable_names
 from lexkey.declare.declarations import KeyspaceDeclaration, Migration, TableDeclaration
 from lexkey.declare.indexes import Index
+from lexkey.declare.unnamed import unnamed_resolver
 from lexkey.errors import (
     SchemaError,
     StoreError,
@@ -35,7 +36,12 @@ from lexkey.jobs.purge import purge
 from lexkey.jobs.tenants import Tenant
 from lexkey.jobs.usage import Usage, usage
 from lexkey.jobs.vacuum import vacuum
-from lexkey.jobs.whole_store import prepare_copy, refuse_empty_default, refuse_families
+from lexkey.jobs.whole_store import (
+    prepare_copy,
+    refuse_empty_default,
+    refuse_families,
+    refuse_partial_copy,
+)
 from lexkey.rows.changes import (
     OnConflict,
 )
@@ -49,6 +55,7 @@ if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
 _T = TypeVar("_T")
+_Codec = Literal["json", "msgpack"] | tuple[Callable[[Any], bytes], Callable[[bytes], Any]]
 
 
 def _existing_name(name: object) -> str:
@@ -95,7 +102,12 @@ class Database:
         migrations: Sequence[Migration] | None = None,
         packed: bool | None = None,
         retired: Sequence[str] | None = None,
+        prefix: bytes = b"",
     ) -> Keyspace[bytes]: ...
+    @overload
+    def keyspace(
+        self, name: None, *, key: Mapping[str, "TypeForm[Any]"], codec: _Codec, prefix: bytes = b""
+    ) -> Keyspace[Any]: ...
     @overload
     def keyspace(
         self,
@@ -106,6 +118,8 @@ class Database:
         migrations: Sequence[Migration] | None = None,
         packed: bool | None = None,
         retired: Sequence[str] | None = None,
+        codec: _Codec | None = None,
+        prefix: bytes = b"",
     ) -> Keyspace[_T]: ...
     def keyspace(
         self,
@@ -116,18 +130,28 @@ class Database:
         migrations: Sequence[Migration] | None = None,
         packed: bool | None = None,
         retired: Sequence[str] | None = None,
+        codec: _Codec | None = None,
+        prefix: bytes = b"",
     ) -> Keyspace[Any]:
         """Create or reopen a keyspace. `migrations`, `packed` and `retired` are as for `table`.
 
         `bytes` values are stored raw, and any other type that msgspec supports as MessagePack.
-        A name of None uses no prefix and no catalog, for a store of another LexKey library.
+
+        A name of None has no catalog, for another program's rows. `prefix` comes before each of its
+        keys, and values other than `bytes` need a `codec`.
         """
-        declaration = KeyspaceDeclaration(name, key, value, migrations, packed, retired)
         refuse_empty_default(self._router)
         if name is None:
-            resolver = Resolver(new_layout("", declaration.first()), declaration.codec)
+            if migrations or packed or retired:
+                raise SchemaError(
+                    "the unnamed keyspace has no catalog, so no migrations or packing"
+                )
+            resolver = unnamed_resolver(key, value, codec, prefix)
             self._router.read(resolver.resolve)
+        elif codec is not None or prefix:
+            raise SchemaError("codec and prefix are for the unnamed keyspace: keyspace(None, ...)")
         else:
+            declaration = KeyspaceDeclaration(name, key, value, migrations, packed, retired)
             resolver = declare(self._router, declaration)
         return Keyspace(self._router, resolver)
 
@@ -322,7 +346,7 @@ class Database:
         check_on_conflict(on_conflict)
         routers = self._router, other._router
         if matching is None and names is None:
-            refuse_families(self._router, "a copy would leave rows out")
+            refuse_partial_copy(self._router)
             prepare_copy(*routers)
             return self._router.read(partial(copy_all, *routers))
         tenant = Tenant(matching, names, "matching", needs_fields=False)

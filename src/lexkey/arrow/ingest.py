@@ -114,8 +114,11 @@ class _Converter:
     def _declared(self, first_row: int, stored: list[Any]) -> list[Any]:
         """Values in their stored shape as the handle's own classes, their constraints checked."""
         values: list[Any] = []
+        read, flat = self._codec.unchecked, self._layout.flat
+        if flat.is_foreign:
+            read = decoder_of(self._codec.annotations[flat.value_name or ""])
         try:
-            values.extend(map(self._codec.unchecked, map(pack_message, stored)))
+            values.extend(map(read, map(pack_message, stored)))
         except CODEC_ERRORS as error:  # `extend` has kept those before it.
             self._explain(first_row + len(values), stored[len(values)], error)
         return values

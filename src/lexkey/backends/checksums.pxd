@@ -32,14 +32,15 @@ cdef inline uint64_t folded(uint64_t total) noexcept:
     return (total >> 32) * 5 + <uint32_t>total
 
 
+cdef inline uint64_t four_words_at(const uint8_t* at) noexcept:
+    return word_at(at) * 125 + word_at(at + 4) * 25 + word_at(at + 8) * 5 + word_at(at + 12)
+
+
 cdef inline uint64_t extended(uint64_t total, const uint8_t* at, Py_ssize_t size) noexcept:
     """Append bytes to a number, keeping only its remainder. It stays below 2**35."""
-    while size >= 16:
-        total = folded(
-            total * 625
-            + (word_at(at) * 125 + word_at(at + 4) * 25 + word_at(at + 8) * 5 + word_at(at + 12))
-        )
-        at, size = at + 16, size - 16
+    while size >= 32:
+        total = folded(total * 390625 + (four_words_at(at) * 625 + four_words_at(at + 16)))
+        at, size = at + 32, size - 32
     while size >= 4:
         total = total * 5 + word_at(at)
         at, size = at + 4, size - 4

@@ -20,6 +20,8 @@ from lexkey.backends.kernel.chunks import CHUNK_BYTES as CHUNK_BYTES
 from lexkey.backends.kernel.chunks import Chunk as Chunk
 from lexkey.backends.kernel.chunks import Read as Read
 from lexkey.backends.kernel.chunks import look_up, read_ranges
+from lexkey.backends.kernel.lmdb_pairs import CATALOG as CATALOG
+from lexkey.backends.kernel.lmdb_pairs import MARKER as MARKER
 from lexkey.errors import LexKeyError, StoreError
 
 _T = TypeVar("_T")
@@ -164,6 +166,10 @@ class Backend(ABC):
     def families(self) -> list[str]:
         """The sorted names of the sub-databases or column families, apart from the default one."""
         return []
+
+    def has_wide_columns(self) -> bool:
+        """Whether a row holds more than the one value that reads give."""
+        return False
 
     def compact(self) -> None:  # noqa: B027
         """Give the space of deleted rows back to the system, if the engine can."""

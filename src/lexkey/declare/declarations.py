@@ -154,9 +154,7 @@ class KeyspaceDeclaration(Declaration):
         self, name: Any, key: Any, value: Any, migrations: Any, packed: Any, retired: Any
     ) -> None:
         fields, stored = parse_key(key), describe(value)
-        super().__init__("" if name is None else check_name(name), migrations, packed, retired)
-        if name is None and (self.migrations or packed):
-            raise SchemaError("the unnamed keyspace has no catalog, so no migrations or packing")
+        super().__init__(check_name(name), migrations, packed, retired)
         self._annotations = {**key, value_name(fields): value}
         self._offered = describe(value, with_defaults=True)
         applied = len(self.migrations)

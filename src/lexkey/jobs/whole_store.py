@@ -25,6 +25,15 @@ def refuse_empty_default(router: Router) -> None:
         refuse_families(router, "the default family has no rows")
 
 
+def refuse_partial_copy(source: Router) -> None:
+    refuse_families(source, "a copy would leave rows out")
+    if source.engine.call(source.backend.has_wide_columns):
+        raise StoreError(
+            "the store has rows with wide columns, which a copy would lose; "
+            "stop its writer, and copy its directory"
+        )
+
+
 def prepare_copy(source: Router, target: Router) -> None:
     """Make an empty target as private as the source."""
     refuse_empty_default(target)

@@ -53,20 +53,20 @@ def far_side(field: Field, value: Any) -> int:
 
 
 class KeyLayout:
-    """The keys `name 00 part 00 part ...` of `fields`; without a name, the parts alone.
+    """The keys `name 00 part 00 part ...` of `fields`; a name of bytes is the whole prefix.
 
     `tail` says when a primary key follows the fields, as it does in index entries.
     """
 
     def __init__(
         self,
-        name: str | None,
+        name: str | bytes | None,
         fields: Sequence[Field],
         tail: Literal["never", "always", "after_none"] = "never",
         enumerations: Enumerations | None = None,
     ) -> None:
         self.fields = tuple(fields)
-        self.prefix = b"" if name is None else encode_range_lower(name.encode())
+        self.prefix = encode_range_lower(name.encode()) if isinstance(name, str) else name or b""
         self.packer = Packer(self.fields, self.prefix, enumerations)
         self.unpacker = Unpacker(self.fields, self.prefix, enumerations)
         self.everything = ByteRange(*prefix_scan_bounds(self.prefix))

@@ -13,6 +13,7 @@ from lexkey.catalog.storing import store_definition
 from lexkey.errors import EncodeError, UniqueViolationError
 from lexkey.rows.access import rows_of
 from lexkey.rows.changes import Change, DeleteRange, DeleteRows, PutColumns, PutRows, Reset
+from lexkey.rows.checked_deletes import CheckedDeletes
 from lexkey.rows.kernel import Indexes, existing, put_rows
 from lexkey.rows.maintainer import Maintainer, Write
 from lexkey.rows.notes import MigrationNotes
@@ -34,8 +35,8 @@ def attach(kind: type[Maintainer]) -> None:
 
 @lru_cache(maxsize=1024)
 def maintainers_of(layout: Layout) -> tuple[Maintainer, ...]:
-    """The unnamed keyspace has none, and the copy that a migration builds only its indexes."""
-    kinds = [Indexes] if layout.stored is None else _kinds
+    """The unnamed keyspace has only its check, and the copy that a migration builds its indexes."""
+    kinds = [Indexes, CheckedDeletes] if layout.stored is None else _kinds
     return tuple(maintainer for kind in kinds for maintainer in kind.of(layout))
 
 

@@ -43,6 +43,8 @@ class FlatRow:
     `stored` has the types of a record's fields, or is the type of a keyspace's value.
     """
 
+    is_foreign = False
+    """Whether only `values` and `filled` can read the stored values."""
     values: Reader
     """Decodes a whole stored value."""
 

@@ -11,6 +11,7 @@ from lexkey.errors import CorruptionError
 
 CATALOG = b"\0lexkey\0"
 MARKER = CATALOG + b"format"
+"""A store that has this key is lexkey's own. Any other may be another program's."""
 _WRAPPER = b'{"format":3,"checksums":"%s"}'
 """Holds the sealed marker, so that a release that knows no checksums asks for an upgrade."""
 _WRAPPED = re.compile(re.escape(_WRAPPER) % rb"((?:[0-9a-f]{2})+)")
@@ -179,12 +180,15 @@ class CheckedPairs(Pairs):
         compiled.untrack(keys)
         compiled.untrack(values)
         cursor = self._seek(stop if reverse else start)
-        if not (self._below if reverse else self._above):
+        bound, first = (start, self._below) if reverse else (stop, self._above)
+        if not first or compiled.is_below(first, bound) == reverse:
             return keys, values, False
+        if limit == 1 and not with_values:
+            return [first], values, True
         if not reverse:
             cursor.next() if self._below else cursor.first()
         rows: Iterator[tuple[bytes, bytes]] = cursor.iterprev() if reverse else cursor.iternext()
-        bound, previous, size = start if reverse else stop, self._above if reverse else b"", 0
+        previous, size = self._above if reverse else b"", 0
         for pair in rows:
             key, stored = pair
             if not (

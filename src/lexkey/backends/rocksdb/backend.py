@@ -1,21 +1,23 @@
 """The RocksDB adapter: how it opens, and what its errors mean."""
 
+import contextlib
 from pathlib import Path
 
 import rocksdict
 
-from lexkey.backends.contract import Alone
+from lexkey.backends.contract import MARKER, Alone
 from lexkey.backends.embedded.base import Claim
 from lexkey.backends.lsm.backend import REOPEN, LsmBackend
 from lexkey.backends.lsm.native import NativeStore
-from lexkey.backends.rocksdb.options import native_options, refuse_logs_elsewhere
+from lexkey.backends.rocksdb.foreign import Recorded
+from lexkey.backends.rocksdb.options import native_options, refuse_logs_elsewhere, with_settings
 from lexkey.backends.rocksdb.read_only import (
     open_one_moment,
     refuse_linked_blobs,
     remove_abandoned_links,
 )
 from lexkey.backends.rocksdb.store import RocksStore
-from lexkey.errors import CorruptionError, LexKeyError, StoreError
+from lexkey.errors import CorruptionError, LexKeyError, StoreError, brief
 
 
 class RocksdbBackend(LsmBackend):
@@ -35,10 +37,32 @@ class RocksdbBackend(LsmBackend):
         return None if self.read_only else super()._make_claim()
 
     def _open_store(self, path: Path, *, sync: bool = False) -> RocksStore:
-        return RocksStore(path, native_options(self.settings), read_only=self.read_only, sync=sync)
+        options, family = native_options(self.settings), self.family or "default"
+        exists = (path / "CURRENT").exists()
+        names = rocksdict.Rdict.list_cf(str(path), options) if exists else ["default"]
+        self._families = sorted(set(names) - {"default"})
+        if family not in names:
+            raise self.no_such_family(self._families)
+        # Every family is given options, or those in the store's files would beat ours.
+        names = ["default", family] if self.read_only else names
+        families = {name: self._theirs.get(name, options) for name in names}
+        if family in self._theirs:
+            with_settings(families[family], self.settings.options or {})
+        with self._recorded.config_kept():
+            store = RocksStore(path, options, families, family, read_only=self.read_only, sync=sync)
+        if self._recorded.are_foreign and path == self.path and not self.read_only:
+            with contextlib.ExitStack() as on_failure:
+                on_failure.callback(store.close)
+                if self._families or store.get(MARKER) is None:
+                    self._recorded.restore()
+                on_failure.pop_all()
+        return store
 
     def _open_first(self) -> NativeStore:
-        refuse_logs_elsewhere(self.path)
+        self._recorded = Recorded(self.path)
+        self._recorded.refuse_other_order(self.family or "default")
+        self._theirs = self._recorded.of_families()
+        refuse_logs_elsewhere(self.path, self._recorded.text)
         remove_abandoned_links(self.path)
         if not self.read_only:
             return super()._open_first()
@@ -54,7 +78,7 @@ class RocksdbBackend(LsmBackend):
 
     def _open(self) -> None:
         super()._open()
-        if not self.read_only:
+        if not (self.read_only or self._recorded.are_foreign):
             try:
                 self.store.merge_small_tables()
             except BaseException:
@@ -69,12 +93,16 @@ class RocksdbBackend(LsmBackend):
         else:
             super()._close()
 
+    def families(self) -> list[str]:
+        return list(self._families)
+
+    def has_wide_columns(self) -> bool:
+        return self.store.get(MARKER) is None and self.store.has_wide_columns()
+
     def vacuum(self, alone: Alone) -> None:
-        if others := sorted(set(self.store.families) - {"default"}):
-            raise StoreError(
-                f"the store holds another program's column family {others[0]!r}, "
-                "which vacuum would lose"
-            )
+        if self._families or self.has_wide_columns():
+            lost = f"column families, {brief(self._families)}" if self._families else "wide columns"
+            raise StoreError(f"vacuum would lose the store's {lost}; use compact")
         remove_abandoned_links(self.path)
         refuse_linked_blobs(self.path)
         super().vacuum(alone)

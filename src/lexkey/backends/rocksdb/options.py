@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +48,10 @@ def native_options(settings: Settings) -> Any:
     )
     if settings.read_only:  # A writer may delete any table that a reader does not hold open.
         chosen["max_open_files"] = -1
-    options = rocksdict.Options(raw_mode=True)
+    return with_settings(rocksdict.Options(raw_mode=True), chosen)
+
+
+def with_settings(options: Any, chosen: Mapping[str, Any]) -> Any:
     for name, value in chosen.items():
         if value and (moved := _MOVES_FILES.get(name.removeprefix("set_"))):
             raise StoreError(
@@ -61,13 +65,8 @@ def native_options(settings: Settings) -> Any:
     return options
 
 
-def refuse_logs_elsewhere(path: Path) -> None:
-    """The store may last have been opened with `wal_dir`, and have commits only there."""
-    names = sorted(path.glob("OPTIONS-*[0-9]"), key=lambda file: (len(file.name), file.name))
-    try:
-        text = names[-1].read_text(errors="surrogateescape") if names else ""
-    except FileNotFoundError:  # A writer has just replaced it.
-        return
+def refuse_logs_elsewhere(path: Path, text: str) -> None:
+    """The store's `OPTIONS` may name a `wal_dir`, and it may have commits only there."""
     if found := re.search(r"^ *wal_dir=(.+)$", text, re.MULTILINE):
         elsewhere = Path(re.sub(r"\\(.)", r"\1", found[1])).resolve()
         if elsewhere != path and any(log.stat().st_size for log in elsewhere.glob("[0-9]*.log")):

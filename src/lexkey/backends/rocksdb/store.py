@@ -75,16 +75,25 @@ class _RocksReader:
 
 
 class RocksStore(NativeStore):
-    def __init__(self, path: Path, options: Any, *, read_only: bool, sync: bool) -> None:
-        exists = (path / "CURRENT").exists()
-        self.families = rocksdict.Rdict.list_cf(str(path), options) if exists else ["default"]
+    def __init__(
+        self,
+        path: Path,
+        options: Any,
+        families: dict[str, Any],
+        family: str,
+        *,
+        read_only: bool,
+        sync: bool,
+    ) -> None:
+        """`families` has the options of each one to open, and `family` is the one to use."""
         access = rocksdict.AccessType
-        self._native: Any = rocksdict.Rdict(
-            str(path),
-            options,
-            dict.fromkeys(self.families, options),  # Or the stored options would beat these.
-            access.read_only(False) if read_only else access.read_write(),
-        )
+        mode = access.read_only(False) if read_only else access.read_write()
+        self._whole: Any = rocksdict.Rdict(str(path), options, families, mode)
+        self._native: Any = self._whole
+        self._handle = None
+        if family != "default":
+            self._native = self._whole.get_column_family(family)
+            self._handle = self._whole.get_column_family_handle(family)
         self.get = self._native.get
         self.on_close = contextlib.ExitStack()
         self._write_options = rocksdict.WriteOptions()
@@ -113,6 +122,8 @@ class RocksStore(NativeStore):
             self._native.put(key, value, self._write_options)
             return
         changes = rocksdict.WriteBatch(True)
+        if self._handle is not None:
+            changes.set_default_column_family(self._handle)
         has_range_tombstone = False
         for start, stop in batch.ranges:
             with contextlib.closing(self.reader(stop)) as reader:
@@ -143,6 +154,10 @@ class RocksStore(NativeStore):
         options.set_bottommost_level_compaction(rocksdict.BottommostLevelCompaction.force())
         self._native.compact_range(first, last, options)
 
+    def has_wide_columns(self) -> bool:
+        rows = self._native.entities(read_opt=_UNBOUNDED)
+        return any(name for _, columns in rows for name, _ in columns)
+
     def merge_small_tables(self) -> None:
         """Each close leaves a table, and RocksDB never merges tables whose keys do not overlap."""
         tables = sorted(
@@ -155,5 +170,8 @@ class RocksStore(NativeStore):
 
     def close(self) -> None:
         # It raises if it cannot flush, which loses nothing: every commit is in the log already.
-        with self.on_close, contextlib.suppress(Exception):
-            self._native.close()
+        with self.on_close:
+            self._handle = None  # Like each of the two dicts, it keeps the store locked.
+            for native in (self._native, self._whole):
+                with contextlib.suppress(Exception):
+                    native.close()

@@ -130,7 +130,7 @@ cdef class KeyTest:
 cdef class ValueTest:
     cdef Type type
     cdef list cuts
-    cdef bint lowest, null, nan, narrow, of_items, wants_item, is_raw
+    cdef bint lowest, null, nan, narrow, of_items, wants_item, is_raw, is_foreign
     cdef bytes name  # None if the stored value is the field, and not a map that has it.
     cdef bytes default
     cdef tuple arguments
@@ -144,6 +144,7 @@ cdef class ValueTest:
         self.lowest, self.null, self.nan = passing.lowest, passing.null, passing.nan
         self.narrow = passing.narrow
         self.of_items, self.wants_item = passing.items is not None, passing.items is True
+        self.is_foreign = row.is_foreign
         if row.value_name is None:
             self.name = passing.field.encode()
             self.default = row.defaults.get(passing.field)
@@ -208,6 +209,8 @@ cdef class ValueTest:
     cdef inline Outcome judge(self, Bytes at, Bytes end) noexcept:
         cdef Item item
         cdef uint64_t left
+        if self.is_foreign:
+            return UNSURE
         if self.is_raw:
             return self.judge_cell(at, end - at)
         if self.name is None:

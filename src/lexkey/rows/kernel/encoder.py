@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any
 
+from lexkey.backends.contract import CATALOG
 from lexkey.catalog.indexes import Entries
 from lexkey.catalog.layouts import TableLayout
-from lexkey.catalog.names import MARKER_KEY
 from lexkey.catalog.resolver import Resolved
 from lexkey.errors import EncodeError
 from lexkey.rows.changes import OnConflict, PutRows
@@ -53,9 +53,11 @@ class Encoder:
     def _pairs(self, items: Iterable[Any], on_conflict: OnConflict) -> PutRows:
         keys, values = self._pack(items, self._encode, self._is_raw)
         rows = self._distinct(keys, values, on_conflict)
-        if not self._layout.name and MARKER_KEY in rows:
-            problem = f"the key {MARKER_KEY.hex()} is reserved: it marks a named store"
-            raise EncodeError(problem, row=keys.index(MARKER_KEY))
+        if not self._layout.name and keys and min(keys) < b"\1":
+            for row, key in enumerate(keys):
+                if key.startswith(CATALOG):
+                    problem = f"the key {key[:100].hex()} is reserved: it marks a named store"
+                    raise EncodeError(problem, row=row)
         return PutRows(rows, on_conflict, self._codec, keys)
 
     def _slice(self, records: Iterable[Any], first_row: int) -> tuple[Any, Any, Any]:
