@@ -7,7 +7,7 @@ from lexkey.backends.contract import Backend, View
 from lexkey.catalog.layouts import Layout
 from lexkey.conditions.predicates import StoredCondition
 from lexkey.jobs.steps import STEP_ROWS, Step, rewind_past_deleted_rows
-from lexkey.query.matching import Matches, index_for, matching_rows
+from lexkey.query.stored_rows import Matches, index_for, matching_rows
 from lexkey.rows.access import rows_of
 from lexkey.rows.changes import Cause, DeleteRange, DeleteRows
 from lexkey.rows.write import apply
