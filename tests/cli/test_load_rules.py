@@ -19,6 +19,7 @@ from support.effort import examples
 from support.stores import require
 
 import lexkey
+from lexkey import UnixNanos
 
 
 @pytest.fixture(autouse=True)
@@ -231,7 +232,7 @@ def test_a_time_without_a_zone_is_refused_beside_stored_times_with_one():
     assert stored() == [NEW_YEAR]
 
 
-@pytest.mark.parametrize("annotation", [datetime])
+@pytest.mark.parametrize("annotation", [datetime, UnixNanos])
 @pytest.mark.parametrize(
     ("line", "count"),
     [

@@ -34,14 +34,14 @@ def _handled_by(handler: Callable[[int, Any], None]) -> Iterator[None]:
 
 @contextmanager
 def raising() -> Iterator[None]:
-    """A block in which either signal raises `Interrupted`."""
+    """A `with` block in which either signal raises `Interrupted`."""
     with _handled_by(_interrupt):
         yield
 
 
 @contextmanager
 def postponed() -> Iterator[None]:
-    """A block that finishes before either signal takes effect."""
+    """A `with` block that finishes before either signal takes effect."""
     arrived: list[int] = []
     with _handled_by(lambda number, _: arrived.append(number)):
         yield
@@ -52,8 +52,8 @@ def postponed() -> Iterator[None]:
 def wait_for_input(stream: IO[str]) -> None:
     """Return once `stream`, which has nothing buffered, can be read, or raise `Interrupted`.
 
-    A signal that comes just before a read begins does not end it, and Python runs no handler
-    until the read returns. Short waits give the handler its turn.
+    A signal that comes just before a read begins does not interrupt that read, and Python runs
+    no handler until the read returns. So this waits in short steps, between which handlers run.
     """
     if sys.platform != "win32":  # There `select` takes only sockets.
         while not select.select([stream], [], [], 0.1)[0]:

@@ -110,9 +110,9 @@ def working(
     *,
     shown: bool = True,
 ) -> Iterator[Advance]:
-    """Show a bar, or without a total a spinner, until the block ends; only on a terminal.
+    """Show a bar, or without a total a spinner, until the `with` block ends.
 
-    `total` is called only if there is someone to see it, since counting takes time too.
+    Nothing is shown unless on a terminal. Only then is `total` called, since counting takes time.
     """
     if not (shown and sys.stderr.isatty()):
         yield lambda _: None
@@ -129,7 +129,7 @@ def working(
     )
     task = display.add_task(printable(title), total=size)
     try:
-        # Stopped halfway through a drawing, rich could no longer erase it.
+        # If a signal stopped rich halfway through drawing the bar, rich could not erase it.
         with interrupts.postponed():
             _on_screen.append(display)
             display.start()
@@ -146,6 +146,6 @@ def _erase(display: progress.Progress) -> None:
 
 
 def erase_progress() -> None:
-    """Erase any bar that is left. A signal just as a `working` block starts or ends leaves one."""
+    """Erase any bar that a signal left, by coming just as `working` started or ended."""
     while _on_screen:
         _erase(_on_screen[-1])

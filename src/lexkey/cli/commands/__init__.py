@@ -5,10 +5,9 @@ from lexkey.cli.commands.copy import copy
 from lexkey.cli.commands.delete import delete
 from lexkey.cli.commands.dump import dump
 from lexkey.cli.commands.load import load
-from lexkey.cli.commands.purge import purge
 from lexkey.cli.commands.reading import explain, get, ls, scan
+from lexkey.cli.commands.tenants import purge, usage
 from lexkey.cli.commands.upkeep import check, compact, expire, vacuum
-from lexkey.cli.commands.usage import usage
 
 COMMANDS = [
     *(ls, scan, get, aggregate, dump, load),

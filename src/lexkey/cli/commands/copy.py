@@ -6,8 +6,14 @@ import click
 
 import lexkey
 from lexkey.cli.arguments import json_args_option
+from lexkey.cli.commands.tenants import (
+    matching_option,
+    name_option,
+    pairs_text,
+    read_values,
+    split_pairs,
+)
 from lexkey.cli.failure import Failure
-from lexkey.cli.matching import matching_option, name_option, pairs_text, read_values, split_pairs
 from lexkey.cli.staging import staged
 from lexkey.cli.stores import directory_of, is_inside, open_existing
 from lexkey.cli.terminal import tell, working

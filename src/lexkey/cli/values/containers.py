@@ -11,10 +11,6 @@ from lexkey.cli.values.form import Form, Misfit, read_word, sketch
 from lexkey.cli.values.scalars import INT, Scalar
 
 
-class UnknownField(Misfit):
-    """An object has a field that its type lacks."""
-
-
 def _read_items(forms: Iterable[Form], plain: list[Any]) -> list[Any]:
     items: list[Any] = []
     try:
@@ -80,7 +76,7 @@ class Positions(Form):
 
 
 class Entries(Form):
-    """A dict: an object if its keys can be text without doubt, or else an array of pairs."""
+    """A dict: an object if its keys can be read back from text, or else an array of pairs."""
 
     expected, label, holds, shapes = "an object", "dict", (dict,), (dict, list)
 
@@ -142,7 +138,7 @@ class Fields(Form):
         for name in plain:
             if name not in self.parts:
                 hint = f", and {missing[0]!r} is missing" if missing else ""
-                raise UnknownField(f"there is no such field{hint}").inside(name)
+                raise Misfit(f"there is no such field{hint}").inside(name)
         if missing:
             raise Misfit("it is missing").inside(missing[0])
 
@@ -197,7 +193,7 @@ class Variants(Form):
 
 
 class Choice(Form):
-    """A value of one of several types. Each shape of JSON belongs to the first that claims it.
+    """A value of one of several types. Each type of JSON value is read by one of the members.
 
     A value that would be taken for another type is labelled, as in `{"$bytes": "00ff"}`.
     """

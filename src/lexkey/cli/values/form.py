@@ -55,7 +55,7 @@ class Form(ABC):
     holds: tuple[type, ...]
     """The types of the values."""
     shapes: tuple[type, ...]
-    """The types of parsed JSON that it reads. It has first claim on the first."""
+    """The types of parsed JSON that it reads. In a union, the first of these has priority."""
 
     @abstractmethod
     def write(self, value: Any) -> Any:
