@@ -6,8 +6,8 @@ import msgspec
 from support.pages import ROOT, run_page
 
 from lexkey.catalog import definitions
-from lexkey.keys.field import KINDS, Field
-from lexkey.keys.kinds import SCALARS
+from lexkey.keys.field import Field
+from lexkey.keys.kinds import KINDS, SCALARS
 from lexkey.values import description
 
 PAGE = ROOT / "docs" / "format.md"

@@ -12,8 +12,7 @@ from support import format1, format2
 import lexkey
 from lexkey.catalog.definitions import FEATURES, stored_requirements
 from lexkey.catalog.names import DEFINITION_PREFIX, MARKER_KEY
-from lexkey.keys.field import KINDS
-from lexkey.keys.kinds import SCALARS
+from lexkey.keys.kinds import KINDS, SCALARS
 from lexkey.values.description import CONSTRAINTS
 
 STORED = format1.stored_rows() | format2.stored_rows()

@@ -10,7 +10,8 @@ from itertools import product
 from uuid import UUID
 
 from lexkey import DecodeError, SchemaError
-from lexkey.keys.field import KINDS, Field
+from lexkey.keys.field import Field
+from lexkey.keys.kinds import KINDS
 
 GAP = b"\xc1\xf5"  # Neither is UTF-8, and the first is not MessagePack.
 PREFIX = b"k\0"

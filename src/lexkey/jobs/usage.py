@@ -37,9 +37,9 @@ def _of_packed(view: View, backend: Backend, rows: TenantRows) -> Usage:
     """Rows that share blocks with others are given their share of those."""
     layout, unpacked = rows.layout, rows_of(view, rows.layout)
     # A block holds one value of the first key field, unless that is the only field.
-    around = layout.keys.block(rows.partition[:1] if len(layout.keys.fields) > 1 else ())
+    around = layout.keys.range_of(rows.partition[:1] if len(layout.keys.fields) > 1 else ())
     if rows.is_partition:
-        count = unpacked.count(*layout.keys.block(rows.partition))
+        count = unpacked.count(*layout.keys.range_of(rows.partition))
     else:
         count = sum(len(keys) for keys, _ in rows.chunks(view, backend))
     blocks = layout.block_prefix + around.start[len(layout.keys.prefix) :]

@@ -21,8 +21,7 @@ from lexkey.keys.annotations import (
     literal_text,
     unwrap,
 )
-from lexkey.keys.kinds import COMPARED_AS, PLAIN_KINDS, Framing, Kind, Opcode
-from lexkey.keys.kinds import KINDS as KINDS
+from lexkey.keys.kinds import COMPARED_AS, KINDS, PLAIN_KINDS, Framing, Kind, Opcode
 
 MAX_KEY_FIELDS = 64
 

@@ -102,7 +102,7 @@ class KeyLayout:
             return False
         return self._tail == "never" or all(value is not None for value in values)
 
-    def block(self, values: tuple[Any, ...]) -> ByteRange:
+    def range_of(self, values: tuple[Any, ...]) -> ByteRange:
         """The rows that begin with exactly these values."""
         if not values:
             return self.everything
@@ -111,7 +111,7 @@ class KeyLayout:
             return _new(ByteRange, (key, key + b"\0"))
         return _new(ByteRange, (key + b"\0", key + b"\1"))
 
-    def block_around(self, key: bytes, count: int) -> ByteRange:
+    def range_around(self, key: bytes, count: int) -> ByteRange:
         """The rows whose first `count` fields are those of a stored key. Nothing is decoded."""
         if not count:
             return self.everything
@@ -203,20 +203,20 @@ class KeyLayout:
         if not isinstance(partition, tuple):
             partition = (partition,)
         if lower is None and upper is None and starts_with is None:
-            return self.block(partition)
+            return self.range_of(partition)
         head = self.packer.pack_leading(partition)
         if len(partition) == self._count:
             raise EncodeError(
                 f"the partition {brief(partition)} gives every field, so none is left to bound"
             )
-        block = (head + b"\0", head + b"\1") if partition else self.everything
+        whole = (head + b"\0", head + b"\1") if partition else self.everything
         if starts_with is None:
             low = () if lower is None else as_tuple(lower)
             high = () if upper is None else as_tuple(upper)
-            return self._between(block, partition, low, high, inclusive)
+            return self._between(whole, partition, low, high, inclusive)
         if lower is not None or upper is not None:
             raise EncodeError("starts_with takes the place of lower and upper: give only one")
-        prefix = block[0] + write_part_prefix(self.fields[len(partition)], starts_with)
+        prefix = whole[0] + write_part_prefix(self.fields[len(partition)], starts_with)
         return _new(ByteRange, prefix_scan_bounds(prefix))
 
     def across_zeros(
@@ -251,13 +251,13 @@ class KeyLayout:
 
     def _between(
         self,
-        block: tuple[bytes, bytes | None],
+        whole: tuple[bytes, bytes | None],
         partition: tuple[Any, ...],
         low: tuple[Any, ...],
         high: tuple[Any, ...],
         inclusive: str,
     ) -> ByteRange:
-        """The rows of the partition's `block` whose next fields are within the bounds."""
+        """The rows within the bounds. `whole` is the range of the partition."""
         field = self.fields[len(partition)]
         if len(low) > 1 or len(high) > 1:
             bounded = self.fields[len(partition) :][: max(len(low), len(high))]
@@ -272,7 +272,7 @@ class KeyLayout:
             low, takes_low = (None,), False
         if field.descending:
             low, takes_low, high, takes_high = high, takes_high, low, takes_low
-        start, stop = block
+        start, stop = whole
         if low:
             start = self._edge(partition + low, after=not takes_low, is_stop=False)
         if high:

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from lexkey.arrow.buffers import Numbers, numbers_array, numbers_of, valid_of, wrapped
 from lexkey.arrow.column_type import Array, DataType
 from lexkey.arrow.kernel import Buffers
-from lexkey.keys.field import KINDS, Field
+from lexkey.keys.field import Field
+from lexkey.keys.kinds import KINDS
 
 AS_GIVEN = ""
 """The kind of a column whose strings are stored bytes, of any type."""

@@ -115,11 +115,11 @@ class Shape:
 
     def partition(self, key: bytes) -> ByteRange:
         """The rows that may share a block with this one."""
-        return self.layout.keys.block_around(key, min(len(self.key_fields) - 1, 1))
+        return self.layout.keys.range_around(key, min(len(self.key_fields) - 1, 1))
 
     def series(self, key: bytes) -> ByteRange:
         """The rows that differ from this one only in the last field of the key."""
-        return self.layout.keys.block_around(key, len(self.key_fields) - 1)
+        return self.layout.keys.range_around(key, len(self.key_fields) - 1)
 
     def key_columns(self, keys: list[bytes]) -> list[Column]:
         """Raises `DecodeError` for a malformed key."""

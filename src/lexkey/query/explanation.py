@@ -49,7 +49,7 @@ def explanation(reading: Reading) -> str:
     lines = [f"scan {(reading.index or layout).owner}{' in reverse' * query.reverse}"]
     pairs = zip(seeks.keys.fields, query.partition, strict=False)
     selection = [f"{field.name} = {brief(value)}" for field, value in pairs]
-    if query.selected != seeks.keys.block(query.partition):
+    if query.selected != seeks.keys.range_of(query.partition):
         selection.append(f"bounds on {seeks.keys.fields[len(query.partition)].name}")
     if selection:
         lines.append(f"select: {', '.join(selection)}")

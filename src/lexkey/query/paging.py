@@ -33,7 +33,7 @@ class _Tokens:
         self._reading, query = reading, reading.query
         self.keys = (reading.index or reading.layout).keys
         # A token serves only the scans of its own partition and direction.
-        self._scans = self.keys.block(query.partition).start + bytes([query.reverse])
+        self._scans = self.keys.range_of(query.partition).start + bytes([query.reverse])
 
     @cached_property
     def _marker(self) -> Marker:

@@ -112,4 +112,4 @@ def whole_partition(
 ) -> DeleteRange:
     """Delete every row whose key begins with `values`."""
     names = (field.name for field in layout.keys.fields)
-    return DeleteRange(layout.keys.block(values), dict(zip(names, values, strict=False)), cause)
+    return DeleteRange(layout.keys.range_of(values), dict(zip(names, values, strict=False)), cause)

@@ -70,7 +70,7 @@ class CheckedDeletes(Maintainer):
         keys = self.layout.keys
         for count in range(len(keys.fields) - 1, 0, -1):
             try:
-                start, stop = around = keys.block_around(rows.start, count)
+                start, stop = around = keys.range_around(rows.start, count)
             except DecodeError:
                 continue
             if (

@@ -94,7 +94,7 @@ class RangeReading:
         prepared: plan.Plan | None = self.resolved.plans.get(shape)
         if prepared is None:
             prepared = prepare(self.resolved, shape, plan.Plan(layout, index, fixed, test))
-        span = prepared.keys.block(query.partition) if query.bounds else query.selected
+        span = prepared.keys.range_of(query.partition) if query.bounds else query.selected
         seeks = prepared.bind(span, test)
         if living is not None:  # First, so that no condition can fail on an expired row.
             seeks.row_tests.insert(0, living)

@@ -66,7 +66,7 @@ def _entries_in(index: IndexLayout, partition: Mapping[str, Any] | None) -> Byte
     exact = {field.name for field in leading if not field.is_float}
     if exact.difference(index.definition.casefold) != partition.keys():
         return None
-    return index.keys.block(tuple(partition[field.name] for field in leading))
+    return index.keys.range_of(tuple(partition[field.name] for field in leading))
 
 
 class Indexes(Maintainer):
