@@ -13,6 +13,8 @@ from support.stores import require
 
 import lexkey
 from lexkey import DecodeError, Desc, EncodeError, Index, col
+from lexkey.backends import Batch
+from lexkey.backends.memory import MemoryBackend
 from lexkey.query.kernel.range_reading import MAX_PLANS
 
 
@@ -198,6 +200,25 @@ def test_a_row_that_cannot_be_read_is_named(memory_db, read):
     memory_db.table("t", NewerOrder, key="id").put(NewerOrder(4711, "b", "refunded"))
     with pytest.raises(DecodeError, match=r"refunded.*\(row \(4711,\)\)$"):
         read(orders)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda scan: scan.to_arrow(),
+        lambda scan: scan.where(col("status") == "new").count(),
+        lambda scan: scan.update(code="z"),
+    ],
+)
+def test_a_malformed_row_is_named_where_no_record_is_built(use):
+    require("pyarrow")
+    with lexkey.Database(backend := MemoryBackend()) as db:
+        orders = db.table("t", Order, key="id")
+        orders.put(Order(1, "a", "new"))
+        key = lexkey.KeySchema({"name": str, "id": int}).pack(("t", 4711))
+        backend.begin().commit(Batch(puts={key: b"\x83\xa2id\xc1"}))
+        with pytest.raises(DecodeError, match=r"\(row \(4711,\)\)$"):
+            use(orders.scan())
 
 
 def test_one_plan_serves_every_value_and_plans_are_bounded(pages):

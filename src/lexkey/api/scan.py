@@ -303,7 +303,7 @@ class Scan(Generic[_Item, _Value]):
             patch = guessed if reading.resolved is guess else patcher_of(reading.resolved, values)
             changed: dict[bytes, bytes] = {}
             for _, keys, stored in reading.rows(query.selected, query.limit, True):
-                changed.update(zip(keys, map(patch, stored), strict=True))
+                changed.update(zip(keys, patch(keys, stored), strict=True))
             if changed:
                 apply(transaction, reading.layout, PutRows(changed), lambda: reading.now)
             return len(changed)

@@ -64,7 +64,7 @@ class Export:
         if names is not None:
             columns = {n: columns.get(n) or column_type(layout.flat.types[n]) for n in names}
         self.schema = pa.schema([column.arrow_field(name) for name, column in columns.items()])
-        self.decode = row_decoder(layout, columns)
+        self.decode = layout.keys.naming_rows(row_decoder(layout, columns))
 
     def batches(self, chunks: Iterable[Rows]) -> Iterator[Any]:
         """`chunks` has the rows' stored keys and values."""

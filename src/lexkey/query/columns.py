@@ -16,8 +16,7 @@ from lexkey.conditions.literals import check_field
 from lexkey.conditions.value_sets import ALWAYS, joined, sets_in
 from lexkey.errors import DecodeError, EncodeError, SchemaError, TransactionError
 from lexkey.query.fields import needs_values
-from lexkey.query.kernel import CHUNK_ROWS, Iteration
-from lexkey.query.plan import Seeks
+from lexkey.query.kernel import CHUNK_ROWS, Iteration, Seeks
 from lexkey.query.query import Query
 from lexkey.query.reading import Reading
 from lexkey.query.seeking import Seeker, clipped
@@ -42,9 +41,7 @@ def export_of(resolved: Resolved, names: tuple[str, ...] | None) -> Export:
 def _spans(reading: Reading, seeks: Seeks) -> Iterator[ByteRange]:
     """Ranges that hold every row that passes, in scan order."""
     query = reading.query
-    seeker = Seeker(
-        reading.view, reading.backend, seeks.plan.keys, query.reverse, False, CHUNK_ROWS
-    )
+    seeker = Seeker(reading.view, reading.backend, seeks.keys, query.reverse, False, CHUNK_ROWS)
     for found in seeker.visit(clipped(seeks.ranges, query.selected), seeks.skips):
         if isinstance(found, list):
             yield from (ByteRange(*each) for each in found)
@@ -61,10 +58,10 @@ def _from_blocks(reading: Reading, names: list[str], is_encoded: bool) -> Iterat
     query = reading.query
     if not reading.layout.has_blocks or query.steps or query.limit is not None:
         raise Unsupported
-    seeks, living = reading.seeks()
-    test = joined(True, [living, *seeks.key_tests, *seeks.row_tests])
+    seeks = reading.bind_plan()
+    test = joined(True, [*seeks.key_tests, *seeks.row_tests])
     wanted = list(dict.fromkeys([*names, *(passing.field for passing in sets_in(test))]))
-    export = export_of(reading.resolved, tuple(wanted) or (seeks.plan.keys.fields[0].name,))
+    export = export_of(reading.resolved, tuple(wanted) or (seeks.keys.fields[0].name,))
     keep = None if test == ALWAYS else batch_filter(test, export.schema)
     packed, spans = packed_storage(), _spans(reading, seeks)
     rows = packed.skipping(reading.view, test)

@@ -1,4 +1,4 @@
-"""Reads or replaces some fields of stored rows, in the types that a program declared."""
+"""Decodes stored rows into a program's types, asks its functions about them, and patches them."""
 
 from collections.abc import (
     AsyncIterator,
@@ -12,6 +12,8 @@ from collections.abc import (
 from concurrent.futures import Future
 from inspect import isroutine
 from typing import Any, Literal
+
+import msgspec
 
 from lexkey.catalog.records import Records
 from lexkey.catalog.resolver import Resolved
@@ -79,8 +81,10 @@ def function_filter(function: Callable[[Any], object], decode: Decoder) -> Sieve
     return keep
 
 
-def patcher_of(resolved: Resolved, changes: Mapping[str, Any]) -> Callable[[bytes], bytes]:
-    """Turns a stored value into one with these new field values. Raises if one cannot be set."""
+def patcher_of(
+    resolved: Resolved, changes: Mapping[str, Any]
+) -> Callable[[list[bytes], list[bytes]], list[bytes]]:
+    """Gives the values of stored rows with these changes. Raises if one cannot be set."""
     layout, codec = resolved.layout, resolved.codec
     for name in changes:
         if any(field.name == check_field(layout.flat, name) for field in layout.keys.fields):
@@ -88,4 +92,12 @@ def patcher_of(resolved: Resolved, changes: Mapping[str, Any]) -> Callable[[byte
                 f"{name!r} is in the key of {layout.owner}, so it cannot be updated; put the row "
                 "under its new key and delete the old one"
             )
-    return codec.patcher(layout.flat, changes)
+    patch = codec.patcher(layout.flat, changes)
+
+    def patched(_: list[bytes], values: list[bytes]) -> list[bytes]:
+        try:
+            return list(map(patch, values))
+        except msgspec.DecodeError as error:
+            raise codec.malformed(error) from error
+
+    return layout.keys.naming_rows(patched)

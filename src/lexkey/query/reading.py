@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 
 from lexkey.catalog.layouts import TableLayout
 from lexkey.conditions.evaluator import Sieve, is_in_key, row_sieve
-from lexkey.conditions.value_sets import ALWAYS, Test
 from lexkey.query.fields import decoder_for, function_filter
 from lexkey.query.kernel import (
     Ends,
@@ -114,6 +113,3 @@ class Reading(RangeReading):
         seeks, steps = self.bind_plan(), (Latest(depth, from_top=False),)
         chunks = self.sought_rows(seeks, steps, selected, None, seeks.needs_values, False)
         return [key for rows in chunks for key in rows[0]]
-
-    def seeks(self) -> tuple[Seeks, Test]:
-        return self.bind_plan(), ALWAYS

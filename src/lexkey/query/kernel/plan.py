@@ -128,10 +128,6 @@ class Seeks:
         self.needs_values = False
         """Whether the row filters look at more than the rows' keys."""
 
-    @property
-    def plan(self) -> "Seeks":
-        return self
-
     def skips_to_series(self, depth: int) -> list[Skip]:
         """Skips that end in ranges which each lie within one series of this depth."""
         if self.pinned >= depth:

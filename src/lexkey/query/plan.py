@@ -1,1 +1,0 @@
-from lexkey.query.kernel import Seeks as Seeks
