@@ -60,7 +60,8 @@ class CellReader:
         self._left: dict[Spelling, dict[str | None, tuple[int, str]]] = {s: {} for s in self._all}
         """The spellings that fit so far, with the line and text of the first cell of each trait."""
         self._unguarded = unguarded if options.form in ("csv", "tsv") and not options.raw else str
-        self._verdicts: dict[str, str] = {}
+        self._seen, self._nulls, self._odds = set[str](), set[str](), set[str]()
+        """Recent cells, and those of them that stand for None or that no spelling reads."""
         self._fitting = self._odd = 0
         self._odd_cells: dict[str, int] = {}
         """The first few cells that no spelling reads, with their lines."""
@@ -80,26 +81,27 @@ class CellReader:
         is_guarded_text = cell.startswith("'") and trait != "not finite"
         return "code" if is_guarded_text or spellings.is_code(cell) else trait
 
-    def _see(self, cell: str, line_of: Callable[[str], int]) -> str:
-        """Narrow the spellings down by one cell. Returns "null", "fits" or "odd"."""
+    def _see(self, cell: str, line_of: Callable[[str], int]) -> None:
+        """Narrow the spellings down by one cell."""
         if self.is_null(text := self._unguarded(cell).strip()):
-            return "null"
+            self._nulls.add(cell)
+            return
         readings = {each: found for each in self._left if (found := each.read(text))}
         traits = {each: self._trait(each, cell.strip(), found) for each, found in readings.items()}
         if not any(traits.values()):
             # A cell in a spelling that earlier cells ruled out is refused when it is read.
             if not readings and any(each.read(text) for each in self._all):
-                return "fits"
+                return
             if len(self._odd_cells) <= _FEW and text not in self._odd_cells:
                 self._odd_cells[text] = line_of(cell)
-            return "odd"
+            self._odds.add(cell)
+            return
         self._left = {each: self._left[each] for each in readings}
         for each, trait in traits.items():
             if trait not in self._left[each]:
                 self._left[each][trait] = line_of(cell), text
         if self._two_way is None and len({readings.get(s) for s in NUMBERS.values()} - {None}) > 1:
             self._two_way = text
-        return "fits"
 
     def _unfamiliar(self, cells: Iterable[str]) -> Iterable[str]:
         """Leaves out, with one quick pattern, most cells that `_see` would learn nothing from."""
@@ -114,17 +116,15 @@ class CellReader:
         is_text = len(self._odd_cells) > _FEW and self._odd > self._fitting + _REMEMBERED_CELLS
         if is_text or not self._all:
             return
-        if len(self._verdicts) >= _REMEMBERED_CELLS:
-            self._verdicts.clear()
-        found: dict[str, set[str]] = {"null": set(), "fits": set(), "odd": set()}
-        for cell in self._unfamiliar(dict.fromkeys(cells)):
-            if cell not in self._verdicts:
-                self._verdicts[cell] = self._see(cell, lambda each: lines[cells.index(each)])
-            found[self._verdicts[cell]].add(cell)
-        nulls, odd = (
-            sum(map(found[verdict].__contains__, cells)) if found[verdict] else 0
-            for verdict in ("null", "odd")
-        )
+        if len(self._seen) >= _REMEMBERED_CELLS:
+            self._seen, self._nulls, self._odds = set(), set(), set()
+        fresh = set(cells) - self._seen
+        self._seen |= fresh
+        if news := set(self._unfamiliar(fresh)):
+            for cell in dict.fromkeys(filter(news.__contains__, cells)):
+                self._see(cell, lambda each: lines[cells.index(each)])
+        nulls = sum(map(cells.count, self._nulls))
+        odd = sum(map(self._odds.__contains__, cells)) if self._odds else 0
         self._odd += odd
         self._fitting += len(cells) - nulls - odd
 
