@@ -21,7 +21,7 @@ from lexkey.backends.lmdb import files, vacuum
 from lexkey.backends.lmdb.environment import Environment, create_data_file, holding_directory
 from lexkey.backends.lmdb.families import refuse_other_order
 from lexkey.backends.lmdb.map_size import initial_map_size
-from lexkey.backends.lmdb.views import LmdbView, in_write_transaction
+from lexkey.backends.kernel.lmdb_views import LmdbView, in_write_transaction
 from lexkey.errors import CorruptionError, LexKeyError, LockedError, StoreError
 from lexkey.structures.weak_group import WeakGroup
 

@@ -19,7 +19,7 @@ from lexkey.backends.kernel import CheckedPairs, FirstKey, Pairs
 from lexkey.backends.kernel.lmdb_pairs import CATALOG, MARKER, sound_value
 from lexkey.backends.lmdb import files
 from lexkey.backends.lmdb.families import Families
-from lexkey.backends.lmdb.views import LmdbView, delete_all, put_all
+from lexkey.backends.kernel.lmdb_views import LmdbView, delete_all, put_all
 from lexkey.errors import ConflictError, LockedError
 
 _T = TypeVar("_T")

@@ -23,7 +23,7 @@ from lexkey.backends.embedded.file_lock import FileLock
 from lexkey.backends.embedded.files import give_permissions, sync_directory, sync_file
 from lexkey.backends.lmdb import files
 from lexkey.backends.lmdb.environment import Environment, holding_directory, open_native
-from lexkey.backends.lmdb.views import LmdbView, in_write_transaction, put_all
+from lexkey.backends.kernel.lmdb_views import LmdbView, in_write_transaction, put_all
 from lexkey.errors import StoreError, brief
 from lexkey.structures.sorted_rows import SortedRows
 
