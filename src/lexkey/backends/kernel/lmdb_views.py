@@ -4,20 +4,20 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from lexkey.backends.contract import Batch, Chunk, Read, Writer
-from lexkey.backends.kernel import Pairs, look_up
-from lexkey.errors import StoreError
+from lexkey.backends.kernel.chunks import look_up
+from lexkey.backends.kernel.lmdb_pairs import CATALOG, CheckedPairs, Pairs
+from lexkey.errors import ConflictError, StoreError
 from lexkey.structures.sorted_rows import in_order
 
 _T = TypeVar("_T")
 _FEW_ROWS = 8
 
 
-class LmdbView(Writer):
-    """A read transaction. A write transaction belongs to its thread, so one lasts one `commit`."""
+class ViewCalls:
+    """The part of `LmdbView` that is compiled."""
 
     def __init__(
-        self, transaction: Any, pairs: Pairs, apply: Callable[[Batch, int, type[Pairs]], None]
+        self, transaction: Any, pairs: Pairs, apply: Callable[[Any, int, type[Pairs]], None]
     ) -> None:
         self.transaction = transaction
         """None once the view is closed."""
@@ -35,13 +35,13 @@ class LmdbView(Writer):
 
     def read(
         self, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool
-    ) -> Chunk:
+    ) -> tuple[list[bytes], list[bytes], bool]:
         return self.pairs.read(start, stop, reverse, limit, with_values)
 
-    def run_reads(self, job: Callable[[Read], _T]) -> _T:
+    def run_reads(self, job: Callable[[Any], _T]) -> _T:
         return job(self.pairs.read)
 
-    def commit(self, batch: Batch) -> None:
+    def commit(self, batch: Any) -> None:
         moment = self.transaction.id()
         self.close()
         self._apply(batch, moment, type(self.pairs))
@@ -70,14 +70,26 @@ def in_write_transaction(begin: Any, work: Callable[..., _T], *arguments: Any) -
         raise
 
 
-def delete_all(pairs: Pairs, batch: Batch) -> None:
+def commit_batch(
+    transaction: Any, environment: Any, batch: Any, moment: int, kind: Any, wants_checksums: bool
+) -> None:
+    """Commit a batch that was computed from the transaction numbered `moment`, of this `kind`."""
+    if transaction.id() != moment + 1:
+        raise ConflictError("a program that does not use lexkey wrote meanwhile")
+    pairs = kind(transaction, environment.is_family)
     for start, stop in batch.ranges:
         pairs.delete_range(start, stop)
-    for key in sorted(filter(None, batch.deletes)):
+    for key in sorted(filter(None, batch.deletes)) if batch.deletes else ():
         pairs.delete(key)
+    if environment.kind is None and not transaction.cursor().first():
+        has_catalog = min(batch.puts, default=b"").startswith(CATALOG)
+        kind = CheckedPairs if wants_checksums and has_catalog else Pairs
+        pairs = kind(transaction, environment.is_family)
+    put_all(pairs, batch)
+    transaction.commit()
 
 
-def put_all(pairs: Pairs, batch: Batch) -> None:
+def put_all(pairs: Pairs, batch: Any) -> None:
     if len(batch.puts) <= _FEW_ROWS:
         for key, value in batch.puts.items():
             pairs.put(key, value)

@@ -12,16 +12,21 @@ from pathlib import Path
 
 import lmdb
 
-from lexkey.backends.contract import Alone, Batch, Writer
+from lexkey.backends.contract import Alone, Batch
 from lexkey.backends.embedded.base import Claim, EmbeddedBackend
 from lexkey.backends.embedded.file_lock import FileLock, acquire_by
 from lexkey.backends.embedded.files import sync_directory
 from lexkey.backends.kernel import Pairs
+from lexkey.backends.kernel.lmdb_views import commit_batch, in_write_transaction
 from lexkey.backends.lmdb import files, vacuum
-from lexkey.backends.lmdb.environment import Environment, create_data_file, holding_directory
+from lexkey.backends.lmdb.environment import (
+    Environment,
+    LmdbView,
+    create_data_file,
+    holding_directory,
+)
 from lexkey.backends.lmdb.families import refuse_other_order
 from lexkey.backends.lmdb.map_size import initial_map_size
-from lexkey.backends.kernel.lmdb_views import LmdbView, in_write_transaction
 from lexkey.errors import CorruptionError, LexKeyError, LockedError, StoreError
 from lexkey.structures.weak_group import WeakGroup
 
@@ -166,21 +171,16 @@ class LmdbBackend(EmbeddedBackend):
                 view.close()
             self._catch_up(environment)
 
-    def begin(self) -> Writer:
-        return self.snapshot()
+    begin = snapshot
 
     def _apply(self, batch: Batch, moment: int, kind: type[Pairs]) -> None:
         self.check_in_place(self._environment.file)
+        checksums = self.settings.checksums
         while True:
             environment = self._environment
             try:
                 in_write_transaction(
-                    environment.begin,
-                    environment.commit,
-                    batch,
-                    moment,
-                    kind,
-                    self.settings.checksums,
+                    environment.begin, commit_batch, environment, batch, moment, kind, checksums
                 )
                 break
             except lmdb.Error as error:

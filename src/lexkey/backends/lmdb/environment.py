@@ -12,15 +12,15 @@ from typing import Any, TypeVar
 
 import lmdb
 
-from lexkey.backends.contract import Batch
+from lexkey.backends.contract import Writer
 from lexkey.backends.embedded.file_lock import FileLock, acquire_by
 from lexkey.backends.embedded.files import sync_directory, sync_file
 from lexkey.backends.kernel import CheckedPairs, FirstKey, Pairs
 from lexkey.backends.kernel.lmdb_pairs import CATALOG, MARKER, sound_value
+from lexkey.backends.kernel.lmdb_views import ViewCalls
 from lexkey.backends.lmdb import files
 from lexkey.backends.lmdb.families import Families
-from lexkey.backends.kernel.lmdb_views import LmdbView, delete_all, put_all
-from lexkey.errors import ConflictError, LockedError
+from lexkey.errors import LockedError
 
 _T = TypeVar("_T")
 # Others hold the directory for milliseconds, which should not fail an open with `timeout=0`.
@@ -63,6 +63,10 @@ def create_data_file(data: Path, options: dict[str, Any]) -> None:
         sync_directory(data.parent)  # Or a power cut could leave the lock file alone.
 
 
+class LmdbView(ViewCalls, Writer):
+    """A read transaction. A write transaction belongs to its thread, so one lasts one `commit`."""
+
+
 class Environment:
     """One map of the data file. A larger map, or a vacuumed file, takes a new `Environment`.
 
@@ -92,7 +96,7 @@ class Environment:
         self.families = Families(self.native)
         self.handle: Any = None
         self.begin = self.native.begin
-        self._is_family: Callable[[bytes, bytes], bool] = self.families.is_entry
+        self.is_family: Callable[[bytes, bytes], bool] = self.families.is_entry
         self.kind: type[Pairs] | None = None
         """Whether the pairs have checksums. It can change until the store has a catalog."""
         self._last_kind: tuple[int, type[Pairs]] = -1, Pairs
@@ -112,14 +116,14 @@ class Environment:
                 return False
             self.handle = self.native.open_db(name, create=False)
             self.begin = partial(self.native.begin, self.handle)
-            self._is_family = lambda key, value: False
+            self.is_family = lambda key, value: False
         return True
 
     def read(self) -> tuple[Any, Pairs]:
         """A new read transaction, and its pairs."""
         kind = self.kind  # First, since it says nothing of a transaction that began earlier.
         transaction = self.begin()
-        return transaction, (kind or self._kind_in(transaction))(transaction, self._is_family)
+        return transaction, (kind or self._kind_in(transaction))(transaction, self.is_family)
 
     def _kind_in(self, transaction: Any) -> type[Pairs]:
         moment, kind = self._last_kind
@@ -133,22 +137,6 @@ class Environment:
             if MARKER in catalog:
                 self.kind = kind
         return kind
-
-    def commit(
-        self, transaction: Any, batch: Batch, moment: int, kind: type[Pairs], wants_checksums: bool
-    ) -> None:
-        """Commit a batch that was computed from the transaction numbered `moment`."""
-        if transaction.id() != moment + 1:
-            raise ConflictError("a program that does not use lexkey wrote meanwhile")
-        pairs = kind(transaction, self._is_family)
-        if batch.ranges or batch.deletes:
-            delete_all(pairs, batch)
-        if self.kind is None and not transaction.cursor().first():
-            has_catalog = min(batch.puts, default=b"").startswith(CATALOG)
-            kind = CheckedPairs if wants_checksums and has_catalog else Pairs
-            pairs = kind(transaction, self._is_family)
-        put_all(pairs, batch)
-        transaction.commit()
 
     def open_views(self) -> list[LmdbView]:
         views = [reference() for reference in self.views.copy()]
