@@ -6,6 +6,7 @@ import aggregates
 import checksums
 import dataframes
 import dead_entries
+import existing
 import growth
 import keys
 import keyspaces
@@ -43,6 +44,7 @@ def main():
     show("Against the bare binding", report.against_each(stores, "bare"))
     show("Filters and select", report.against_each(list(queries.savings(args.rows)), "without"))
     show("Checksums on LMDB", report.against_others(list(checksums.results(args.rows))))
+    show("Another program's store", report.against_others(list(existing.results(args.rows))))
     show("Dead entries", report.against_each(list(dead_entries.results(args.rows)), "worn"))
     show("Dataframes", report.against_each(list(dataframes.results(args.rows)), "from rows"))
     show("Ten times the rows", report.against_each(list(growth.results(args.rows)), "x10"))

@@ -13,12 +13,17 @@ from lexkey import LexKeyError
 from lexkey.cli import interrupts
 from lexkey.cli.commands import COMMANDS
 from lexkey.cli.failure import ERROR, Failure
+from lexkey.cli.stores import FAMILY_OPTION
 from lexkey.cli.terminal import erase_progress, tell
 
 _CLOSED_PIPE = 141  # What a shell reports for a program that SIGPIPE ended.
 _URL_WITH_SECRETS = re.compile(
     r"(\w[\w+.-]+://|mongodb(?:\+srv)?:/)(?=.*[@?])(\w{0,3})", re.S | re.I
 )
+
+
+for _command in COMMANDS:
+    _command.params.append(FAMILY_OPTION)
 
 
 @click.group(
@@ -32,7 +37,7 @@ _URL_WITH_SECRETS = re.compile(
 def lexkey(context: click.Context) -> None:
     """See and manage a lexkey store, without the program that wrote it.
 
-    STORE is a directory of any engine, or a mongodb://host/database URL.
+    STORE is a directory of any engine, an LMDB file, or a mongodb://host/database URL.
     """
     if context.invoked_subcommand is None:
         click.echo(context.get_help())

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from lexkey import Database, Definition, FieldInfo, Scan, col
+from lexkey import Definition, FieldInfo, Scan, col
 from lexkey.cli.arguments import (
     Command,
     field_list,
@@ -249,8 +249,8 @@ class Selection:
             )
         return tuple(values)
 
-    def _range(self, db: Database, definition: Definition) -> Any:
-        source, fields, index = db[definition.name], definition.key, self.index
+    def _range(self, source: Any, definition: Definition) -> Any:
+        fields, index = definition.key, self.index
         if index is not None:
             indexes = {each.name: each.fields for each in definition.indexes}
             if index not in indexes:
@@ -272,8 +272,8 @@ class Selection:
             partition, inclusive=self.inclusive, reverse=self.reverse, limit=self.limit, **bounds
         )
 
-    def scan(self, db: Database, definition: Definition) -> Scan[Any, Any]:
-        rows: Scan[Any, Any] = self._range(db, definition)
+    def scan(self, handle: Any, definition: Definition) -> Scan[Any, Any]:
+        rows: Scan[Any, Any] = self._range(handle, definition)
         if self.where:
             conditions = Conditions(definition.fields, self.zone, self.json_args)
             rows = rows.where(*map(conditions.parse, self.where))

@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from lexkey.permissions import keep_private
+
 
 def _sync_directory(directory: Path) -> None:
     with suppress(OSError):  # Not every system and file system allows it.
@@ -42,8 +44,8 @@ def staged(path: Path, *, parents: bool = False) -> Iterator[Path]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file to write. What `path` holds now survives unless the block succeeds."""
+def replacing(path: Path, store: Path | None = None) -> Iterator[IO[bytes]]:
+    """A file to write, as private as `store`. What `path` holds survives a failure."""
     if path.exists() and not path.is_file():  # A pipe or a device has nothing to lose.
         with path.open("wb") as file:
             yield file
@@ -53,6 +55,8 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     with staged(path) as draft, draft.open("wb") as file:
         if path.exists():
             shutil.copymode(path, draft)
+        if store is not None:
+            keep_private(draft, store)
         yield file
         file.flush()
         os.fsync(file.fileno())

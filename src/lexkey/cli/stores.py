@@ -1,9 +1,31 @@
 """Opens the store that an argument names."""
 
 from pathlib import Path
+from typing import Any
+
+import click
 
 import lexkey
 from lexkey.cli.failure import Failure
+
+
+def remember(context: click.Context, option: click.Parameter, value: Any) -> None:
+    """The callback of an option that says how to open a store, whatever the command does there."""
+    context.meta[f"lexkey.{option.name}"] = value
+
+
+def given(name: str) -> Any:
+    """The value of such an option, or None."""
+    return click.get_current_context().meta.get(f"lexkey.{name}")
+
+
+FAMILY_OPTION = click.Option(
+    ["--family"],
+    metavar="NAME",
+    callback=remember,
+    expose_value=False,
+    help="Use this LMDB sub-database or RocksDB column family as the store.",
+)
 
 
 def directory_of(location: str) -> Path | None:
@@ -13,9 +35,12 @@ def directory_of(location: str) -> Path | None:
     return None if "://" in location else Path(location)
 
 
-def open_existing(location: str, *, writes: bool = False) -> lexkey.Database:
+def open_existing(
+    location: str, *, writes: bool = False, family: str | None = None
+) -> lexkey.Database:
     directory_of(location)
-    return lexkey.open(location, read_only=not writes, create=False)
+    family = given("family") if family is None else family
+    return lexkey.open(location, read_only=not writes, create=False, family=family)
 
 
 def is_inside(path: Path, location: str) -> bool:

@@ -14,6 +14,7 @@ from lexkey.cli.failure import Failure
 from lexkey.cli.selection import Selection, filter_options, range_options, types_of
 from lexkey.cli.stores import is_inside, open_existing
 from lexkey.cli.terminal import tell, working
+from lexkey.cli.unnamed import handle_of, unnamed_options
 from lexkey.cli.values.building import form_of, nature_of
 
 _FUNCTIONS = {
@@ -117,6 +118,7 @@ def _plain(table: Any) -> Iterator[dict[str, Any]]:
 @output.json_option
 @output.csv_option
 @output.raw_option
+@unnamed_options
 def aggregate(
     store: str,
     name: str,
@@ -145,14 +147,14 @@ def aggregate(
         if is_inside(Path(plot), store):
             raise Failure(f"{plot} is in the store's own directory; draw it in another place")
     with open_existing(store) as db:
-        definition = db.describe(name)
+        handle, definition = handle_of(db, name)
         types = types_of(definition, [*by, *buckets, *(each.field for each in asked.values())])
         groups: list[Any] = list(by)
         for field, every in buckets.items():
             is_zoned = nature_of(types[field]).kind in ("aware", "nanos")
             groups.append(col(field).bucket(every, tz=selection.zone if is_zoned else None))
         measures = {"count": _row_count(definition)} if count or not asked else {}
-        rows = selection.scan(db, definition)
+        rows = selection.scan(handle, definition)
         with working(f"Aggregating {name}"):
             table = rows.aggregate(*groups, **measures, **asked)
     # Only a column that holds a field's own values can hold text.

@@ -9,6 +9,7 @@ from lexkey.cli.failure import NO, Failure
 from lexkey.cli.selection import Selection, filter_options, range_options
 from lexkey.cli.stores import open_existing
 from lexkey.cli.terminal import confirm, counted, must_ask, tell, working
+from lexkey.cli.unnamed import handle_of, unnamed_options
 
 
 @click.command(cls=TakesNegatives)
@@ -19,6 +20,7 @@ from lexkey.cli.terminal import confirm, counted, must_ask, tell, working
 @click.option("--all", "everything", is_flag=True, help="Delete every row, with no selection.")
 @click.option("--yes", is_flag=True, help="Delete without asking.")
 @click.option("--dry-run", is_flag=True, help="Count the rows, and delete nothing.")
+@unnamed_options
 def delete(
     store: str, name: str, everything: bool, yes: bool, dry_run: bool, **selected: Any
 ) -> None:
@@ -32,7 +34,7 @@ def delete(
         raise click.UsageError("Select some rows, or else give --all to delete every row.")
     asks = must_ask(yes, dry_run)
     with open_existing(store, writes=not dry_run) as db:
-        rows = selection.scan(db, db.describe(name))
+        rows = selection.scan(*handle_of(db, name))
         if asks or dry_run:
             with working("Counting"):
                 found = rows.count()

@@ -11,8 +11,9 @@ from lexkey.cli.failure import Failure
 from lexkey.cli.output import FORMATS, STANDARD, format_of, raw_option, tell_of_formulas, write_rows
 from lexkey.cli.selection import Selection, filter_options, select_option, types_of
 from lexkey.cli.staging import replacing
-from lexkey.cli.stores import is_inside, open_existing
+from lexkey.cli.stores import directory_of, is_inside, open_existing
 from lexkey.cli.terminal import Tally, counted, tell, working
+from lexkey.cli.unnamed import handle_of, unnamed_options
 
 _OTHER_FORMATS = ".xlsx", ".arrow", ".feather", ".gz", ".bz2", ".xz", ".zip", ".zst"
 
@@ -30,6 +31,7 @@ _OTHER_FORMATS = ".xlsx", ".arrow", ".feather", ".gz", ".bz2", ".xz", ".zip", ".
 @filter_options
 @select_option
 @raw_option
+@unnamed_options
 def dump(store: str, name: str, file: str, form: str | None, raw: bool, **selected: Any) -> None:
     """Write rows as CSV, TSV, JSON Lines or Parquet.
 
@@ -47,12 +49,14 @@ def dump(store: str, name: str, file: str, form: str | None, raw: bool, **select
         raise Failure("Parquet is not for a terminal; give a FILE")
     formulas = 0
     with open_existing(store) as db:
-        definition = db.describe(name)
-        rows = selection.scan(db, definition)
+        handle, definition = handle_of(db, name)
+        rows = selection.scan(handle, definition)
         if not is_standard and is_inside(Path(file), store):
             raise Failure(f"{file} is in the store's own directory; dump to another place")
         with (
-            nullcontext(sys.stdout.buffer) if is_standard else replacing(Path(file)) as output,
+            nullcontext(sys.stdout.buffer)
+            if is_standard
+            else replacing(Path(file), directory_of(store)) as output,
             working(f"Dumping {name}", "rows", rows.count, shown=not is_shown) as advance,
         ):
             if form == "parquet":

@@ -5,13 +5,12 @@ import io
 import os
 import re
 from contextlib import ExitStack, suppress
-from datetime import datetime, time
+from datetime import datetime
 from functools import partial
 from typing import Any
 
 import click
 
-from lexkey import I64
 from lexkey.cli.arguments import field_list, pairs, zone_option
 from lexkey.cli.definitions import show_definitions
 from lexkey.cli.load.csv_file import CsvInput
@@ -19,22 +18,20 @@ from lexkey.cli.load.inputs import Input, Options, Target, TextFile
 from lexkey.cli.load.json_file import JsonInput
 from lexkey.cli.load.writing import Load, NewTable
 from lexkey.cli.output import FORMATS, STANDARD, format_of
-from lexkey.cli.stores import open_existing
+from lexkey.cli.stores import given, open_existing
 from lexkey.cli.terminal import counted, tell
+from lexkey.cli.unnamed import TYPES, UNNAMED, codec_options, handle_of
 from lexkey.cli.values.times import EPOCHS
-from lexkey.keys.kinds import KINDS
 
-_TYPES = {kind.label: kind.annotation for kind in KINDS.values()}
-_TYPES |= {"I64": I64, "time": time, "Any": Any}
 _FOR_CSV = "header", "no_header", "no_quotes", "pad_rows", "raw", "decimal"
 _FOR_TEXT = "encoding", "comments", "nulls", "date_format", "first_year"
 
 
 def _types(context: click.Context, option: click.Parameter, texts: Any) -> dict[str, Any]:
     names = pairs(context, option, texts)
-    if unknown := [name for name in names.values() if name not in _TYPES]:
-        raise click.BadParameter(f"{unknown[0]!r} is not one of {', '.join(_TYPES)}.")
-    return {field: _TYPES[name] for field, name in names.items()}
+    if unknown := [name for name in names.values() if name not in TYPES]:
+        raise click.BadParameter(f"{unknown[0]!r} is not one of {', '.join(TYPES)}.")
+    return {field: TYPES[name] for field, name in names.items()}
 
 
 def _encoding(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
@@ -109,7 +106,12 @@ _repeatable, _POSITIVE = partial(_option, multiple=True), click.IntRange(1, 2**3
 @click.argument("name")
 @click.argument("file", default=STANDARD)
 @_option("--create", None, "Make the table, and the store if there is none.")
-@_repeatable("--key", "FIELD,...", "Its key. Without one, rows are numbered.", callback=field_list)
+@_repeatable(
+    "--key",
+    "FIELD,...",
+    "Its key, else rows are numbered. With -, FIELD:TYPE,...",
+    callback=field_list,
+)
 @_repeatable("--type types", "FIELD=TYPE", "A type in place of the inferred.", callback=_types)
 @_option("--packed", None, "Store the new table as compressed columns.")
 @_option("--format form", [*FORMATS, "json"], "The format, whatever FILE is called.")
@@ -131,6 +133,7 @@ _repeatable, _POSITIVE = partial(_option, multiple=True), click.IntRange(1, 2**3
 @_option("--repeated-hour", ["in-order", "first", "second"], "For the hour that clocks repeat.")
 @_option("--on-conflict", ["replace", "error", "ignore"], "For a key that is stored or repeated.")
 @_option("--batch-size", "N", "Commit every N rows. An error keeps those before.", type=_POSITIVE)
+@codec_options
 def load(
     store: str,
     name: str,
@@ -158,8 +161,10 @@ def load(
         raise click.UsageError("--comment needs text, since every line starts with none.")
     if create:
         _refuse_given("does not go with --create", "ignore_extra")
+        if name == UNNAMED or given("codec") or given("prefix"):
+            raise click.UsageError(f"{UNNAMED}, --codec and --prefix do not go with --create.")
     else:
-        _refuse_given("goes with --create", "key", "types", "packed")
+        _refuse_given("goes with --create", "types", "packed", *["key"] * (name != UNNAMED))
     with ExitStack() as cleanup:
         # Rows hold no cycles, and by default the collector would walk each batch many times.
         cleanup.callback(gc.set_threshold, *gc.get_threshold())
@@ -170,7 +175,7 @@ def load(
             job = NewTable(store, name, target, on_conflict=choice, packed=packed or None)
         else:
             db = cleanup.enter_context(open_existing(store, writes=True))
-            job = Load(db, name, on_conflict, batch_size)
+            job = Load(db, *handle_of(db, name, key), on_conflict, batch_size)
         try:
             job.run(_input(file, Options(form=form, **options), cleanup))
         except BaseException as error:

@@ -1,6 +1,5 @@
 """The commands that show a store: `ls`, `scan`, `get` and `explain`."""
 
-import re
 from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
@@ -9,7 +8,7 @@ import click
 from rich.console import Console
 from rich.text import Text
 
-from lexkey import FieldInfo, KeySchema
+from lexkey import FieldInfo, KeyInfo, KeySchema, SchemaError
 from lexkey.cli import output
 from lexkey.cli.arguments import TakesNegatives, json_args_option, names_of, values_of
 from lexkey.cli.definitions import show_definitions
@@ -17,10 +16,16 @@ from lexkey.cli.failure import NO, Failure
 from lexkey.cli.grid import cell, label, show_table
 from lexkey.cli.output import json_option, print_json, printed_format, wants_json, write_rows
 from lexkey.cli.selection import Selection, filter_options, range_options, select_option, types_of
-from lexkey.cli.stores import open_existing
+from lexkey.cli.stores import given, open_existing
 from lexkey.cli.terminal import Tally, tell, working
+from lexkey.cli.unnamed import (
+    handle_of,
+    hex_bytes,
+    show_first_keys,
+    unnamed_definition,
+    unnamed_options,
+)
 from lexkey.cli.values.building import form_of
-from lexkey.cli.values.form import sketch
 from lexkey.cli.values.rows import Rows
 
 
@@ -28,11 +33,24 @@ from lexkey.cli.values.rows import Rows
 @click.argument("store")
 @json_option
 def ls(store: str, as_json: bool) -> None:
-    """List keyspaces, tables and indexes, with their fields."""
-    with open_existing(store) as db, db.snapshot():
+    """List keyspaces, tables and indexes, with their fields.
+
+    Of another program's store, list the families and the first keys of each.
+    """
+    family = given("family")
+    with open_existing(store, family=family or "") as db, db.snapshot():
         definitions = [db.describe(name) for name in db.names()]
-    if definitions or wants_json(as_json):
+        others = db.families() if family is None else []
+        try:
+            has_keys = db.keyspace(None, key={"key": bytes}).scan(limit=1).count()
+        except SchemaError:  # The store has a catalog.
+            has_keys = 0
+    if not definitions and (has_keys or others):
+        show_first_keys(store, [family or ""] * has_keys + others, as_json=as_json)
+    elif definitions or wants_json(as_json):
         show_definitions(definitions, as_json=as_json)
+        if others:
+            tell(f"The store also has the families {', '.join(others)}, which --family opens.")
     else:
         tell("The store has no named keyspaces or tables.")
 
@@ -47,6 +65,7 @@ def ls(store: str, as_json: bool) -> None:
 @output.json_option
 @output.csv_option
 @output.raw_option
+@unnamed_options
 def scan(
     store: str, name: str, count: bool, as_json: bool, as_csv: bool, raw: bool, **selected: Any
 ) -> None:
@@ -56,8 +75,8 @@ def scan(
     """
     selection, form = Selection(**selected), output.printed_format(as_json, as_csv)
     with open_existing(store) as db:
-        definition = db.describe(name)
-        rows = selection.scan(db, definition)
+        handle, definition = handle_of(db, name)
+        rows = selection.scan(handle, definition)
         if count:
             with working(f"Counting {name}"):
                 number = rows.count()
@@ -83,30 +102,24 @@ def scan(
 @click.argument("key", nargs=-1, required=True)
 @json_option
 @json_args_option
+@unnamed_options
 def get(store: str, name: str, key: tuple[str, ...], as_json: bool, json_args: bool) -> None:
     """Print one row, or exit with 1 if it is absent.
 
     KEY is a value for each of the key's fields.
     """
     with open_existing(store) as db:
-        definition = db.describe(name)
+        handle, definition = handle_of(db, name)
         if missing := definition.key[len(key) :]:
             raise Failure(f"the key lacks {names_of(missing)}; scan takes a part of a key")
         # A scan gives the key as it is stored, and tells a value of None from no row.
-        item = db[name].scan(values_of(definition.key, key, json_args)).first()
+        item = handle.scan(values_of(definition.key, key, json_args)).first()
     if item is None:
         raise Failure(f"{definition.kind} {name!r} has no row with that key", NO)
     write_rows(types_of(definition), [Rows(definition).write(item)], printed_format(as_json))
 
 
 _Pairs = Sequence[tuple[str, Any]]
-
-
-def _key_of(text: str) -> bytes:
-    try:
-        return bytes.fromhex(re.sub(r"(?i)\b0x|:", " ", text))
-    except ValueError:
-        raise Failure(f"expected a key as pairs of hex digits, got {sketch(text)}") from None
 
 
 def _plain(fields: Sequence[FieldInfo], pairs: _Pairs) -> dict[str, Any]:
@@ -131,15 +144,25 @@ def _lines(fields: Sequence[FieldInfo], pairs: _Pairs) -> list[list[Text]]:
 @click.argument("store")
 @click.argument("digits", metavar="HEX")
 @json_option
+@unnamed_options
 def explain(store: str, digits: str, as_json: bool) -> None:
     """Split a raw key into its named, decoded fields.
 
     HEX is a stored key, from a log or an engine's own tool. It may have 0x, spaces or colons.
     """
-    key = _key_of(digits)
-    with open_existing(store) as db, db.snapshot():
-        info = db.explain(key)
-        definition = db.describe(info.name)
+    key = hex_bytes(digits, "a key")
+    if fields := given("unnamed_key"):
+        definition = unnamed_definition(fields)
+        if not key.startswith(definition.prefix):
+            raise Failure(f"the key does not start with the prefix {definition.prefix.hex()}")
+        types = {field.name: field.type for field in definition.key}
+        values = KeySchema(types).unpack(key.removeprefix(definition.prefix))
+        pairs = tuple(zip(types, values, strict=True))
+        info = KeyInfo(name=definition.name, index=None, indexed=(), key=pairs)
+    else:
+        with open_existing(store) as db, db.snapshot():
+            info = db.explain(key)
+            definition = db.describe(info.name)
     indexed = next((index.fields for index in definition.indexes if index.name == info.index), ())
     if wants_json(as_json):
         parts = {"indexed": _plain(indexed, info.indexed), "key": _plain(definition.key, info.key)}

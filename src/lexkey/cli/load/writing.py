@@ -10,12 +10,12 @@ from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 import lexkey
-from lexkey import Database, EncodeError, KeySchema, StoreError, UniqueViolationError
+from lexkey import Database, Definition, EncodeError, KeySchema, StoreError, UniqueViolationError
 from lexkey.cli import interrupts
 from lexkey.cli.failure import Failure
 from lexkey.cli.load.inputs import Batch, Input, Target
 from lexkey.cli.staging import staged
-from lexkey.cli.stores import directory_of
+from lexkey.cli.stores import directory_of, given
 from lexkey.cli.terminal import counted
 from lexkey.cli.values.building import nature_of
 from lexkey.cli.values.rows import Rows
@@ -76,9 +76,16 @@ class Load:
     Without `on_conflict`, a row replaces a stored one, but not a different row of the same file.
     """
 
-    def __init__(self, db: Database, name: str, on_conflict: Any, batch_size: int | None) -> None:
+    def __init__(
+        self,
+        db: Database,
+        handle: Any,
+        definition: Definition,
+        on_conflict: Any,
+        batch_size: int | None,
+    ) -> None:
         self._db, self._on_conflict, self._batch_size = db, on_conflict, batch_size
-        self._handle, self.definition = db[name], db.describe(name)
+        self._handle, self.definition = handle, definition
         fields, self._rows = self.definition.fields, Rows(self.definition)
         self._types = {field.name: field.type for field in fields}
         self._key = [field.name for field in self.definition.key]
@@ -282,7 +289,7 @@ class NewTable:
         with ExitStack() as stack:
             if directory is not None and is_new:
                 store = str(stack.enter_context(staged(directory, parents=True)))
-            db = stack.enter_context(lexkey.open(store))
+            db = stack.enter_context(lexkey.open(store, family=given("family")))
             if self._name in db:
                 raise Failure(f"{self._name!r} exists already; leave out --create to load into it")
             self._fill(db, file, types)
