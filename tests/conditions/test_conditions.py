@@ -18,12 +18,12 @@ from support.fields import FIELDS, KINDS, Field
 
 from lexkey import F32, U8, DecodeError, EncodeError, NaiveDatetime, SchemaError, UnixNanos, col
 from lexkey.conditions import evaluator, kernel
-from lexkey.conditions.kernel import pure_sieves
+from lexkey.conditions.kernel import pure_filters
 from lexkey.conditions.predicates import Predicate, StoredCondition, bind, fields_of, renamed
 from lexkey.keys.field import parse_key
 from lexkey.keys.key_layout import KeyLayout
 from lexkey.values.description import describe
-from lexkey.values.flat_row import FlatPair, FlatRecord
+from lexkey.values.flat_row import FlatRow
 
 BEYOND_KEYS = {
     "float": [math.nan],
@@ -36,7 +36,7 @@ BEYOND_KEYS = {
 """What a record can hold, though a key cannot."""
 
 
-@pytest.fixture(params=[kernel, pure_sieves], ids=["loaded", "pure"])
+@pytest.fixture(params=[kernel, pure_filters], ids=["loaded", "pure"])
 def twin(request, monkeypatch):
     for name in ("KeyTest", "ValueTest"):
         monkeypatch.setattr(evaluator, name, getattr(request.param, name))
@@ -44,7 +44,7 @@ def twin(request, monkeypatch):
 
 def record_row(defaults=None, **annotations):
     types = {name: describe(each) for name, each in ({"id": int} | annotations).items()}
-    return FlatRecord("table 't'", KeyLayout("t", parse_key({"id": int})), types, defaults or {})
+    return FlatRow("table 't'", KeyLayout("t", parse_key({"id": int})), types, defaults or {})
 
 
 def assert_as_model(row, keys, values, rows, leaf, chance, conditions):
@@ -62,7 +62,7 @@ def test_every_type_of_key_field_compares_as_python_does():
         for after in [{}] if field.last_only else [{}, {"z": U8}]:
             layout = KeyLayout("k", parse_key({"a": str, "x": field.annotation} | after))
             keys = layout.packer.pack_many(("a", x, *[255] * len(after)) for x in field.edges)
-            row, rows = FlatPair("k", layout, describe(int)), [{"x": x} for x in field.edges]
+            row, rows = FlatRow("k", layout, describe(int), {}), [{"x": x} for x in field.edges]
 
             def leaf(field=field):
                 return random_leaf(chance, "x", field, field.edges)
@@ -87,7 +87,7 @@ def test_every_type_of_value_compares_as_python_does(kind):
         return random_leaf(chance, name, field, pool, is_list=name == "items")
 
     assert_as_model(row, values, values, rows, leaf, chance, 60)
-    bare = FlatPair("k", KeyLayout("k", parse_key({"id": int})), describe(annotation | None))
+    bare = FlatRow("k", KeyLayout("k", parse_key({"id": int})), describe(annotation | None), {})
     values, rows = list(map(msgspec.msgpack.encode, pool)), [{"value": x} for x in pool]
     assert_as_model(bare, values, values, rows, lambda: leaf(["value"]), chance, 20)
 

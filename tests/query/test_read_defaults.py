@@ -138,6 +138,7 @@ TIMES = NOW, datetime.min.replace(tzinfo=EAST), datetime.max.replace(tzinfo=WEST
         (datetime, TIMES),
         (Desc[datetime | None], TIMES),
         (lexkey.UnixNanos, TIMES),
+        (lexkey.UnixNanos, (5, -(10**30), 10**30)),
         (timedelta, (timedelta(1), timedelta.min, timedelta.max)),
     ],
 )

@@ -14,8 +14,7 @@ from lexkey.conditions.literals import check_field
 from lexkey.conditions.measures import Bucket, Measure
 from lexkey.errors import EncodeError, SchemaError, brief, described
 from lexkey.query.explanation import explanation, summary
-from lexkey.query.fields import Wanted, decoder_for, patcher_of
-from lexkey.query.kernel import Iteration
+from lexkey.query.fields import patcher_of
 from lexkey.query.paging import first_items, read_page
 from lexkey.query.query import Keep, Latest, Query, Where, checked_where
 from lexkey.query.reading import Reading
@@ -160,23 +159,14 @@ class Scan(Generic[_Item, _Value]):
 
     def _reading(self) -> Reading:
         """Begin one use of the scan."""
-        return Reading(self._router, self._scope or self._router.scope(), self._query)
-
-    def _iterate(self, wanted: Wanted) -> Iteration:
-        router, query = self._router, self._query
-        scope = self._scope or (router.scope() if router.scopes else None)
-        reading = Reading(router, scope, query)
-        try:
-            decode = decoder_for(reading.resolved, wanted)
-            rows = reading.rows(query.selected, query.limit, decode.with_values)
-            return Iteration(router.engine, scope, reading.moment, rows, decode)
-        except BaseException:
-            reading.moment.close()
-            raise
+        router = self._router
+        return Reading(
+            router, self._scope or (router.scope() if router.scopes else None), self._query
+        )
 
     def __iter__(self) -> ClosableIterator[_Item]:
         """An iterator serves one thread at a time, and holds its moment until ended or dropped."""
-        return self._iterate(self._query.fields)
+        return self._reading().iteration(self._query.fields)
 
     def __aiter__(self) -> AsyncIterator[_Item]:
         """The rows of plain iteration, read on a worker thread a thousand at a time."""
@@ -186,11 +176,11 @@ class Scan(Generic[_Item, _Value]):
 
     def iter_keys(self) -> ClosableIterator[tuple[Any, ...]]:
         """The rows' primary keys. Their values are read only if a condition needs them."""
-        return self._iterate("keys")
+        return self._reading().iteration("keys")
 
     def iter_values(self) -> ClosableIterator[_Value]:
         """The values of a keyspace's rows, or a table's records; after `select`, its tuples."""
-        return self._iterate(self._query.fields or "values")
+        return self._reading().iteration(self._query.fields or "values")
 
     def count(self) -> int:
         """How many rows there are, up to the limit. No record is built, except for a function."""

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from lexkey.catalog.definitions import StoredExpiry
-from lexkey.conditions.evaluator import Sieve, row_sieve, without
+from lexkey.conditions.evaluator import Filter, row_filter, without
 from lexkey.conditions.literals import check_field, operand_of
 from lexkey.conditions.predicates import StoredCondition
 from lexkey.conditions.value_sets import AFTER, ValueSet
@@ -38,7 +38,7 @@ class Expiry:
                 f"rows expire by a datetime with a time zone or a UnixNanos, and field "
                 f"{self.field!r} of {row.owner} is {type_text(row.types[self.field])}"
             )
-        self._ahead: tuple[int, Sieve | None] = 0, None
+        self._ahead: tuple[int, Filter | None] = 0, None
         self._type = operand.types[0]
         self.admits_naive = "naive" in operand.types
         """Whether the field's type lets a naive time through, so that writes need `check`."""
@@ -65,18 +65,18 @@ class Expiry:
         edges = () if cutoff is None else ((cutoff, AFTER),)
         return ValueSet(self.field, self._type, edges, lowest=not edges, null=True)
 
-    def _sieve(self, now: int) -> Sieve:
-        return row_sieve(self.living(now), self._row, is_lenient=True)
+    def _filter(self, now: int) -> Filter:
+        return row_filter(self.living(now), self._row, is_lenient=True)
 
     def unexpired(self, mask: bytes, keys: list[bytes], values: list[Any], now: int) -> bytes:
         """Those of the mask's rows that have not expired. A naive time never does."""
-        # Making a sieve takes longer than reading a row, and most rows outlive the next second.
-        until, sieve = self._ahead
-        if sieve is None or not until - _SECOND <= now <= until:
-            self._ahead = until, sieve = now + _SECOND, self._sieve(now + _SECOND)
-        if sieve(mask, keys, values) == mask:
+        # Making a filter takes longer than reading a row, and most rows outlive the next second.
+        until, keep = self._ahead
+        if keep is None or not until - _SECOND <= now <= until:
+            self._ahead = until, keep = now + _SECOND, self._filter(now + _SECOND)
+        if keep(mask, keys, values) == mask:
             return mask
-        return self._sieve(now)(mask, keys, values)
+        return self._filter(now)(mask, keys, values)
 
     def expired(self, keys: list[bytes], values: list[bytes], now: int) -> list[bool]:
         """Whether each stored row has expired."""
@@ -86,7 +86,7 @@ class Expiry:
     def check(self, keys: list[bytes], values: list[bytes]) -> None:
         """Raise `EncodeError` if one of these rows has a naive time, which would never expire."""
         try:
-            row_sieve(self.living(0), self._row)(b"\1" * len(keys), keys, values)
+            row_filter(self.living(0), self._row)(b"\1" * len(keys), keys, values)
         except EncodeError:
             [times] = self._row.columns([self.field])(keys, values)
             raise EncodeError(

@@ -10,12 +10,12 @@ from lexkey.keys.field import Field
 from lexkey.keys.key_layout import KeyLayout
 from lexkey.values.flat_row import Columns, FlatRow
 
-Sieve = Callable[..., bytes]
+Filter = Callable[..., bytes]
 """Takes a mask and then some rows, and gives the mask of those among them that pass.
 
 A mask has a byte for each row: 1 if it is chosen, and 0 if it is not.
 """
-Prepared = Callable[[Any], Sieve]
+Prepared = Callable[[Any], Filter]
 """Gives the filter of any test that has the shape of the one that it was prepared from."""
 
 
@@ -24,13 +24,13 @@ def without(mask: bytes, some: bytes) -> bytes:
     return (int.from_bytes(mask) ^ int.from_bytes(some)).to_bytes(len(mask))
 
 
-def _pass_all(parts: list[Sieve], mask: bytes, keys: list[bytes], values: list[bytes]) -> bytes:
+def _pass_all(parts: list[Filter], mask: bytes, keys: list[bytes], values: list[bytes]) -> bytes:
     for part in parts:
         mask = part(mask, keys, values)
     return mask
 
 
-def _pass_any(parts: list[Sieve], mask: bytes, keys: list[bytes], values: list[bytes]) -> bytes:
+def _pass_any(parts: list[Filter], mask: bytes, keys: list[bytes], values: list[bytes]) -> bytes:
     failing = mask
     for part in parts:
         failing = without(failing, part(failing, keys, values))
@@ -81,7 +81,7 @@ def prepare_filter(
     return lambda bound: partial(combine, [make(bound.parts[place]) for place, make in parts])
 
 
-def row_sieve(test: Test, row: FlatRow, *, is_lenient: bool = False) -> Sieve:
+def row_filter(test: Test, row: FlatRow, *, is_lenient: bool = False) -> Filter:
     """For rows as their keys and their values, which are not looked at if the test `is_in_key`.
 
     It raises `EncodeError` if it must compare a naive time with an aware one, unless it is

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from lexkey.conditions.evaluator import row_sieve
+from lexkey.conditions.evaluator import row_filter
 from lexkey.conditions.expressions import SYMBOLS, Condition, check_condition
 from lexkey.conditions.kernel import checked_values, comparison_test
 from lexkey.conditions.literals import check_field, operand_of
@@ -133,11 +133,11 @@ class Predicate:
             raise SchemaError("a condition has the wrong number of values or parts")
         self._condition = unbound(condition)  # A damaged value fails now, and not in a message.
         self.test = test_of(condition, row)
-        self._sieve = row_sieve(self.test, row)
+        self._filter = row_filter(self.test, row)
 
     def __call__(self, keys: list[bytes], values: list[bytes]) -> list[bool]:
         """Whether each of these stored rows matches."""
-        return list(map(bool, self._sieve(b"\1" * len(keys), keys, values)))
+        return list(map(bool, self._filter(b"\1" * len(keys), keys, values)))
 
     def __str__(self) -> str:
         return repr(self._condition)

@@ -41,15 +41,14 @@ _EXTREMES: dict[str, tuple[Any, Any]] = {
 
 def far_side(field: Field, value: Any) -> int:
     """1 for a time or span above all that the field holds, -1 for one below them, and else 0."""
-    if field.kind == "timedelta":
-        span = value if isinstance(value, timedelta) else None
-    elif field.kind in _EXTREMES and isinstance(value, datetime) and value.tzinfo is not None:
-        span = None if value.utcoffset() is None else datetime.__sub__(value, EPOCH)
-    else:
-        span = None
-    return (
-        0 if span is None else (span >= _LONGEST + MICROSECOND) - (span <= -_LONGEST - MICROSECOND)
-    )
+    if field.kind == "nanos" and type(value) is int:
+        return (value >= 2**63) - (value < -(2**63))
+    if field.kind in ("datetime", "nanos") and isinstance(value, datetime) and value.tzinfo:
+        value = value if value.utcoffset() is None else datetime.__sub__(value, EPOCH)
+    elif field.kind != "timedelta":
+        return 0
+    too_long = _LONGEST + MICROSECOND
+    return (value >= too_long) - (value <= -too_long) if isinstance(value, timedelta) else 0
 
 
 class KeyLayout:
@@ -144,12 +143,12 @@ class KeyLayout:
         def read_rows(keys: list[bytes], values: list[bytes]) -> _T:
             try:
                 return read(keys, values)
-            except DecodeError:
-                for row, key in enumerate(keys):
-                    try:
-                        read([key], values[row : row + 1])
-                    except DecodeError as error:
-                        raise DecodeError(f"{error} (row {self.text(key)})") from error.__cause__
+            except DecodeError as error:
+                if len(keys) == 1:
+                    raise DecodeError(f"{error} (row {self.text(keys[0])})") from error.__cause__
+                if half := len(keys) // 2:  # The half that has the row fails in turn.
+                    read_rows(keys[:half], values[:half])
+                    read_rows(keys[half:], values[half:])
                 raise
 
         return read_rows

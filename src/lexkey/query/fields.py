@@ -17,7 +17,7 @@ import msgspec
 
 from lexkey.catalog.records import Records
 from lexkey.catalog.resolver import Resolved
-from lexkey.conditions.evaluator import Sieve
+from lexkey.conditions.evaluator import Filter
 from lexkey.conditions.literals import check_field
 from lexkey.errors import EncodeError, SchemaError, described
 from lexkey.query.kernel import Decoder, pair_up, prepare
@@ -71,7 +71,7 @@ def _truth(result: object) -> bool:
     return bool(result)
 
 
-def function_filter(function: Callable[[Any], object], decode: Decoder) -> Sieve:
+def function_filter(function: Callable[[Any], object], decode: Decoder) -> Filter:
     """The filter that asks a program's function about each row. Its mask must choose them all."""
 
     def keep(_: bytes, keys: list[bytes], values: list[bytes]) -> bytes:

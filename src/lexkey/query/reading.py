@@ -4,9 +4,10 @@ import sys
 from collections.abc import Iterable, Iterator
 
 from lexkey.catalog.layouts import TableLayout
-from lexkey.conditions.evaluator import Sieve, is_in_key, row_sieve
-from lexkey.query.fields import decoder_for, function_filter
+from lexkey.conditions.evaluator import Filter, is_in_key, row_filter
+from lexkey.query.fields import Wanted, decoder_for, function_filter
 from lexkey.query.kernel import (
+    Decoder,
     Ends,
     FirstEntries,
     RangeReading,
@@ -31,7 +32,7 @@ def _limited(chunks: Iterator[Rows], limit: int) -> Iterator[Rows]:
         yield rows
 
 
-def _passing(chunks: Iterable[Rows], filters: list[Sieve]) -> Iterator[Rows]:
+def _passing(chunks: Iterable[Rows], filters: list[Filter]) -> Iterator[Rows]:
     for rows in chunks:
         if (rows := filtered(rows, filters))[0]:
             yield rows
@@ -52,6 +53,9 @@ def _candidates(
 
 class Reading(RangeReading):
     __slots__ = ()
+
+    def decoder(self, wanted: Wanted) -> Decoder:
+        return decoder_for(self.resolved, wanted)
 
     def sought_rows(
         self,
@@ -92,11 +96,11 @@ class Reading(RangeReading):
             return not is_in_key(self.layout.keys.fields, step.test_in(self.layout.flat))
         return isinstance(step, Keep)
 
-    def _filter(self, step: Step) -> Sieve:
+    def _filter(self, step: Step) -> Filter:
         if isinstance(step, Where):
-            return row_sieve(step.test_in(self.layout.flat), self.layout.flat)
+            return row_filter(step.test_in(self.layout.flat), self.layout.flat)
         assert isinstance(step, Keep)
-        return function_filter(step.function, decoder_for(self.resolved, step.fields))
+        return function_filter(step.function, self.decoder(step.fields))
 
     def count(self) -> int:
         selected, limit = self.query.selected, self.query.limit

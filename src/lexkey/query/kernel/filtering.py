@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from lexkey.backends.contract import GROWTH, Backend, View, fetch
 from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.layouts import TableLayout
-from lexkey.conditions.evaluator import Sieve
+from lexkey.conditions.evaluator import Filter
 from lexkey.structures.byte_range import ByteRange
 
 Rows = tuple[list[bytes], list[bytes], list[bytes]]
@@ -32,7 +32,7 @@ def kept(rows: Rows, mask: bytes) -> Rows:
     return some, some if keys is walked else chosen(keys, mask), chosen(values, mask)
 
 
-def filtered(rows: Rows, filters: Sequence[Sieve]) -> Rows:
+def filtered(rows: Rows, filters: Sequence[Filter]) -> Rows:
     """Each filter sees only the rows that passed those before it."""
     for keep in filters:
         if not rows[1]:
@@ -93,8 +93,8 @@ class RowFilter:
         view: View,
         index: IndexLayout | None,
         with_values: bool,
-        key_filters: Sequence[Sieve] = (),
-        row_filters: Sequence[Sieve] = (),
+        key_filters: Sequence[Filter] = (),
+        row_filters: Sequence[Filter] = (),
         first_entries: FirstEntries | None = None,
     ) -> None:
         self._view, self._index = view, index

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from lexkey.catalog.indexes import IndexLayout, fold
 from lexkey.catalog.layouts import Layout
-from lexkey.conditions.evaluator import Prepared, Sieve, is_in_key, prepare_filter
+from lexkey.conditions.evaluator import Filter, Prepared, is_in_key, prepare_filter
 from lexkey.conditions.kernel import KeyCuts
 from lexkey.conditions.value_sets import (
     AFTER,
@@ -121,10 +121,10 @@ class Seeks:
         self.skips: list[Skip] = []
         self.key_tests: list[Test] = []
         """What must still be judged on the walked keys, by `key_filters`."""
-        self.key_filters: list[Sieve] = []
+        self.key_filters: list[Filter] = []
         self.row_tests: list[Test] = []
         """What must be judged on the rows themselves, by `row_filters`."""
-        self.row_filters: list[Sieve] = []
+        self.row_filters: list[Filter] = []
         self.needs_values = False
         """Whether the row filters look at more than the rows' keys."""
 

@@ -1,14 +1,16 @@
 """Begins one use of a query: opens its view, binds its plan, and reads it if it is one range."""
 
 from collections.abc import Hashable, Iterator
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from lexkey.backends.contract import View
 from lexkey.catalog.resolver import Resolved
-from lexkey.conditions.evaluator import is_in_key, row_sieve
+from lexkey.conditions.evaluator import is_in_key, row_filter
 from lexkey.conditions.value_sets import Test, joined, shape_of
 from lexkey.query.kernel import plan
+from lexkey.query.kernel.decoding import Decoder
 from lexkey.query.kernel.filtering import RangeRows, RowFilter, Rows
+from lexkey.query.kernel.iteration import Iteration
 from lexkey.query.query import Query, Step
 from lexkey.rows.access import rows_of
 from lexkey.structures.byte_range import ByteRange
@@ -66,6 +68,7 @@ class RangeReading:
                 view.close()
             raise
         self.moment, self.query, self.backend = view, query, router.backend
+        self._router, self._scope = router, scope
         self.resolved, self.layout, self.index = resolved, layout, index
         each = None if index is None else index.each
         self.repeats_rows = each is not None and each >= len(query.partition)
@@ -78,6 +81,19 @@ class RangeReading:
 
     def __exit__(self, *_: object) -> None:
         self.moment.close()
+
+    def iteration(self, wanted: Hashable) -> Iteration:
+        """The result's rows, as `decoder(wanted)` gives them. It takes over closing the moment."""
+        try:
+            decode = self.resolved.plans.get(wanted) or self.decoder(wanted)
+            rows = self.rows(self.query.selected, self.query.limit, decode.with_values)
+            return Iteration(self._router.engine, self._scope, self.moment, rows, decode)
+        except BaseException:
+            self.moment.close()
+            raise
+
+    def decoder(self, wanted: Any) -> Decoder:
+        raise NotImplementedError
 
     def bind_plan(self) -> plan.Seeks:
         """Where the rows are that meet the leading conditions, and that have not expired."""
@@ -98,7 +114,7 @@ class RangeReading:
         seeks = prepared.bind(span, test)
         if living is not None:  # First, so that no condition can fail on an expired row.
             seeks.row_tests.insert(0, living)
-            seeks.row_filters.insert(0, row_sieve(living, layout.flat, is_lenient=True))
+            seeks.row_filters.insert(0, row_filter(living, layout.flat, is_lenient=True))
             seeks.needs_values = seeks.needs_values or not is_in_key(layout.keys.fields, living)
         return seeks
 

@@ -1,4 +1,4 @@
-"""Tests one field of stored rows, compiled. `pure_sieves` states the contract.
+"""Tests one field of stored rows, compiled. `pure_filters` states the contract.
 
 Rows that are malformed or unusual, and values of the rarer types, go to the pure twin.
 """
@@ -17,7 +17,7 @@ from lexkey.values.kernel.msgpack cimport (
     as_timestamp, as_uuid, read_item, read_name, skip_value,
 )
 
-from lexkey.conditions.kernel import pure_sieves
+from lexkey.conditions.kernel import pure_filters
 from lexkey.keys.kinds import KINDS
 from lexkey.values.codec import RAW_BYTES
 
@@ -119,7 +119,7 @@ cdef class KeyTest:
             end = at + len(key)
             at = skip_parts(self.slots, before, skip_prefix(at, end, self.prefix), end)
             if at == NULL or (before and at == end):
-                return pure_sieves.KeyTest(self.fields, self.prefix, self.cuts)(mask, keys, values)
+                return pure_filters.KeyTest(self.fields, self.prefix, self.cuts)(mask, keys, values)
             at += before > 0
             PyBytes_AS_STRING(passed)[row] = is_past_odd(self.cuts, at, end - at)
         return passed
@@ -255,7 +255,7 @@ cdef class ValueTest:
                     unsure = blank_mask(mask, values)
                 PyBytes_AS_STRING(unsure)[row] = 1
         if unsure is not None:
-            unsure = pure_sieves.ValueTest(*self.arguments)(unsure, keys, values)
+            unsure = pure_filters.ValueTest(*self.arguments)(unsure, keys, values)
             for row in range(len(mask)):
                 PyBytes_AS_STRING(passed)[row] |= unsure[row]
         return passed
