@@ -113,7 +113,7 @@ def _folded(columns, selection):
     """A selection's arguments, as they are to be compared with these columns."""
 
     def fold(column, value):
-        return value.casefold() if column.startswith("folded") else value
+        return value.casefold() if column.startswith("folded") and value != ("",) else value
 
     partition = selection["partition"]
     bounds = {"lower", "upper", "starts_with"} & selection.keys()

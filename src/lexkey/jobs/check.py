@@ -10,20 +10,12 @@ from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.layouts import Layout, TableLayout, layout_of
 from lexkey.catalog.storing import stored_definitions
 from lexkey.encoding import encode_range_lower
-from lexkey.errors import CorruptionError, DecodeError, EncodeError, StoreError, brief
+from lexkey.errors import CorruptionError, DecodeError, EncodeError, StoreError
 from lexkey.rows.access import packed_storage, rows_of
 from lexkey.structures.byte_range import EVERYTHING, ByteRange
 
 MAX_PROBLEMS = 1000
 _REMEMBERED_ENTRIES = 200_000
-
-
-def row_text(layout: Layout, key: bytes) -> str:
-    """A row's key, for a message."""
-    try:
-        return brief(layout.keys.unpacker.unpack(key))
-    except DecodeError:
-        return key[:100].hex()
 
 
 def _check_rows(view: View, layout: Layout) -> Iterator[str]:
@@ -44,7 +36,7 @@ def _check_rows(view: View, layout: Layout) -> Iterator[str]:
             try:
                 sound[key] = value, layout.flat.values.decode(value)
             except DecodeError as error:
-                yield f"{error} (row {row_text(layout, key)})"
+                yield f"{error} (row {layout.keys.text(key)})"
         if isinstance(layout, TableLayout):
             yield from _check_records(view, layout, sound)
 
@@ -69,7 +61,7 @@ def _check_records(
             is_in_place = False
         if not is_in_place:
             del rows[key]
-            yield f"{table.owner}: row {row_text(table, key)} holds a record with another key"
+            yield f"{table.owner}: row {table.keys.text(key)} holds a record with another key"
     for index in table.indexes.values():
         if index.definition.building:
             continue
@@ -78,7 +70,7 @@ def _check_records(
         stored = set(zip(wanted, view.get_many(wanted), strict=True))
         for key, entries in expected.items():
             if entries is None or not stored.issuperset(entries):
-                yield f"{index.owner}: the entry of row {row_text(table, key)} is missing"
+                yield f"{index.owner}: the entry of row {table.keys.text(key)} is missing"
 
 
 def _check_entries(view: View, table: TableLayout, index: IndexLayout) -> Iterator[str]:
@@ -107,7 +99,7 @@ def _check_entries(view: View, table: TableLayout, index: IndexLayout) -> Iterat
                 state = "does not exist" if row is None else "has other values"
                 yield (
                     f"{index.owner}: entry {entry[0][:100].hex()} is dangling: "
-                    f"row {row_text(table, row_key)} {state}"
+                    f"row {table.keys.text(row_key)} {state}"
                 )
             elif index.each is None:
                 del known[row_key]

@@ -12,7 +12,6 @@ from lexkey.catalog.layouts import Layout, new_layout
 from lexkey.catalog.resolver import Resolver
 from lexkey.catalog.storing import all_layouts, find_layout
 from lexkey.errors import EncodeError, SchemaError, described
-from lexkey.jobs.check import row_text
 from lexkey.jobs.selection import Selection
 from lexkey.jobs.steps import Step, run_at_once, run_steps
 from lexkey.rows.access import rows_of
@@ -72,7 +71,7 @@ def _refuse_naive_times(resolver: Resolver, expiry: StoredExpiry | None, view: V
             rule.check(keys, values)
         except EncodeError as error:
             raise SchemaError(
-                f"row {row_text(layout, keys[error.row or 0])} of {layout.owner} would never "
+                f"row {layout.keys.text(keys[error.row or 0])} of {layout.owner} would never "
                 f"expire, because its {rule.field!r} has no time zone; put such rows again with "
                 "a zone, or delete them, and then set the expiry"
             ) from None
@@ -85,7 +84,7 @@ def _refuse_revival(transaction: Transaction, old: Layout, new: Layout, now: int
         if back := unexpired(new, dict(zip(keys, values, strict=True)), now):
             raise SchemaError(
                 f"this expiry would bring back rows of {old.owner} that have expired, such as "
-                f"{row_text(old, min(back))}; pass revive=True to have them back, or revive=False "
+                f"{old.keys.text(min(back))}; pass revive=True to have them back, or revive=False "
                 "to delete them first"
             )
 
