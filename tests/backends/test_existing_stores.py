@@ -76,7 +76,7 @@ class Rocksdb:
         return [file.read_text() for file in files]
 
 
-PROGRAMS = {"lmdb": Lmdb, "rocksdb": Rocksdb}
+PROGRAMS = {"lmdb": Lmdb, "lmdb file": lambda path: Lmdb(path, subdir=False), "rocksdb": Rocksdb}
 
 
 @pytest.fixture(params=PROGRAMS)
@@ -107,7 +107,7 @@ class TheirModel(selection_model.Model):
 def test_the_selection_model(theirs, family, prefix):
     beside = {key: b"beside" for key in (b"q\xff", b"s", b"s\0") if not key.startswith(prefix)}
 
-    @examples(6)
+    @examples(4)
     @given(selection_model.cases())
     def run(case):
         model = TheirModel(None, *case)

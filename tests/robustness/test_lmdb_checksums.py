@@ -30,7 +30,7 @@ def raw_pairs(store):
 
 
 def has_checksums(store):
-    return raw_pairs(store) != bare.walk(store)
+    return b"checksums" in raw_pairs(store)[bare.MARKER] and bool(bare.walk(store))
 
 
 def notes_in(db):

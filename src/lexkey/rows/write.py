@@ -25,6 +25,7 @@ Clock = Callable[[], int]
 """Gives the time in nanoseconds since 1970. It is called only for a name with expiry."""
 
 _kinds: list[type[Maintainer]] = [Indexes, MigrationNotes]
+_WITHOUT_DEFINITION: list[type[Maintainer]] = [Indexes, CheckedDeletes]
 
 
 def attach(kind: type[Maintainer]) -> None:
@@ -36,7 +37,7 @@ def attach(kind: type[Maintainer]) -> None:
 @lru_cache(maxsize=1024)
 def maintainers_of(layout: Layout) -> tuple[Maintainer, ...]:
     """The unnamed keyspace has only its check, and the copy that a migration builds its indexes."""
-    kinds = [Indexes, CheckedDeletes] if layout.stored is None else _kinds
+    kinds = _WITHOUT_DEFINITION if layout.stored is None else _kinds
     return tuple(maintainer for kind in kinds for maintainer in kind.of(layout))
 
 

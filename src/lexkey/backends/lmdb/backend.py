@@ -89,11 +89,11 @@ class LmdbBackend(EmbeddedBackend):
             {
                 "map_size": initial_map_size(size, others),
                 "max_readers": 4096,
+                "max_dbs": 2,  # The family, and one that is being recognised.
                 "mode": 0o666,
             },
             {
                 "subdir": data != self.path,
-                "max_dbs": 2,  # The family, and one that is being recognised.
                 "readonly": self.read_only,
                 "sync": self.settings.sync,
                 "metasync": self.settings.sync,

@@ -47,7 +47,7 @@ def _is_retired(data: Path) -> bool:
     try:
         with data.open("rb") as file:
             return bool(files.headers(file)[-1][1][_FLAGS] & _RETIRED)
-    except (FileNotFoundError, ValueError, struct.error):  # Opening will say what is wrong.
+    except (OSError, ValueError, struct.error):  # It is a store in one file, or opening will fail.
         return False
 
 
