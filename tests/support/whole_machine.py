@@ -218,10 +218,13 @@ class WholeMachine(RuleBasedStateMachine):
             assert [program.row(name, item) for item in rows] == expected
         self.held_scan = None
 
-    @rule(name=NAMES, hours=st.sampled_from([1, 0, 2, 4, None]))
-    def set_expiry(self, name, hours):
+    @rule(name=NAMES, hours=st.sampled_from([1, 0, 2, 4, None]), revive=st.booleans())
+    def set_expiry(self, name, hours, revive):
         arguments = [None] if hours is None else ["at", timedelta(hours=hours)]
-        self.program.newest(name).set_expiry(*arguments, revive=True)
+        self.program.newest(name).set_expiry(*arguments, revive=revive)
+        before, is_live = self.model.expiry[name], self.model.is_live
+        if not revive and before is not None and (hours is None or hours > before):
+            self.model.remove(lambda n, row: n == name and not is_live(n, row))
         self.model.expiry[name] = hours
         self.changes += 1
 
@@ -283,6 +286,8 @@ class WholeMachine(RuleBasedStateMachine):
             assert measured == without.remove(lambda _, row: row["tenant"] == tenant)
             if comes_back:
                 elsewhere.copy_to(self.db, matching=fields)
+                is_live = self.model.is_live
+                self.model.remove(lambda n, row: row["tenant"] == tenant and not is_live(n, row))
             else:
                 self.model = without
         self.changes += 1
