@@ -2,7 +2,7 @@
 
 Each minute is one commit, with a real temperature for each series. One point in 100 comes up to
 two hours late, and one in 500 is sent again, corrected, up to six hours on. Nothing is compacted
-before it is measured, and no contender waits for the disk. Linux only.
+before it is measured. Commits wait for the disk, as by default they do in both. Linux only.
 """
 
 import argparse
@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, process_time
 
 import duckdb
 import memory
@@ -31,6 +31,8 @@ from lexkey import col
 DAY = 1440
 HOT = 100.0
 """New York passed it in one afternoon of the year."""
+UPSERT = """MERGE INTO readings USING arrived ON sensor = s AND "at" = t
+    WHEN MATCHED THEN UPDATE SET value = v WHEN NOT MATCHED THEN INSERT VALUES (s, t, v)"""
 HOURLY = """SELECT sensor, date_trunc('hour', "at"), avg(value) AS value FROM readings
     GROUP BY ALL ORDER BY ALL"""
 
@@ -63,13 +65,15 @@ def bytes_written():
 
 
 def ingest(prepare, put, series, minutes):
-    """The seconds and bytes written for all the commits. Preparing each one's rows is not timed."""
-    seconds, written = 0.0, bytes_written()
+    """Seconds, CPU seconds and bytes written for all the commits, without making their rows."""
+    costs = np.array([0.0, 0.0, -bytes_written()])
     for points in filter(None, commits(series, minutes)):
-        rows, start = prepare(points), perf_counter()
+        rows = prepare(points)
+        costs[:2] -= perf_counter(), process_time()
         put(rows)
-        seconds += perf_counter() - start
-    return seconds, bytes_written() - written
+        costs[:2] += perf_counter(), process_time()
+    costs[2] += bytes_written()
+    return costs
 
 
 def into_lexkey(path, engine, series, minutes):
@@ -79,12 +83,12 @@ def into_lexkey(path, engine, series, minutes):
         times = {minute: START + timedelta(minutes=minute) for minute in {p[1] for p in points}}
         return [((sensors[number], times[minute]), value) for number, minute, value in points]
 
-    with lexkey.open(path, engine, sync=False) as db:
+    with lexkey.open(path, engine) as db:
         return ingest(prepare, readings_in(db).put_many, series, minutes)
 
 
 def into_duckdb(path, series, minutes):
-    """Without a time zone its times are quickest."""
+    """Its times are quickest without a time zone, and its file is smallest without a key."""
     sensors = pa.array(names(series))
 
     def prepare(points):
@@ -96,14 +100,11 @@ def into_duckdb(path, series, minutes):
 
     def put(rows):
         duck.register("arrived", rows)
-        duck.execute("INSERT OR REPLACE INTO readings FROM arrived")
+        duck.execute(UPSERT)
 
     path.mkdir()
     with duckdb.connect(path / "duck") as duck:
-        duck.execute(
-            'CREATE TABLE readings (sensor TEXT, "at" TIMESTAMP, value DOUBLE, '
-            'PRIMARY KEY (sensor, "at"))'
-        )
+        duck.execute('CREATE TABLE readings (sensor TEXT, "at" TIMESTAMP, value DOUBLE)')
         return ingest(prepare, put, series, minutes)
 
 
@@ -129,7 +130,7 @@ def total(_, table):
 def reads(directory, engine, points, with_duckdb):
     """Nanoseconds a point for each read, by the name of its row."""
     with ExitStack() as stack:
-        shutil.copytree(directory / engine, directory / "compacted", dirs_exist_ok=False)
+        shutil.copytree(directory / engine, directory / "compacted")
         stack.callback(shutil.rmtree, directory / "compacted")
         live, compacted = (
             stack.enter_context(lexkey.open(directory / name)) for name in (engine, "compacted")
@@ -166,9 +167,10 @@ def measure(contenders, series, minutes):
     with scratch() as directory:
         for contender in contenders:
             heap = memory.growth(load, directory, contender, series, minutes)
-            seconds, written = np.load(directory / "costs.npy")
+            seconds, cpu_seconds, written = np.load(directory / "costs.npy")
             figures[contender] = {
                 "Ingest, ns": seconds * 1e9 / points,
+                "... of CPU, ns": cpu_seconds * 1e9 / points,
                 "Written to disk, bytes": written / points,
                 "Live files, bytes": disk_bytes(directory / contender) / points,
                 "Peak heap of the ingest, MiB in all": heap / 2**20,
@@ -194,7 +196,10 @@ def main():
         print(f"## {arguments.series:,} series for {days:g} days, per point\n")
         print(f"| | {' | '.join(figures)} |\n|{' --- |' * (len(figures) + 1)}")
         for row in max(figures.values(), key=len):
-            cells = [f"{each[row]:,.1f}" if row in each else "" for each in figures.values()]
+            cells = [
+                f"{each[row]:,.{2 if each[row] < 10 else 0}f}" if row in each else ""
+                for each in figures.values()
+            ]
             print(f"| {row} | {' | '.join(cells)} |")
         print(flush=True)
 

@@ -65,8 +65,8 @@ def test_single_writes_land_loose_and_are_folded_once_there_are_enough(memory_db
         if number == 20:
             assert blocks_of(memory_db, "readings") == {}
     assert len(loose_rows_of(memory_db, "readings")) < 150
-    assert len(blocks_of(memory_db, "readings")) <= 4
-    assert sum(encoded) <= 16 * len(rows)
+    assert len(blocks_of(memory_db, "readings")) <= 3
+    assert len(encoded) < len(rows) / 24
     memory_db.compact()
     assert loose_rows_of(memory_db, "readings") == {}
     assert len(blocks_of(memory_db, "readings")) <= 3

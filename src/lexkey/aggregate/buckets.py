@@ -33,7 +33,8 @@ def _floor(ticks: Numbers, width: int, origin: int = 0) -> Numbers:
     floors = (ticks - lowest).view(np.uint64)
     floors //= width
     floors *= width
-    return floors.view(np.int64) + lowest
+    floors += lowest.view(np.uint64)
+    return floors.view(np.int64)
 
 
 def _by_runs(ticks: Numbers, convert: Callable[[Numbers], Numbers]) -> Numbers:

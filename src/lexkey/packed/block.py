@@ -53,12 +53,10 @@ class _Body(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     @property
     def weight(self) -> int:
         """About the size of the rows, from the header alone."""
-        columns = [*self.keys, *self.values, *[self.verbatim] * (self.verbatim is not None)]
-        total = self.count * (8 * len(columns) + len("".join(self.members or ())))
-        for each in columns:
-            streams: Any = self.keys[each] if type(each) is int else each
-            if streams.strings_size or streams.string_bytes:
-                total += max(streams.strings_size, streams.string_bytes)
+        total = self.count * len("".join(self.members or ()))
+        for each in (*self.keys, *self.values, self.verbatim):
+            if streams := self.keys[each] if isinstance(each, int) else each:
+                total += 8 * self.count + max(streams.strings_size, streams.string_bytes)
         return total
 
 

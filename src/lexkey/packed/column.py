@@ -1,7 +1,9 @@
 """`Column`: one field of some rows, between Arrow's arrays and a block's streams."""
 
 from collections.abc import Sequence
-from operator import mul
+from functools import lru_cache
+from itertools import accumulate
+from operator import mul, sub
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +26,9 @@ NUMBER_TYPES: dict[str, Any] = {
 }
 """The kinds whose cells are numbers. Those of the others are strings of bytes."""
 
+ZEROS = np.zeros(4096, np.int64)
+ZEROS.flags.writeable = False
+
 _LONG_RUN = 64
 
 
@@ -32,7 +37,7 @@ class Column(NamedTuple):
 
     numbers: Numbers
     valid: Numbers | None = None
-    offsets: Numbers | None = None
+    offsets: Numbers = None
     data: Any = None
 
     @property
@@ -76,12 +81,22 @@ class Column(NamedTuple):
         )
 
 
+@lru_cache(maxsize=64)
+def _offsets_of_one(size: int) -> Numbers:
+    return np.array((0, size))
+
+
 def repeated(string: bytes, count: int) -> Column:
-    return Column(np.zeros(count, np.int64), None, np.array((0, len(string))), string)
+    """A column that has this string in every row."""
+    zeros = ZEROS[:count] if count <= len(ZEROS) else np.zeros(count, np.int64)
+    return Column(zeros, None, _offsets_of_one(len(string)), string)
 
 
 def joined(slices: Sequence[tuple[Column, int, int]]) -> Column:
     """Slices of columns of one kind, end to end. The result may list a string twice, or unused."""
+    first, start, stop = slices[0]
+    if len(slices) == 1:
+        return first.rows(slice(start, stop))
     numbers = np.concatenate([column.numbers[start:stop] for column, start, stop in slices])
     valid = None
     if any(column.valid is not None for column, _, _ in slices):
@@ -91,23 +106,22 @@ def joined(slices: Sequence[tuple[Column, int, int]]) -> Column:
                 for column, start, stop in slices
             ]
         )
-    if slices[0][0].offsets is None:
+    if first.offsets is None:
         return Column(numbers, valid)
-    # Columns that have the same strings share their place in the joined list.
-    places: dict[object, int] = {}
-    offsets, data, shifts = [np.zeros(1, np.int64)], bytearray(), []
-    strings = 0
-    for column, _, _ in slices:
-        identity = column.data if len(column.offsets) == 2 else id(column.offsets)
-        if identity not in places:
-            places[identity] = strings
-            strings += len(column.offsets) - 1
-            offsets.append(column.offsets[1:] + len(data))
-            data += column.data
-        shifts.append(places[identity])
-    if len(places) > 1:
-        numbers += np.repeat(shifts, [stop - start for _, start, stop in slices])
-    return Column(numbers, valid, np.concatenate(offsets), bytes(data))
+    # Columns that have the same strings share them in the result.
+    identities = [(id(column.offsets), column.data) for column, _, _ in slices]
+    distinct = {identity: each[0] for identity, each in zip(identities, slices, strict=True)}
+    if len(distinct) == 1:
+        return Column(numbers, valid, first.offsets, first.data)
+    ends = [column.offsets[1:] for column in distinct.values()]
+    data = [column.data for column in distinct.values()]
+    counts = list(map(len, ends))
+    places = dict(zip(distinct, accumulate(counts, initial=0), strict=False))
+    numbers += np.repeat(
+        [*map(places.get, identities)], [stop - start for _, start, stop in slices]
+    )
+    offsets = np.concatenate(ends) + np.repeat([0, *accumulate(map(len, data[:-1]))], counts)
+    return Column(numbers, valid, np.concatenate([ZEROS[:1], offsets]), b"".join(data))
 
 
 def column_of(kind: str, array: Array) -> Column:
@@ -167,19 +181,21 @@ def _strings_as(kind: DataType, offsets: Numbers, data: bytes) -> Array:
     return wrapped(kind, len(offsets) - 1, (None, offsets, data))
 
 
-def _repeated_strings(kind: DataType, column: Column) -> Array | None:
-    """If the strings come in long runs, as those of keys do, it copies each run at once."""
-    [ends] = (column.numbers[1:] != column.numbers[:-1]).nonzero()
-    if column.valid is not None or len(ends) * _LONG_RUN > len(column.numbers):
+def _in_long_runs(kind: DataType, column: Column) -> Array | None:
+    """If equal strings come in long runs, as those of keys do, it copies each run at once."""
+    numbers, rows = column.numbers, len(column.numbers)
+    [changes] = (numbers[1:] != numbers[:-1]).nonzero()
+    if column.valid is not None or len(changes) * _LONG_RUN > rows:
         return None
-    counts, places = np.diff([-1, *ends, len(column.numbers) - 1]), column.numbers[[*ends, -1]]
-    starts, stops = column.offsets[places], column.offsets[places + 1]
-    strings = [column.data[start:stop] for start, stop in zip(starts, stops, strict=True)]
-    if len(set(map(len, strings))) == 1:
-        offsets = np.arange(len(column.numbers) + 1) * len(strings[0])
+    edges = [0, *(changes + 1).tolist(), rows]
+    counts = list(map(sub, edges[1:], edges))
+    spans = (column.offsets[numbers[row] :][:2] for row in edges[:-1])
+    strings = [column.data[start:stop] for start, stop in map(np.ndarray.tolist, spans)]
+    if len(sizes := set(map(len, strings))) == 1 and 0 not in sizes:
+        offsets = np.arange(0, (rows + 1) * len(strings[0]), len(strings[0]))
     else:
-        offsets = np.repeat([0, *(stops - starts)], [1, *counts]).cumsum()
-    return _strings_as(kind, offsets, b"".join(map(mul, strings, counts.tolist())))
+        offsets = np.repeat([0, *map(len, strings)], [1, *counts]).cumsum()
+    return _strings_as(kind, offsets, b"".join(map(mul, strings, counts)))
 
 
 def array_of(kind: DataType, column: Column, encoded: bool) -> Array:
@@ -189,11 +205,13 @@ def array_of(kind: DataType, column: Column, encoded: bool) -> Array:
     """
     if column.offsets is None:
         return _number_array(kind, column.numbers, column.valid)
+    is_plain = kind in (pa.large_string(), pa.large_binary())
+    strings = _strings_as(kind if is_plain else pa.large_binary(), column.offsets, column.data)
+    strings.validate(full=True)  # Text must be UTF-8.
     places = numbers_array(column.numbers, column.valid)
-    if kind not in (pa.large_string(), pa.large_binary()):
-        storage = column.strings.take(places).cast(getattr(kind, "storage_type", kind))
+    if not is_plain:
+        storage = strings.take(places).cast(getattr(kind, "storage_type", kind))
         return storage if storage.type == kind else pa.ExtensionArray.from_storage(kind, storage)
-    strings = column.strings.cast(kind)  # It checks that text is UTF-8.
     if encoded:
         return pa.DictionaryArray.from_arrays(places, strings, safe=False)
-    return _repeated_strings(kind, column) or strings.take(places)
+    return _in_long_runs(kind, column) or strings.take(places)

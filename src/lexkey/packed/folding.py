@@ -11,7 +11,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import accumulate, chain, compress, islice
-from operator import add
+from operator import add, attrgetter
 from typing import NamedTuple
 
 from lexkey.arrow.export import measure_rows
@@ -39,8 +39,10 @@ FOLD_ROWS = 48
 LONG_SERIES = 1024
 """A series with this many rows gets blocks of its own."""
 
+_LIGHT_WEIGHT = 256 << 10
+"""A heavier block is too slow to write again each time that a few rows are appended to it."""
 _REWRITTEN = 16
-"""For each loose row that a writer folds, it rewrites at most about this many packed rows."""
+"""Loose rows among a block's own are folded once there is one for so many of the block's rows."""
 _BYTES_LIKE_A_ROW = 256
 _NO_ROWS: Rows = ([], [])
 
@@ -248,23 +250,17 @@ class WritablePackedRows(PackedRows, WritableView):
         self._fold(blocks, loose, new)
 
     def _neighbours(self, gap: _Territory, keys: list[bytes]) -> list[Block]:
-        """The blocks beside a gap that its rows should be written together with, in key order.
-
-        A series that grows ends in a small block, which is cheap to write again and again. Once
-        that block is small no longer, it is joined to the large one beside it, if the two fit.
-        """
+        """The blocks beside a gap that have room for its rows, in key order."""
         # A block that held two long series would be rewritten for both, so each keeps to its own.
         within = (self.shape.series if self._is_one_series(keys) else self.shape.partition)(keys[0])
-        small, rows, weight = FOLD_ROWS * _REWRITTEN, len(keys), 0
-        found: list[Block] = []
+        rows, weight, found = len(keys), 0, list[Block]()
         for side in ((within.start, gap.start, True), (gap.stop, within.stop, False)):
             for block in self.blocks(*side):
-                fits = rows + block.count <= BLOCK_ROWS and weight + block.weight <= BLOCK_BYTES
-                if not fits or rows <= small < _cost(block):
+                if rows + block.count > BLOCK_ROWS or weight + block.weight > _LIGHT_WEIGHT:
                     break
-                found.insert(0 if side[2] else len(found), block)
+                found.append(block)
                 rows, weight = rows + block.count, weight + block.weight
-        return found
+        return sorted(found, key=attrgetter("last"))
 
     def is_vacant(self, start: bytes, stop: bytes) -> bool:
         """Whether a range has no loose row, and no block overlaps it."""

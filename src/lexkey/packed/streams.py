@@ -8,7 +8,7 @@ import pyarrow as pa
 from pcodec import ChunkConfig, DeltaSpec, standalone
 
 from lexkey.arrow.buffers import Numbers
-from lexkey.packed.column import NUMBER_TYPES, Column
+from lexkey.packed.column import NUMBER_TYPES, ZEROS, Column, repeated
 
 MOST_ROWS = 4096
 """In a block, by the format."""
@@ -20,8 +20,6 @@ _PCODEC = ChunkConfig(compression_level=6)
 _PCODEC_RISING = ChunkConfig(compression_level=6, delta_spec=DeltaSpec.try_consecutive(1))
 """For numbers that only rise, as times do. It saves the trials, which take most of the time."""
 _ZSTD = pa.Codec("zstd", 3)
-_ZEROS = np.zeros(MOST_ROWS, np.int64)
-_ZEROS.flags.writeable = False
 _LENGTH = np.dtype("<u4")
 
 
@@ -84,7 +82,7 @@ def compress(column: Column) -> Streams:
 
 def _numbers(stream: bytes, dtype: Any, count: int) -> Numbers:
     if not stream:
-        return _ZEROS[:count].view(dtype)
+        return ZEROS[:count].view(dtype)
     numbers = np.empty(count, dtype)
     progress = standalone.simple_decompress_into(stream, numbers)
     if not progress.finished or progress.n_processed != count:
@@ -95,7 +93,8 @@ def _numbers(stream: bytes, dtype: Any, count: int) -> Numbers:
 def _with_strings(streams: Streams, numbers: Numbers, valid: Numbers | None) -> Column:
     distinct, data = streams.distinct, _inflate(streams.strings, streams.strings_size)
     if distinct == 1 and not streams.numbers:
-        column = Column(numbers, valid, np.array((0, len(data))), data)
+        column = repeated(data, len(numbers))
+        column = column if valid is None else column._replace(valid=valid)
     else:
         offsets = np.zeros(distinct + 1, np.int64)
         np.cumsum(np.frombuffer(data, _LENGTH, distinct), out=offsets[1:])
