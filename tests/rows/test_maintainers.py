@@ -85,6 +85,14 @@ def test_it_tells_a_delete_from_a_sweep_and_a_purge(mirror, db):
     mirror.check(db)
 
 
+@pytest.mark.parametrize("batch_size", [None, 5])
+@pytest.mark.parametrize("field", ["tenant", "customer"])
+def test_it_hears_of_a_purge_that_finds_no_row(mirror, memory_db, field, batch_size):
+    orders_in(memory_db)
+    memory_db.purge({field: "gone"}, batch_size=batch_size)
+    assert [detail[1] for [(_, _, detail)] in mirror.heard] == [Purge({field: "gone"})]
+
+
 def test_it_follows_loads_and_whatever_is_not_itemised(mirror, db, monkeypatch):
     pyarrow = require("pyarrow")
     use_tiny_blocks(monkeypatch)

@@ -12,7 +12,7 @@ from lexkey.rows.maintainer import Maintainer
 from lexkey.transactions.transaction import Transaction
 
 # Besides `apply`, only folding may write rows, and it changes none.
-_WRITERS = {("rows", "write.py"), ("packed", "compaction.py")}
+_WRITERS = {("rows", "write.py"), ("jobs", "packing.py")}
 
 
 def attach(monkeypatch, kind):

@@ -10,10 +10,16 @@ from lexkey.errors import SchemaError
 from lexkey.jobs.leftovers import abandon_copy, clear_some_leftovers
 from lexkey.jobs.steps import Step, rewind_past_deleted_rows, run_at_once, run_steps
 from lexkey.jobs.tenants import Tenant, TenantRows
-from lexkey.rows.changes import Purge, whole_partition
+from lexkey.rows.changes import DeleteRows, Purge, whole_partition
 from lexkey.rows.write import apply
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
+
+
+def _delete_some(rows: TenantRows, cause: Purge, step: Step) -> bytes | None:
+    # Maintainers hear of the purge even if it finds no row, since they may outlive the rows.
+    apply(step.transaction, rows.layout, DeleteRows([], cause=cause))
+    return rows.delete_some(step, cause)
 
 
 def _purge_some(tenant: Tenant, rows: TenantRows, step: Step) -> bytes | None:
@@ -27,7 +33,7 @@ def _purge_some(tenant: Tenant, rows: TenantRows, step: Step) -> bytes | None:
                 "some of the rows may remain; purge it by the fields that it now has"
             )
         rows = TenantRows(layout, tenant.fields)
-    resume = rows.delete_some(step, Purge(tenant.fields))
+    resume = _delete_some(rows, Purge(tenant.fields), step)
     abandon_copy(step.transaction, rows.layout)
     return resume
 
@@ -39,7 +45,7 @@ def _at_once(tenant: Tenant, transaction: Transaction) -> list[str]:
             apply(transaction, rows.layout, whole_partition(rows.layout, rows.partition, cause))
             rewind_past_deleted_rows(transaction, rows.layout)
         else:
-            run_at_once(transaction, partial(rows.delete_some, cause=cause))
+            run_at_once(transaction, partial(_delete_some, rows, cause))
         abandon_copy(transaction, rows.layout)
         run_at_once(transaction, partial(clear_some_leftovers, name))
     return list(covered)

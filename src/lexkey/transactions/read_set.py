@@ -54,8 +54,10 @@ class ReadSet(View):
 
     def _view(self, keys: Iterable[bytes]) -> View:
         """One read never takes the rows of two names."""
-        prefix = next((p for p in map(_prefix, keys) if p in self._wraps), b"")
-        return self.wrapped(self._snapshot, prefix) if self._wraps else self._snapshot
+        for prefix in map(_prefix, keys if self._wraps else ()):
+            if prefix in self._wraps:
+                return self._wraps[prefix](self._snapshot)
+        return self._snapshot
 
     def note(self, reads: Iterable[bytes | tuple[bytes, bytes | None]]) -> None:
         self._aside.get(get_ident(), self._noted).update(reads)
@@ -145,6 +147,7 @@ class ReadSet(View):
 
 
 def _repeat(transaction: Transaction, works: list[Callable[[Transaction], object]]) -> None:
+    """A draft defers its work to this hook, so that `attempt` forgets the work that it undoes."""
     for work in works:
         work(transaction)
 

@@ -32,10 +32,8 @@ def _distinct(write: Write, index: IndexLayout, entries: Entries) -> Mapping[byt
         holders: dict[bytes, bytes] = {}
         for key, value in zip(*entries, strict=True):
             if (first := holders.setdefault(key, value)) != value:
-                one, other = (
-                    _duplicate(write, index, key, first),
-                    _duplicate(write, index, key, value),
-                )
+                one = _duplicate(write, index, key, first)
+                other = _duplicate(write, index, key, value)
                 raise one if (one.row or 0) > (other.row or 0) else other
     return distinct
 
