@@ -3,9 +3,8 @@
 from lexkey.cli.commands.aggregate import aggregate
 from lexkey.cli.commands.copy import copy
 from lexkey.cli.commands.delete import delete
-from lexkey.cli.commands.dump import dump
 from lexkey.cli.commands.load import load
-from lexkey.cli.commands.reading import explain, get, ls, scan
+from lexkey.cli.commands.reading import dump, explain, get, ls, scan
 from lexkey.cli.commands.tenants import purge, usage
 from lexkey.cli.commands.upkeep import check, compact, expire, vacuum
 

@@ -4,6 +4,7 @@ import gc
 import io
 import os
 import re
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from datetime import datetime
 from functools import partial
@@ -89,7 +90,7 @@ def _summary(name: str, read: int, repeats: int, on_conflict: str | None) -> str
     return f"Loaded {counted(read, 'row')} into {name}; {repeats:,} of them replaced {others}."
 
 
-def _option(names: str, takes: Any, meaning: str, **rest: Any) -> Any:
+def _option(names: str, takes: Any, meaning: str, **rest: Any) -> Callable[[Any], Any]:
     """`takes` is the word for the option's value, a list of choices, or None for a flag."""
     if takes is None:
         return click.option(*names.split(), is_flag=True, help=meaning)

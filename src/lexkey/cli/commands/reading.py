@@ -1,7 +1,9 @@
-"""The commands that show a store: `ls`, `scan`, `get` and `explain`."""
+"""The commands that show a store: `ls`, `scan`, `get`, `dump` and `explain`."""
 
+import sys
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
+from pathlib import Path
 from typing import Any
 
 import click
@@ -14,10 +16,22 @@ from lexkey.cli.arguments import TakesNegatives, json_args_option, names_of, val
 from lexkey.cli.definitions import show_definitions
 from lexkey.cli.failure import NO, Failure
 from lexkey.cli.grid import cell, label, show_table
-from lexkey.cli.output import json_option, print_json, printed_format, wants_json, write_rows
+from lexkey.cli.output import (
+    FORMATS,
+    STANDARD,
+    format_of,
+    json_option,
+    print_json,
+    printed_format,
+    raw_option,
+    tell_of_formulas,
+    wants_json,
+    write_rows,
+)
 from lexkey.cli.selection import Selection, filter_options, range_options, select_option, types_of
-from lexkey.cli.stores import given, open_existing
-from lexkey.cli.terminal import Tally, tell, working
+from lexkey.cli.staging import replacing
+from lexkey.cli.stores import directory_of, given, is_inside, open_existing
+from lexkey.cli.terminal import Tally, counted, tell, working
 from lexkey.cli.unnamed import (
     handle_of,
     hex_bytes,
@@ -179,3 +193,63 @@ def explain(store: str, digits: str, as_json: bool) -> None:
         lines.append([label("for the row", "dim"), Text(), Text(), Text()])
     lines += _lines(definition.key, info.key)
     show_table(["field", "type", "value", "bytes"], lines, console)
+
+
+_OTHER_FORMATS = ".xlsx", ".arrow", ".feather", ".gz", ".bz2", ".xz", ".zip", ".zst"
+
+
+@click.command()
+@click.argument("store")
+@click.argument("name")
+@click.argument("file", default=STANDARD)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(list(FORMATS), case_sensitive=False),
+    help="The format, whatever FILE is called.",
+)
+@filter_options
+@select_option
+@raw_option
+@unnamed_options
+def dump(store: str, name: str, file: str, form: str | None, raw: bool, **selected: Any) -> None:
+    """Write rows as CSV, TSV, JSON Lines or Parquet.
+
+    FILE is JSON Lines unless it ends in .csv, .tsv or .parquet, and standard output if it is - or
+    left out. A file that exists is replaced only once the dump is whole.
+    """
+    if form is None and file.lower().endswith(_OTHER_FORMATS):
+        raise Failure(
+            "dump writes plain CSV, TSV, JSON Lines or Parquet; "
+            f"call {file} .csv, .tsv, .jsonl or .parquet"
+        )
+    selection, form, is_standard = Selection(**selected), form or format_of(file), file == STANDARD
+    is_shown = is_standard and sys.stdout.isatty()
+    if is_shown and form == "parquet":
+        raise Failure("Parquet is not for a terminal; give a FILE")
+    formulas = 0
+    with open_existing(store) as db:
+        handle, definition = handle_of(db, name)
+        rows = selection.scan(handle, definition)
+        if not is_standard and is_inside(Path(file), store):
+            raise Failure(f"{file} is in the store's own directory; dump to another place")
+        with (
+            nullcontext(sys.stdout.buffer)
+            if is_standard
+            else replacing(Path(file), directory_of(store)) as output,
+            working(f"Dumping {name}", "rows", rows.count, shown=not is_shown) as advance,
+        ):
+            if form == "parquet":
+                from lexkey.cli.parquet import write_parquet
+
+                count = write_parquet(rows, output, advance)
+            else:
+                with closing(iter(rows)) as items:
+                    tally, types = Tally(items, advance), types_of(definition, selection.select)
+                    plain = selection.plain(definition, tally)
+                    exact = not selection.select
+                    formulas = write_rows(types, plain, form, raw=raw, exact=exact, file=output)
+                count = tally.count
+    if not is_standard:
+        tell(f"Dumped {counted(count, 'row')} to {file}, as {FORMATS[form]}.")
+    tell_of_formulas(formulas)
