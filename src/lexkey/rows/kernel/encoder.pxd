@@ -2,7 +2,7 @@ cimport cython
 
 
 @cython.final
-cdef class Encoder:
+cdef class RowEncoder:
     cdef object _layout, _codec, _encode, _pack, _key_values
     cdef list _indexers
     cdef bint _is_table, _is_raw, _can_index
@@ -13,5 +13,5 @@ cdef class Encoder:
     cdef _records(self, items, on_conflict)
 
 
-@cython.locals(encoder=Encoder)
+@cython.locals(encoder=RowEncoder)
 cpdef encode(resolved, items, on_conflict)

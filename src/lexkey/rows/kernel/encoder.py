@@ -17,7 +17,7 @@ from lexkey.rows.refusals import key_refusal
 _SLICE = 256
 
 
-class Encoder:
+class RowEncoder:
     """What encoding needs under one definition. It never changes, so threads can share it."""
 
     def __init__(self, resolved: Any) -> None:
@@ -106,9 +106,9 @@ def _extended(entries: list[Entries] | None, more: list[Entries] | None) -> list
 
 def encode(resolved: Resolved, items: Iterable[Any], on_conflict: OnConflict) -> PutRows:
     """The records of a table, or the `(key, value)` pairs of a keyspace, as rows."""
-    encoder: Encoder = resolved.encoder
+    encoder: RowEncoder = resolved.encoder
     if encoder is None:
-        encoder = resolved.encoder = Encoder(resolved)
+        encoder = resolved.encoder = RowEncoder(resolved)
     if encoder._is_table:
         return encoder._records(items, on_conflict)
     return encoder._pairs(items, on_conflict)
