@@ -23,12 +23,16 @@ def options_in(text):
     return set(re.findall(r"`(--[a-z-]+)", prose))
 
 
-def test_the_examples_print_what_the_page_shows(tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", [PAGE, PAGE.with_name("existing.md")], ids=lambda page: page.name)
+def test_the_examples_print_what_the_page_shows(tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
-    run_page(PAGE)
-    sessions = "".join(re.findall(r"^```console\n(.*?)^```$", TEXT, re.DOTALL | re.MULTILINE))
+    text = page.read_text(encoding="utf-8")
+    # The code that comes after a page's last example may change the store.
+    (setup := tmp_path / "setup.md").write_text(text.rpartition("```console")[0], encoding="utf-8")
+    run_page(setup)
+    sessions = "".join(re.findall(r"^```console\n(.*?)^```$", text, re.DOTALL | re.MULTILINE))
     examples = re.findall(r"^\$ (.*(?:\n> .*)*)\n((?:(?!\$ ).*\n)*)", sessions, re.MULTILINE)
-    assert {line.split()[1] for line, _ in examples} >= set(lexkey.commands)
+    assert page != PAGE or {line.split()[1] for line, _ in examples} >= set(lexkey.commands)
     for typed, shown in examples:
         line = typed.replace("\n> ", "\n")
         with Terminal(f"{DEFINITION}; {line}", command=["sh", "-c"]) as terminal:
@@ -44,7 +48,8 @@ def test_a_command_has_a_section_with_exactly_its_options(name):
     section = re.search(rf"^### {name}\n(.*?)^##", TEXT, re.DOTALL | re.MULTILINE)
     assert section, f"{PAGE.name} has no section for {name}"
     assert f"[`{name}`](#{name})" in TEXT
-    assert options_in(section[1]) == options_of(lexkey.commands[name])
+    shared = options_in(TEXT.partition("## Another program's store")[2].partition("\n## ")[0])
+    assert options_in(section[1]) - shared == options_of(lexkey.commands[name]) - shared
     usage = run(name, "--help").out.splitlines()[0]
     usage = usage.removeprefix("Usage: ").replace(" [OPTIONS]", "").replace("]...", "...]")
     assert f"`{usage}`" in section[1]
