@@ -288,3 +288,12 @@ def test_a_restore_fills_the_fields_added_since_and_loses_none(db, memory_db):
     live.scan().update(stars=4)
     copy(db, memory_db)
     assert backup[1].stars == 4
+
+
+def test_a_step_takes_no_row_whose_index_entries_it_has_no_room_for(memory_db, monkeypatch):
+    orders, left = orders_in(memory_db), []
+    orders.put_many(Order("acme", n, receipt=str(n)) for n in range(20))
+    monkeypatch.setattr("lexkey.jobs.steps.STEP_ROWS", 11)  # Each row has three keys.
+    between_steps(monkeypatch, lambda _: left.append(orders.scan().count()))
+    memory_db.purge({"tenant": "acme"}, batch_size=100)
+    assert max(a - b for a, b in itertools.pairwise(left)) <= 3

@@ -55,6 +55,8 @@ class Step:
         self.spent += rows
         self._rows -= rows
         self._keys -= rows * keys_a_row
+        if self._keys < keys_a_row:  # No further row fits.
+            self._keys = 0
 
     @property
     def is_over(self) -> bool:
