@@ -56,7 +56,7 @@ def run_on(store, line):
         ("dump nope out.jsonl", "no keyspace or table called 'nope'"),
         ("dump orders no/out.jsonl", "no/out.jsonl: No such file or directory"),
         ("dump orders .", ".: Is a directory"),
-        ("load nope", "no keyspace or table called 'nope'itten"),
+        ("load nope", "no keyspace or table called 'nope'"),
         ("load orders no.jsonl", "no.jsonl: No such file or directory; nothing was written"),
         ("load orders --batch-size 0", "'--batch-size': 0"),
         ("purge --yes", "Missing argument 'FIELD=VALUE...'"),

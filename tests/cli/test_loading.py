@@ -75,7 +75,8 @@ def test_a_failure_after_many_commits_leaves_a_store_as_it_was(disk_store, bare,
     before = bare.walk(disk_store)
     (tmp_path / "a.csv").write_text("id\n" + "".join(f"{n}\n" for n in [*range(12_000), 7]))
     assert create("a.csv", store=disk_store.location).error.startswith("line 12002: ")
-    assert bare.walk(disk_store) == before
+    marker = {b"\0lexkey\0format": None}  # The store's format never goes back down.
+    assert bare.walk(disk_store) | marker == before | marker
 
 
 def test_create_leaves_a_name_that_exists_alone(saved):
