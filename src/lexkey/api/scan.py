@@ -71,7 +71,7 @@ def _plain_function(function: Callable[[Any], object]) -> Callable[[Any], object
 def check_bounds_are_meant(query: Query, call: str) -> None:
     """Raise if a bound or prefix is None or empty, since `call` would then take too many rows."""
     for name, bound in (query.bounds or {}).items():
-        if bound is None or (isinstance(bound, tuple | str | bytes | bytearray) and not bound):
+        if bound is None or (isinstance(bound, Sequence) and not bound):
             way = "" if name == "starts_with" else ", or give (None,) or ('',) to mean that value"
             raise EncodeError(
                 f"{call} refuses {name}={bound!r}, which may be a missing value; leave the "

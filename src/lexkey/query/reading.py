@@ -52,6 +52,8 @@ def _candidates(
 
 
 class Reading(RangeReading):
+    """Adds to the read of one range: seeks among several, `latest`, and a program's functions."""
+
     __slots__ = ()
 
     def decoder(self, wanted: Wanted) -> Decoder:
@@ -81,7 +83,8 @@ class Reading(RangeReading):
             rows = _candidates(seeker, keep, seeks, ranges, steps[0])
         else:
             rows = (rows for chunk in seeker.walk(ranges, seeks.skips) for rows in keep(*chunk))
-        # Each `Latest` is shallower than the last, so these nest no deeper than a key has fields.
+        # The filters after each `Latest` share one list and one generator. Each `Latest` has fewer
+        # fields than the one before, so generators nest only as deep as a key has fields.
         for step in steps:
             if isinstance(step, Latest):
                 takes_last, filters = step.from_top != reverse, []

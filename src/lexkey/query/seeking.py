@@ -113,8 +113,8 @@ class Seeker:
 
         def next_ranges(rest: ByteRange, count: int) -> tuple[Ranges | Ends, ByteRange]:
             if skip.from_top is not None and len(tails) == 1 and self._backend.seeks_at_once == 1:
-                # No request is shared, so each series is read as soon as it is found, when the
-                # engine's cursor is already near its rows.
+                # An embedded engine gains nothing from batching seeks. So each series is read as
+                # soon as it is found, while the engine's cursor is near its rows.
                 end_of, whole = self._keys.unpacker.end_of, whole_series(self._keys.fields, depth)
                 how = self.reverse, skip.from_top, self.with_values
                 job = partial(read_ends, end_of, depth, whole, tails[0], *how, rest, count)

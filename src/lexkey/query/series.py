@@ -76,14 +76,15 @@ class SeriesFinder:
                 yield from self._halves(self.beyond(each, head))
 
     def _bisected(self, rest: ByteRange, count: int) -> list[bytes]:
-        """Each seek needs the head that the one before found, so one chain cannot share requests.
+        """`heads`, with many seeks in each request.
 
-        Halving what is left after each head starts many chains, for about two seeks a head.
+        A seek from one head to the next must wait for the seek before it. So the range beyond each
+        head is halved, and all the halves are searched together, for about two seeks a head.
         """
         if is_empty(*rest) or not (far := self._view.read(*rest, not self._reverse, 1, False)[0]):
             return []
         up_to_far = ByteRange(far[0], None) if self._reverse else ByteRange(b"", far[0] + b"\0")
-        heads: list[bytes] = []  # Those that no gap comes before.
+        heads: list[bytes] = []  # Settled: no unsearched gap lies before them.
         known: list[bytes | ByteRange] = [rest.within(up_to_far)]
         while known:
             searched, known = self._searched(known), []
