@@ -16,11 +16,16 @@ cdef inline uint64_t word_at(const uint8_t* at) noexcept:
     return <uint32_t>at[0] << 24 | <uint32_t>at[1] << 16 | <uint32_t>at[2] << 8 | <uint32_t>at[3]
 
 
+# Modulo the key's 65,521, shifting by a word is the same as multiplying by 225.
 cdef inline uint64_t key_checksum(const uint8_t* at, Py_ssize_t size) noexcept:
     cdef uint64_t total = size
+    while size >= 12:
+        total = total * 11390625 + word_at(at) * 50625 + word_at(at + 4) * 225 + word_at(at + 8)
+        total, at, size = total % 65521U, at + 12, size - 12
     while size >= 4:
-        total = (total << 32 | word_at(at)) % 65521U
+        total = total * 225 + word_at(at)
         at, size = at + 4, size - 4
+    total %= 65521U
     while size:
         total = total << 8 | at[0]
         at, size = at + 1, size - 1

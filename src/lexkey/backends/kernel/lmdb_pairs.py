@@ -93,10 +93,12 @@ class Pairs:
     def put(self, key: bytes, value: bytes) -> None:
         self._transaction.put(key, value)
 
-    def put_in_order(self, keys: list[bytes], values: Any) -> int:
+    def _rows(self, keys: list[bytes], values: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
+        return zip(keys, values, strict=True)
+
+    def put_in_order(self, keys: list[bytes], values: list[bytes]) -> int:
         """Returns how many LMDB took."""
-        cursor = self._own_cursor()
-        rows = zip(keys, values, strict=True)
+        cursor, rows = self._own_cursor(), self._rows(keys, values)
         added: int = cursor.putmulti(rows, append=not cursor.set_range(keys[0]))[1]
         return added
 
@@ -110,7 +112,7 @@ def _damage(key: bytes) -> CorruptionError:
 
 def _stored(key: bytes, value: bytes) -> bytes:
     stored = checksums.sealed(key, value)
-    return _WRAPPER % stored.hex().encode() if key == MARKER else stored
+    return _WRAPPER % stored.hex().encode() if not key[0] and key == MARKER else stored
 
 
 def sound_value(key: bytes, stored: bytes) -> bytes | None:
@@ -126,6 +128,22 @@ def _sound_key(pair: tuple[bytes, bytes]) -> bytes:
     if not checksums.has_sound_key(key, stored) and sound_value(key, stored) is None:
         raise _damage(key)
     return key
+
+
+class _SealedRows:
+    """Seals each row as LMDB asks for it, so that a large batch is never held twice."""
+
+    def __init__(self, keys: list[bytes], values: list[bytes]) -> None:
+        self._keys, self._values, self._done = keys, values, 0
+
+    def __iter__(self) -> "_SealedRows":
+        return self
+
+    def __next__(self) -> tuple[bytes, bytes]:
+        if (place := self._done) == len(self._keys):
+            raise StopIteration
+        self._done, key = place + 1, self._keys[place]
+        return key, _stored(key, self._values[place])
 
 
 class CheckedPairs(Pairs):
@@ -227,6 +245,6 @@ class CheckedPairs(Pairs):
             self._check_absent(key)
         self._transaction.put(key, _stored(key, value))
 
-    def put_in_order(self, keys: list[bytes], values: Any) -> int:
+    def _rows(self, keys: list[bytes], values: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
         self._seek(keys[0])
-        return Pairs.put_in_order(self, keys, map(_stored, keys, values))
+        return _SealedRows(keys, values)
