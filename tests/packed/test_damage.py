@@ -77,8 +77,7 @@ def test_a_forged_count_or_size_is_refused_and_allocates_nothing_large(memory_db
     for step in place[:-1]:
         part = part[step]
     part[place[-1]] = size + (part[place[-1]] == size)
-    forged = msgspec.msgpack.encode(body)
-    overwrite(memory_db, {key: zlib.crc32(forged, zlib.crc32(key[2:])).to_bytes(4) + forged})
+    forge(memory_db, key, body)
     most = pa.default_memory_pool().max_memory()
     tracemalloc.start()
     try:
@@ -88,3 +87,25 @@ def test_a_forged_count_or_size_is_refused_and_allocates_nothing_large(memory_db
     finally:
         tracemalloc.stop()
     assert pa.default_memory_pool().max_memory() < most + (1 << 20)
+
+
+def forge(db, key, body):
+    forged = msgspec.msgpack.encode(body)
+    overwrite(db, {key: zlib.crc32(forged, zlib.crc32(key[2:])).to_bytes(4) + forged})
+
+
+def test_check_finds_bounds_that_are_not_those_of_the_rows(memory_db):
+    _, [(key, block), *_] = filled(memory_db)
+    body = msgspec.msgpack.decode(block[4:])
+    assert body[3][1][6] == [0, 39]
+    body[3][1][6] = [0, 38]
+    forge(memory_db, key, body)
+    assert ["bounds" in problem for problem in memory_db.check()] == [True]
+
+
+def test_a_series_grows_past_a_damaged_block(memory_db):
+    rows, [(key, block), *_] = filled(memory_db)
+    overwrite(memory_db, {key: block[::-1]})
+    for n in range(40, 400):
+        rows["a", n] = "new"
+    assert (rows.scan("a", 40).count(), len(blocks_of(memory_db, "k"))) == (360, 4)

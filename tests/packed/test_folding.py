@@ -81,15 +81,59 @@ def test_the_work_for_a_point_does_not_grow_with_the_history_of_many_series(
 ):
     for name, size in {"BLOCK_ROWS": 128, "FOLD_ROWS": 8, "LONG_SERIES": 32}.items():
         monkeypatch.setattr(f"lexkey.packed.folding.{name}", size)
-    readings, sensors, work = readings_in(memory_db), [f"s{n}" for n in range(100)], []
+    readings, sensors, work = readings_in(memory_db), [f"s{n}" for n in range(40)], []
     for n in range(400):
         readings.put_many(points("a", sensors, [n]))
         if n % 100 == 99:
-            work.append(sum(encoded) / 10_000)
+            work.append(sum(encoded) / 4000)
             encoded.clear()
     assert 0.5 < min(work) <= max(work) < 16 and work[-1] < 1.2 * work[-2]
-    assert len(loose_rows_of(memory_db, "readings")) < 100 * 48
-    assert readings.scan().count() == 40_000
+    assert len(loose_rows_of(memory_db, "readings")) < 40 * 24
+    assert readings.scan().count() == 16_000
+
+
+@pytest.mark.parametrize("time", [int, lexkey.Desc[int]], ids=["asc", "desc"])
+def test_a_stream_with_late_and_corrected_rows_stays_in_few_blocks(memory_db, time, monkeypatch):
+    from lexkey.packed.block import Block
+
+    readings = memory_db.keyspace("k", key={"sensor": str, "n": time}, value=float, packed=True)
+    chance, model, late = random.Random(0), {}, {}
+    for n in range(700):
+        rows = late.pop(n, {})
+        for sensor in "abcdefgh":
+            luck, later = chance.random(), late.setdefault(n + chance.randint(1, 200), {})
+            (later if luck < 0.02 else rows)[sensor, n] = n / 4
+            if luck > 0.98:
+                later[sensor, n] = -1  # An int among floats is kept as it was given.
+        readings.put_many(rows)
+        model |= rows
+    assert len(blocks_of(memory_db, "k")) == 8 and len(loose_rows_of(memory_db, "k")) < 8 * 80
+    assert (dict(readings.scan()), memory_db.check()) == (model, [])
+    assert all(type(value) is int for value in readings.scan().iter_values() if value < 0)
+    scans = [readings.scan(), readings.scan(reverse=True), readings.scan("c", 100, 690)]
+    expected = [[(*key, value) for key, value in scan] for scan in scans]
+    monkeypatch.delattr(Block, "_assemble_values")
+    assert [[*zip(*s.to_arrow().to_pydict().values(), strict=True)] for s in scans] == expected
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_columns_have_loose_rows_in_place_wherever_a_read_or_batch_ends(
+    memory_db, monkeypatch, reverse
+):
+    monkeypatch.setattr("lexkey.packed.folding.BLOCK_ROWS", 16)
+    monkeypatch.setattr("lexkey.packed.reading._LOOSE_ROWS_A_READ", 3)
+    monkeypatch.setattr("lexkey.packed.batches.BATCH_ROWS", 20)
+    readings, chance = readings_in(memory_db, str | None), random.Random(1)
+    readings.put_many((("a", s, n), s * (n % 3) or None) for s in "st" for n in range(0, 80, 2))
+    for _ in range(40):
+        readings["a", chance.choice("rstu"), chance.randrange(-3, 83)] = chance.choice(["x", None])
+        scan = readings.scan(("a", chance.choice("st")), chance.randrange(40), reverse=reverse)
+        for each in (scan, readings.scan(reverse=reverse)):
+            found = each.to_arrow().to_pydict().values()
+            assert [*zip(*found, strict=True)] == [(*key, value) for key, value in each]
+    assert (
+        len(blocks_of(memory_db, "readings")) > 4 and len(loose_rows_of(memory_db, "readings")) > 9
+    )
 
 
 def test_a_block_has_one_tenant_and_is_bounded_in_rows_and_bytes(memory_db):

@@ -10,13 +10,13 @@ import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import accumulate, chain, compress, islice
-from operator import add, attrgetter
+from itertools import accumulate, compress
+from operator import add
 from typing import NamedTuple
 
 from lexkey.arrow.export import measure_rows
-from lexkey.errors import DecodeError
-from lexkey.packed.block import Block, Rows
+from lexkey.errors import CorruptionError, DecodeError
+from lexkey.packed.block import Block, Rows, open_block
 from lexkey.packed.parts import Loose, Part, encode_parts, merged, rows_of_parts
 from lexkey.packed.reading import PackedRows
 from lexkey.packed.shape import Shape
@@ -34,7 +34,7 @@ FEWEST_ROWS = 8
 """Fewer rows stay loose, since a block of them would be larger and slower. It is at least 2."""
 LARGEST_VALUE = 64 << 10
 """A row with a larger value stays loose. The engine's cost for each row is nothing beside it."""
-FOLD_ROWS = 48
+FOLD_ROWS = 56
 """Writers fold about this many loose rows. More would take space, and fewer would take time."""
 LONG_SERIES = 1024
 """A series with this many rows gets blocks of its own."""
@@ -97,10 +97,12 @@ def _cost(block: Block) -> int:
 class _Territory(NamedTuple):
     """A range whose loose rows are folded together: that of a block, or a gap between blocks."""
 
-    blocks: list[Block]
-    """That block, or none."""
     start: bytes
     stop: bytes
+    blocks: list[Block]
+    """That block, or none."""
+    beside: list[Block]
+    """The blocks of the same partition on either side of the gap, in key order."""
 
 
 class WritablePackedRows(PackedRows, WritableView):
@@ -167,14 +169,21 @@ class WritablePackedRows(PackedRows, WritableView):
     def _is_one_series(self, keys: list[bytes]) -> bool:
         return self.shape.series(min(keys)) == self.shape.series(max(keys))
 
+    def _nearest(self, start: bytes, stop: bytes, reverse: bool) -> list[tuple[bytes, bytes]]:
+        """The stored key and value of the first block that ends within a range, if any does."""
+        keys, values, _ = self._stored.read(*self._block_keys(start, stop), reverse, 1, True)
+        return list(zip(keys, values, strict=True))
+
     def _territory(self, key: bytes) -> _Territory:
         start, stop = self._own(*self.shape.partition(key))
-        following = self._next_block(key, stop)
-        if following and following.first <= key:
-            return _Territory([following], following.first, following.last + b"\0")
-        before, _, _ = self._stored.read(*self._block_keys(start, key), True, 1, False)
-        start = self.shape.last_key(before[0]) + b"\0" if before else start
-        return _Territory([], start, following.first if following else stop)
+        beside = [open_block(self.shape, *each) for each in self._nearest(key, stop, False)]
+        if beside and (stop := beside[0].first) <= key:
+            return _Territory(beside[0].first, beside[0].last + b"\0", beside, [])
+        for before, stored in self._nearest(start, key, True):
+            start = self.shape.last_key(before) + b"\0"
+            with suppress(CorruptionError):  # A damaged block must not stop appends after it.
+                beside.insert(0, open_block(self.shape, before, stored))
+        return _Territory(start, stop, [], beside)
 
     def _loose_rows(self, start: bytes, stop: bytes) -> tuple[Rows, bool]:
         """The first loose rows of a range, in bounded memory, and whether more may follow."""
@@ -241,26 +250,20 @@ class WritablePackedRows(PackedRows, WritableView):
                 yield place
 
     def _fold_into(self, territory: _Territory, loose: Rows, new: Rows) -> None:
-        """Fold a territory's rows. Those in a gap are joined to neighbouring blocks."""
-        blocks, start, stop = territory
-        if not blocks and (blocks := self._neighbours(territory, loose[0] + new[0])):
-            loose, _ = self._loose_rows(
-                min(start, blocks[0].first), max(stop, blocks[-1].last + b"\0")
-            )
+        """Fold a territory's rows. Those in a gap join the blocks beside it that have room."""
+        start, stop, blocks, beside = territory
+        keys = loose[0] + new[0]
+        # A block that held two long series would be written again for both, so they stay apart.
+        low, high = self._own(*self.shape.series(keys[0]))
+        rows, weight, is_one_series = len(keys), 0, self._is_one_series(keys)
+        for block in beside:
+            has_room = rows + block.count <= BLOCK_ROWS and weight + block.weight <= _LIGHT_WEIGHT
+            if has_room and (not is_one_series or (low <= block.last and block.first < high)):
+                blocks, rows, weight = [*blocks, block], rows + block.count, weight + block.weight
+                start, stop = min(start, block.first), max(stop, block.last + b"\0")
+        if weight:
+            loose, _ = self._loose_rows(start, stop)
         self._fold(blocks, loose, new)
-
-    def _neighbours(self, gap: _Territory, keys: list[bytes]) -> list[Block]:
-        """The blocks beside a gap that have room for its rows, in key order."""
-        # A block that held two long series would be rewritten for both, so each keeps to its own.
-        within = (self.shape.series if self._is_one_series(keys) else self.shape.partition)(keys[0])
-        rows, weight, found = len(keys), 0, list[Block]()
-        for side in ((within.start, gap.start, True), (gap.stop, within.stop, False)):
-            for block in self.blocks(*side):
-                if rows + block.count > BLOCK_ROWS or weight + block.weight > _LIGHT_WEIGHT:
-                    break
-                found.append(block)
-                rows, weight = rows + block.count, weight + block.weight
-        return sorted(found, key=attrgetter("last"))
 
     def is_vacant(self, start: bytes, stop: bytes) -> bool:
         """Whether a range has no loose row, and no block overlaps it."""
@@ -322,20 +325,15 @@ class Compaction(WritablePackedRows):
     start, or None at the end.
     """
 
-    def _block_beside(self, key: bytes) -> list[Block]:
-        """The nearest block before a key in its partition, or else the nearest after it."""
-        start, stop = self.shape.partition(key)
-        return list(islice(chain(self.blocks(start, key, True), self.blocks(key, stop)), 1))
-
     def fold_some(self, start: bytes, budget: int) -> bytes | None:
         """Fold loose rows. A few are added to a block beside them, if there is one."""
         while budget > 0:
             found, _, _ = self._stored.read(start, self._stop, False, 1, False)
             if not found:
                 return None
-            within, _, stop = self._territory(found[0])
+            _, stop, within, beside = self._territory(found[0])
             (keys, values), more = self._loose_rows(found[0], stop)
-            blocks = within or (self._block_beside(keys[0]) if len(keys) < LONG_SERIES else [])
+            blocks = within or (beside[:1] if len(keys) < LONG_SERIES else [])
             if within or _count_packable(values) >= (1 if blocks else FEWEST_ROWS):
                 self._fold(blocks, (keys, values))
                 budget -= sum(map(_cost, blocks))
