@@ -15,6 +15,8 @@ from support.migrating import every_key
 from support.pages import ROOT, run_page
 from support.stores import DISK_ENGINES, available, require
 
+import lexkey
+
 RELEASED = Path(os.environ.get("LEXKEY_RELEASED", "absent"))
 FIRST, SECOND = RELEASED / "dd4427c", RELEASED / "d8413c2"
 # scaling.md needs a cluster, and format.md shows the bytes that its own release writes.
@@ -84,6 +86,17 @@ def test_a_store_of_format_2_and_its_page_tokens_open_whole(disk_store):
     assert db["points"].scan("acme").page(99, in_blocks).items == format2.POINTS[3:]
     assert tickets.index("title").scan().page(9, in_index).items == format2.TICKETS[:1]
     assert (db.check(), db.expire()) == ([], {"tickets": 1})
+
+
+def test_version_0_2_reads_and_rewrites_blocks_that_have_bounds(store_on):
+    require("pcodec")
+    store, high = store_on("lmdb"), lexkey.col("value") > 150
+    run_in(SECOND, store, " db.keyspace('k', key={'s': int, 'n': int}, value=int, packed=True)")
+    rows = store.open()["k"]
+    rows.put_many(((s, n), n) for s in range(2) for n in range(100))
+    code = " k = db['k']; print(sum(k.scan().iter_values())); k[1, 5] = 200; db.compact()"
+    assert run_in(SECOND, store, code) == ["9900"]
+    assert (list(rows.scan().where(high)), store.db.check()) == ([((1, 5), 200)], [])
 
 
 def test_version_0_2_asks_for_an_upgrade_of_a_store_with_checksums(store_on):

@@ -109,7 +109,8 @@ def test_a_stream_with_late_and_corrected_rows_stays_in_few_blocks(memory_db, ti
         model |= rows
     assert len(blocks_of(memory_db, "k")) == 8 and len(loose_rows_of(memory_db, "k")) < 8 * 80
     assert (dict(readings.scan()), memory_db.check()) == (model, [])
-    assert all(type(value) is int for value in readings.scan().iter_values() if value < 0)
+    stored = [value for block in opened_blocks(memory_db, "k") for value in block.rows()[1]]
+    assert b"\xff" in stored and msgspec.msgpack.encode(-1.0) not in stored
     scans = [readings.scan(), readings.scan(reverse=True), readings.scan("c", 100, 690)]
     expected = [[(*key, value) for key, value in scan] for scan in scans]
     monkeypatch.delattr(Block, "_assemble_values")

@@ -12,7 +12,7 @@ from lexkey.query.kernel.decoding import Decoder
 from lexkey.query.kernel.filtering import RangeRows, RowFilter, Rows
 from lexkey.query.kernel.iteration import Iteration
 from lexkey.query.query import Query, Step
-from lexkey.rows.access import rows_of
+from lexkey.rows.access import packed_storage, rows_of
 from lexkey.structures.byte_range import ByteRange
 from lexkey.transactions.router import Router
 from lexkey.transactions.scopes import Scope
@@ -132,6 +132,8 @@ class RangeReading:
             return RangeRows(keep, self.backend, selected, reverse, limit)
         seeks = self.bind_plan()
         with_values = with_values or seeks.needs_values
+        if self.layout.has_blocks and not seeks.skips and query.series_depth is None:
+            view = self.view = packed_storage().skipping(view, joined(True, seeks.row_tests))
         if query.steps or self.repeats_rows or seeks.skips or len(seeks.ranges) != 1:
             return self.sought_rows(seeks, query.steps, selected, limit, with_values, reverse)
         span = seeks.ranges[0]
