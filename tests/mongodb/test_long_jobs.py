@@ -109,7 +109,8 @@ def test_a_copy_to_the_cluster_and_back_is_the_same_byte_for_byte(cluster, store
     assert store.db.check() == []
     store.db.copy_to(back.open())
     original = bare.walk(there)
-    assert documents(cluster) == {key.hex(): value for key, value in original.items()}
+    in_cluster = {bytes.fromhex(key): value for key, value in documents(cluster).items()}
+    assert bare.without_secret(in_cluster) == original
     assert bare.walk(back) == original
 
 
