@@ -64,7 +64,7 @@ def leave_half_done(db):
     for name in JOBS.keys() - {"loading"}:
         db.table(name, Row, key="id", packed=name == "unpacking")
         db[name].put_many(ROWS)
-    with patch("lexkey.jobs.steps.STEP_ROWS", 20), patch("lexkey.packed.folding.BLOCK_ROWS", 16):
+    with patch("lexkey.jobs.steps.STEP_ROWS", 20), patch("lexkey.packed.sizes.BLOCK_ROWS", 16):
         db.compact()
         for name in JOBS:
             _kill_midway(db, name)
