@@ -161,6 +161,7 @@ def test_advice_leads_to_the_right_rows(text, first, said, then, values):
         ("id,x\n1,a|b\n2,c\n3,new|id|gift\n", "", ["a|b", "c", "new|id|gift"]),
         ("Report\n# by day, in kg\nid,x\n1,2\n", "", [2]),
         ('id,x\n# a,"b\n1,"a\n#b"\n', "--comment #", ["a\n#b"]),
+        ('id\tx\n1\t"a\n"\n2\t"b\n\nc"\n', "", ["a\n", "b\n\nc"]),
         ("id,x,x\n1,a,b\n", "--rename x=y --rename 'x 2=x'", ["b"]),
         (column("9:00", "8:30:00 PM"), "--type x=time", ["09:00:00", "20:30:00"]),
         (column("1/1/2025 00:00 GMT"), f"--date-format '%d/%m/%Y %H:%M %Z' {BERLIN}", [NEW_YEAR]),

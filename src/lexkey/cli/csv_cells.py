@@ -41,9 +41,8 @@ def read_mixed(form: Form, cell: str) -> Any:
 
 def could_be_rows(cells: Sequence[str]) -> bool:
     """Whether a row of TSV would be several whole rows, if its quotes were ordinary characters."""
-    lines = re.split(r"\r\n?|\n", "\t".join(cells))
-    tabs = len(cells) - 1
-    return len(lines) > 1 and tabs > 0 and all(line.count("\t") == tabs for line in lines if line)
+    lines, tabs = re.split(r"[\r\n]+", "\t".join(cells)), len(cells) - 1
+    return len(lines) > 1 and tabs > 0 and all(line.count("\t") == tabs for line in lines)
 
 
 class CsvWriter:
