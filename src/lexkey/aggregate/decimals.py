@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from lexkey.arrow.buffers import Numbers
 from lexkey.arrow.column_type import Array, Misfit
-from lexkey.arrow.numbers import DECIMAL_LABEL
+from lexkey.arrow.scalars import DECIMAL_LABEL
 
 SUM_DIGITS = 10_000
 """Without a limit, 1E+999999999 plus 1 would take a gigabyte."""

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lexkey.arrow.column_type import Array, DataType, is_binary, is_text, plain
-from lexkey.arrow.numbers import DECIMAL_LABEL
-from lexkey.arrow.sources import is_frame, stream_of
+from lexkey.arrow.ingest import is_frame, stream_of
+from lexkey.arrow.scalars import DECIMAL_LABEL
 from lexkey.errors import EncodeError, SchemaError
 from lexkey.keys import annotations
 from lexkey.keys.annotations import Fixed, NaiveDatetime, UnixNanos

@@ -4,10 +4,22 @@ from collections.abc import Callable
 
 from lexkey.arrow.column_type import ColumnType
 from lexkey.arrow.nested import List, Map, Struct
-from lexkey.arrow.numbers import Bool, DecimalText, Float, Integer
-from lexkey.arrow.opaque import Messages, Nothing
-from lexkey.arrow.strings import Binary, Text, Uuid
-from lexkey.arrow.times import Date, Duration, Nanoseconds, TimeOfDay, Timestamp
+from lexkey.arrow.scalars import (
+    Binary,
+    Bool,
+    Date,
+    DecimalText,
+    Duration,
+    Float,
+    Integer,
+    Messages,
+    Nanoseconds,
+    Nothing,
+    Text,
+    TimeOfDay,
+    Timestamp,
+    Uuid,
+)
 from lexkey.catalog.layouts import Layout
 from lexkey.catalog.records import Codec
 from lexkey.values.description import Description
