@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 import msgspec
 import pyarrow as pa
 
+from lexkey.arrow.buffers import wrapped
 from lexkey.arrow.column_type import MISFITS, Array, ColumnType
-from lexkey.arrow.kernel import Buffers, KeyColumns, ValueColumns, total_size
+from lexkey.arrow.kernel import KeyColumns, ValueColumns, total_size
 from lexkey.arrow.mapping import column_type, columns_of
 from lexkey.arrow.nested import Struct, map_annotation, member_values
 from lexkey.arrow.scalars import DECIMAL_LABEL
@@ -20,13 +21,12 @@ from lexkey.errors import EncodeError
 from lexkey.values.codec import RAW_BYTES, Reader
 from lexkey.values.description import Description
 
-Decode = Callable[[list[bytes], list[bytes]], list[Array]]
-"""Stored keys and values to an array for each column."""
+BATCH_ROWS = 2048
+"""With many more, the rows' stored bytes would leave the processor's cache before being decoded."""
+BATCH_BYTES = 8 << 20
 
-
-def _wrap(column: ColumnType, rows: int, buffers: Buffers) -> Array:
-    wrapped = [None if buffer is None else pa.py_buffer(buffer) for buffer in buffers]
-    return pa.Array.from_buffers(column.arrow, rows, wrapped)
+Rows = tuple[list[bytes], list[bytes]]
+_T = TypeVar("_T")
 
 
 def _build(column: ColumnType, values: list[Any], place: str, field: str) -> Array:
@@ -73,7 +73,7 @@ class _MapDecoder:
         arrays, places = [], count()
         for name, member in self._members.items():
             if name in done:
-                arrays.append(_wrap(member, len(stored), done[name]))
+                arrays.append(wrapped(member.arrow, len(stored), done[name]))
             else:
                 values = member_values(rows, next(places))
                 arrays.append(
@@ -96,14 +96,17 @@ def _value_decoder(
 
     def decode(stored: list[bytes]) -> Array:
         if kernel and (buffers := kernel.read(stored)):
-            return _wrap(column, len(stored), buffers[0])
+            return wrapped(column.arrow, len(stored), buffers[0])
         return _build(column, reader.decode_many(stored), f"{owner}: column {name!r}", name)
 
     return decode
 
 
-def row_decoder(layout: Layout, columns: dict[str, ColumnType]) -> Decode:
-    """It raises `DecodeError` for a damaged row, and `EncodeError` if Arrow would change one."""
+def _row_decoder(layout: Layout, columns: dict[str, ColumnType]) -> Callable[..., list[Array]]:
+    """A function from stored keys and values to an array for each column.
+
+    It raises `DecodeError` for a damaged row, and `EncodeError` if Arrow would change a value.
+    """
     if (value_name := layout.flat.value_name) is None:
         stored = {name: layout.flat.defaults.get(name) for name in columns}
         defaults = {name: default for name, default in stored.items() if default is not None}
@@ -124,21 +127,13 @@ def row_decoder(layout: Layout, columns: dict[str, ColumnType]) -> Decode:
             else dict(zip(key_names, key_kernel.read(keys), strict=True))
         )
         return [
-            _wrap(column, len(keys), parts[name])
+            wrapped(column.arrow, len(keys), parts[name])
             if name in parts
             else read_values(layout.flat.filled(values))
             for name, column in columns.items()
         ]
 
     return decode
-
-
-BATCH_ROWS = 2048
-"""With many more, the rows' stored bytes would leave the processor's cache before being decoded."""
-BATCH_BYTES = 8 << 20
-
-Rows = tuple[list[bytes], list[bytes]]
-_T = TypeVar("_T")
 
 
 def gathered(
@@ -184,7 +179,7 @@ class Export:
         if names is not None:
             columns = {n: columns.get(n) or column_type(layout.flat.types[n]) for n in names}
         self.schema = pa.schema([column.arrow_field(name) for name, column in columns.items()])
-        self.decode = layout.keys.naming_rows(row_decoder(layout, columns))
+        self.decode = layout.keys.naming_rows(_row_decoder(layout, columns))
 
     def batches(self, chunks: Iterable[Rows]) -> Iterator[Any]:
         """`chunks` has the rows' stored keys and values."""

@@ -132,7 +132,7 @@ def _types(owner: str, schema: Any, fine: Collection[str], given: Mapping[str, A
 
 
 def _of_pandas(owner: str, frame: Any, given: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
-    """The frame stays one, so that `put_arrow` sees the objects in its columns as they are."""
+    """It is not turned into Arrow, so that `put_arrow` sees its columns' objects as they are."""
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = (frame.reset_index(levels) if levels else frame).rename(columns=str)
     fields, fine = [], set()

@@ -122,8 +122,8 @@ _SLICE_ROWS = 4096
 class _Refusal(Exception):
     """Carries an `EncodeError`, whose `row` is a position in the whole stream, out of a write.
 
-    Columns are converted ahead of the write, which would replace the `row` of a bare `EncodeError`
-    with the position that it had reached.
+    A write sets the `row` of any `EncodeError` to the item that it has reached. Columns are
+    converted many rows ahead of that item, so their errors must pass through it unchanged.
     """
 
 

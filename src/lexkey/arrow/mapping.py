@@ -50,7 +50,7 @@ def _container(description: Description) -> ColumnType | None:
         key, value = parts
         has_arrow_keys = not (key.nullable or key.arrow.num_fields)
         return Map(key, value) if has_arrow_keys else None
-    # A null could not say whether a field is None or left out, and Parquet has no empty struct.
+    # In a struct, a field that is left out would look like None. Parquet has no empty struct.
     if not parts or description.optional:
         return None
     names = description.fields or map(str, range(len(parts)))

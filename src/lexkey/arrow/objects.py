@@ -1,8 +1,8 @@
 """Columns of Python objects, which pandas has and Arrow has not.
 
-Arrow makes them one type without a word: it cuts nanoseconds, gives naive times a zone, and pads
-decimals. So an object that `put` takes is passed on as it is, and any other goes through Arrow,
-for the casts that its column allows, only if it comes out unchanged.
+Arrow silently changes such objects to give them one type: it cuts nanoseconds, gives naive times a
+zone, and pads decimals. So an object that `put` takes is passed on as it is. Any other is cast by
+Arrow, as its column allows, but only if Arrow holds it unchanged.
 """
 
 from typing import Any

@@ -33,7 +33,7 @@ DECIMAL_LABEL = {b"lexkey": b"decimal"}
 """The field metadata that tells a column of `Decimal` from one of `str`."""
 
 _WHOLE_FLOATS = {16: 2**11, 32: 2**24, 64: 2**53}
-"""By a float's width, the size from which it may be a neighbouring integer, rounded."""
+"""By a float's width in bits, the least size at which two integers can round to one float."""
 
 
 def _floats(array: Array) -> list[Any]:
@@ -356,8 +356,8 @@ class Nothing(ColumnType):
 class Messages(ColumnType):
     """Each value's stored MessagePack.
 
-    The struct around it is a label that every library keeps, as it would not keep metadata. Without
-    one, a column of messages could not be told from a column of `bytes` values.
+    It is wrapped in a struct to tell it from a column of `bytes` values. Field metadata would not
+    do, since some libraries drop it.
     """
 
     arrow = pa.struct([("msgpack", pa.large_binary())])

@@ -9,6 +9,7 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
+from lexkey.arrow.export import Rows
 from lexkey.errors import CorruptionError
 from lexkey.keys.kinds import COMPARED_AS, KINDS
 from lexkey.packed.column import AS_GIVEN, NUMBER_TYPES, Column
@@ -33,7 +34,6 @@ _SHORT_VALUE = 64
 _KINDS = frozenset({AS_GIVEN, *(kind.packed_as for kind in KINDS.values())})
 
 _RowCount = Annotated[int, msgspec.Meta(ge=2, le=MOST_ROWS)]
-Rows = tuple[list[bytes], list[bytes]]
 
 
 class _Body(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
@@ -46,9 +46,9 @@ class _Body(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     members: tuple[str, ...] | None
     kinds: tuple[str, ...]
     values: list[Streams | Size]
-    """A number stands for that one of `keys`, which a table's records repeat."""
+    """A table's records repeat its key, so such a column is only its place among `keys`."""
     verbatim: Streams | None = None
-    """The values that their columns would write otherwise, and null for all the others."""
+    """As in `Values`."""
 
     @property
     def weight(self) -> int:
@@ -287,4 +287,4 @@ def count_rows(shape: Shape, keys: list[bytes], stored: list[bytes]) -> int:
 
 
 open_block = lru_cache(maxsize=16)(Block)
-"""Scans and nearby reads come back to a block. Its bytes are part of the cache's key."""
+"""Nearby reads often need one block. The cache is keyed by its bytes, so it is never stale."""

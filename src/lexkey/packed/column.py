@@ -33,7 +33,10 @@ _LONG_RUN = 64
 
 
 class Column(NamedTuple):
-    """The kernel's `Cells`. A null's number is zero."""
+    """A 64-bit number for each row, as the kernel's `Cells` describes. A null's number is zero.
+
+    In a column of strings, the number is the place of the row's string in `offsets` and `data`.
+    """
 
     numbers: Numbers
     valid: Numbers | None = None
@@ -94,9 +97,7 @@ def repeated(string: bytes, count: int) -> Column:
 
 def joined(slices: Sequence[tuple[Column, int, int]]) -> Column:
     """Slices of columns of one kind, end to end. The result may list a string twice, or unused."""
-    first, start, stop = slices[0]
-    if len(slices) == 1:
-        return first.rows(slice(start, stop))
+    first = slices[0][0]
     numbers = np.concatenate([column.numbers[start:stop] for column, start, stop in slices])
     valid = None
     if any(column.valid is not None for column, _, _ in slices):
@@ -108,7 +109,7 @@ def joined(slices: Sequence[tuple[Column, int, int]]) -> Column:
         )
     if first.offsets is None:
         return Column(numbers, valid)
-    # Columns that have the same strings share them in the result.
+    # Each list of strings is copied once, however many slices refer to it.
     identities = [(id(column.offsets), column.data) for column, _, _ in slices]
     distinct = {identity: each[0] for identity, each in zip(identities, slices, strict=True)}
     if len(distinct) == 1:
@@ -117,9 +118,8 @@ def joined(slices: Sequence[tuple[Column, int, int]]) -> Column:
     data = [column.data for column in distinct.values()]
     counts = list(map(len, ends))
     places = dict(zip(distinct, accumulate(counts, initial=0), strict=False))
-    numbers += np.repeat(
-        [*map(places.get, identities)], [stop - start for _, start, stop in slices]
-    )
+    sizes = [stop - start for _, start, stop in slices]
+    numbers += np.repeat([places[identity] for identity in identities], sizes)
     offsets = np.concatenate(ends) + np.repeat([0, *accumulate(map(len, data[:-1]))], counts)
     return Column(numbers, valid, np.concatenate([ZEROS[:1], offsets]), b"".join(data))
 
@@ -154,10 +154,8 @@ def read_buffers(field: Field, count: int, buffers: Buffers) -> Column:
         return Column(np.frombuffer(data, field.traits.cell_type).astype(NUMBER_TYPES[field.kind]))
     if validity is None and data and field.kind != "bool":
         first = data[: len(data) // count]
-        if data == first * count and offsets in (
-            [],
-            [(np.arange(count + 1) * len(first)).tobytes()],
-        ):
+        is_even = not offsets or offsets[0] == (np.arange(count + 1) * len(first)).tobytes()
+        if is_even and data == first * count:
             return repeated(first, count)
     if field.kind == "bool":
         laid_out = pa.bool_()
@@ -189,8 +187,8 @@ def _in_long_runs(kind: DataType, column: Column) -> Array | None:
         return None
     edges = [0, *(changes + 1).tolist(), rows]
     counts = list(map(sub, edges[1:], edges))
-    spans = (column.offsets[numbers[row] :][:2] for row in edges[:-1])
-    strings = [column.data[start:stop] for start, stop in map(np.ndarray.tolist, spans)]
+    places, bounds = numbers[edges[:-1]].tolist(), column.offsets
+    strings = [column.data[bounds[place] : bounds[place + 1]] for place in places]
     if len(sizes := set(map(len, strings))) == 1 and 0 not in sizes:
         offsets = np.arange(0, (rows + 1) * len(strings[0]), len(strings[0]))
     else:

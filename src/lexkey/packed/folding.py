@@ -14,9 +14,9 @@ from itertools import accumulate, compress
 from operator import add
 from typing import NamedTuple
 
-from lexkey.arrow.export import measure_rows
+from lexkey.arrow.export import Rows, measure_rows
 from lexkey.errors import CorruptionError, DecodeError
-from lexkey.packed.block import Block, Rows, open_block
+from lexkey.packed.block import Block, open_block
 from lexkey.packed.parts import Loose, Part, encode_parts, merged, rows_of_parts
 from lexkey.packed.reading import PackedRows
 from lexkey.packed.shape import Shape

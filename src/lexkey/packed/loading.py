@@ -15,13 +15,14 @@ import pyarrow.compute as pc
 
 from lexkey.arrow.buffers import Numbers, numbers_of
 from lexkey.arrow.column_type import Array, DataType, is_binary, is_text, plain
+from lexkey.arrow.export import Rows
 from lexkey.arrow.ingest import Batch
 from lexkey.arrow.mapping import column_type
 from lexkey.backends.contract import View
 from lexkey.catalog.layouts import Layout
 from lexkey.catalog.resolver import Resolved
 from lexkey.keys.field import Field
-from lexkey.packed.block import Rows, encode_block
+from lexkey.packed.block import encode_block
 from lexkey.packed.column import AS_GIVEN, Column, column_of
 from lexkey.packed.folding import LARGEST_VALUE, WritablePackedRows, cuts, short_run
 from lexkey.packed.kernel import Assembled

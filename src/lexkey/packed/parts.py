@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from lexkey.arrow.export import joined_rows
+from lexkey.arrow.export import Rows, joined_rows
 from lexkey.arrow.kernel import total_size
 from lexkey.errors import DecodeError
-from lexkey.packed.block import Block, Rows, encode_block
+from lexkey.packed.block import Block, encode_block
 from lexkey.packed.column import Column, joined
 from lexkey.packed.kernel import Assembled
 from lexkey.packed.shape import Shape, Values, as_given

@@ -29,13 +29,13 @@ def combined(packed: Chunk, loose: Chunk, reverse: bool, limit: int) -> Chunk:
         order = -1 if reverse else 1
         keys, values = keys[::order], values and in_order[::order]
     for read, _, more in (packed, loose):
-        if more:  # Past the last row that was read of one kind, others of it may be missing.
+        if more:  # That read was cut short, so beyond its last key the result would lack rows.
             limit = min(limit, keys.index(read[-1]) + 1)
     return keys[:limit], values[:limit], packed[2] or loose[2] or len(keys) > limit
 
 
 class _ReadAhead(View):
-    """Answers some reads of one key and value from a single request."""
+    """Fetches the first pair of many ranges in one request, and answers later reads of them."""
 
     def __init__(self, stored: View) -> None:
         self._stored = stored
@@ -58,7 +58,7 @@ class _ReadAhead(View):
 
 
 class PackedRows(View):
-    """Keys of other names are as in the stored view."""
+    """Shows one name's packed rows. The keys of other names are as in the stored view."""
 
     def __init__(self, stored: View, layout: Layout) -> None:
         self._stored, self._layout = stored, layout
@@ -67,12 +67,12 @@ class PackedRows(View):
         self._start, self._stop = shape.rows.start, shape.rows.stop
 
     def _own(self, start: bytes, stop: bytes | None) -> tuple[bytes, bytes]:
-        """The part of a range that may hold rows of this name. It may be crossed."""
+        """The part of a range that may hold rows of this name. It may end before it starts."""
         return max(start, self._start), self._stop if stop is None else min(stop, self._stop)
 
     def _block_keys(self, start: bytes, stop: bytes) -> tuple[bytes, bytes]:
         """The range of the blocks whose last row is in a range of this name's rows."""
-        # A block has two rows or more, so none ends with the least key. That place holds the guard.
+        # A block has two rows or more, so none ends with the least key. The guard key is there.
         return self.shape.block_key(max(start, self._start + b"\0")), self.shape.block_key(stop)
 
     def _reaching(self, key: bytes, stored: bytes, stop: bytes) -> Block | None:
@@ -143,7 +143,7 @@ class PackedRows(View):
         return self._filled(keys, self._stored.get_many(keys))
 
     def get_some(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        # Only short values are packed, so this many add a bounded amount.
+        # A packed value is at most 64 KiB, so filling in this many bounds the memory.
         return self._filled(keys, self._stored.get_some(keys[:256]))
 
     def _packed_rows(
@@ -189,7 +189,7 @@ class PackedRows(View):
         limit: int,
         with_values: bool,
     ) -> list[Chunk]:
-        """It asks for the loose rows of all the ranges together, and so for their first blocks."""
+        """One request fetches the loose rows of all the ranges, and another their first blocks."""
         loose = self._stored.read_many(ranges, reverse, limit, with_values)
         own = [self._own(*each) for each in ranges[: len(loose)]]
         own = [(start, stop) for start, stop in own if start < stop]

@@ -30,10 +30,10 @@ class Values(NamedTuple):
     kinds: tuple[str, ...]
     columns: list[Column]
     verbatim: Column | None = None
-    """The stored values that the columns would write otherwise, and null for all the others."""
+    """Each stored value that the columns would not give back byte for byte, and else null."""
 
     def assembled(self) -> Assembled:
-        """What the columns write."""
+        """The values as the columns alone give them, without `verbatim`."""
         count = len(self.columns[0].numbers)
         return Assembled(_value_template(self.members, self.kinds), self.columns, count)
 
@@ -77,7 +77,7 @@ def _reader(names: tuple[str, ...] | None, kinds: tuple[str, ...]) -> ValueColum
 def _typed(
     names: tuple[str, ...] | None, kinds: tuple[str, ...], values: list[bytes]
 ) -> list[Column] | None:
-    """None unless every value has a cell of each kind."""
+    """A column for each name, or None if some value lacks one of them or is not of its kind."""
     read = _reader(names, kinds).read(values)
     if read is None:
         return None
