@@ -1,0 +1,130 @@
+"""`Change`, and the pages of them that `Database.changes` gives."""
+
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+from lexkey.api.scan import Page
+from lexkey.arguments import row_count
+from lexkey.backends.contract import View
+from lexkey.catalog.layouts import Layout
+from lexkey.errors import EncodeError, StoreError, TransactionError, described
+from lexkey.jobs.tenant_log import Follower
+from lexkey.jobs.tenants import Tenant
+from lexkey.log.reading import Commit, Position, Row, commits_after
+from lexkey.rows.kernel import unexpired
+from lexkey.transactions.router import Router
+from lexkey.values.flat_row import Columns
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+class Change(NamedTuple):
+    """What one commit did to one row or, for a purge or a reset, to a keyspace or table."""
+
+    name: str
+    kind: Literal["put", "delete", "purge", "reset"]
+    key: tuple[Any, ...]
+    """Empty for a purge or a reset."""
+    row: dict[str, Any] | None
+    """The flat row that was put, or the field values of a purge."""
+    old: dict[str, Any] | None
+    """With `old_rows`, the flat row that was replaced or deleted."""
+    time: datetime
+    commit: str
+    """The token that goes on after this commit."""
+
+
+@lru_cache(maxsize=256)
+def _reader(layout: Layout) -> Columns:
+    return layout.flat.columns(list(layout.flat.types))
+
+
+def _flat_rows(layout: Layout, rows: dict[bytes, bytes]) -> dict[bytes, dict[str, Any]]:
+    columns = _reader(layout)(list(rows), list(rows.values()))
+    flat = (dict(zip(layout.flat.types, row, strict=True)) for row in zip(*columns, strict=True))
+    return dict(zip(rows, flat, strict=True))
+
+
+def _of_rows(layout: Layout, rows: list[Row], now: int, *when: Any) -> Iterator[Change]:
+    keys = [key for key, _, _ in rows]
+    new = _flat_rows(layout, {key: value for key, _, value in rows if value is not None})
+    old = {}
+    if layout.definition.log and layout.definition.log.old_rows:
+        stored = {key: value for key, value, _ in rows if value is not None}
+        old = _flat_rows(layout, dict(unexpired(layout, stored, now)))
+    for key, parts in zip(keys, layout.keys.unpacker.unpack_many(keys), strict=True):
+        kind: Any = "put" if key in new else "delete"
+        yield Change(layout.name, kind, parts, new.get(key), old.get(key), *when)
+
+
+def _of_commit(follower: Follower, commit: Commit) -> Iterator[Change]:
+    when = None
+    for section in commit.sections:
+        layout = section.layout
+        if layout.definition.loading or (seen := follower.seen(section)) is None or not any(seen):
+            continue
+        when = when or (_EPOCH + timedelta(microseconds=commit.time // 1000), commit.position.token)
+        if seen.is_reset:
+            yield Change(layout.name, "reset", (), None, None, *when)
+        yield from (Change(layout.name, "purge", (), each, None, *when) for each in seen.purges)
+        yield from _of_rows(layout, seen.rows, commit.time, *when)
+
+
+class ChangesCall:
+    """One call of `changes`, which reads again each time that it has waited."""
+
+    def __init__(
+        self, router: Router, after: Any, names: Any, matching: Any, limit: Any, wait: Any
+    ) -> None:
+        self._router, self._position = router, Position.of_token(after)
+        self._tenant = Tenant(matching, names, "matching", needs_fields=False)
+        self._limit = row_count("limit", limit, 1)
+        if isinstance(wait, bool) or not isinstance(wait, int | float) or not wait >= 0:
+            raise EncodeError(f"wait is a number of seconds, at least 0, got {described(wait)}")
+        if wait and router.scope() is not None:
+            raise TransactionError(
+                "a transaction or snapshot never sees a later commit; wait for changes outside it"
+            )
+        if wait and not router.backend.sees_new_commits:
+            raise StoreError(
+                f"a read-only {router.backend.engine} handle shows only the moment when it was "
+                "opened, so it cannot wait; call changes without wait, and open the store again "
+                "for later ones"
+            )
+        self._deadline = time.monotonic() + min(wait, 1e9)
+
+    def _read(self, view: View) -> Page[Change]:
+        items: list[Change] = []
+        follower, position = Follower(self._tenant, view), self._position
+        for commit in commits_after(view, position):
+            changes = list(_of_commit(follower, commit))
+            if items and len(items) + len(changes) > self._limit:
+                break
+            items += changes
+            position = commit.position
+            if len(items) >= self._limit:
+                break
+        self._position = position
+        return Page(items, position.token)
+
+    def _seconds_left(self, page: Page[Change]) -> float:
+        return 0 if page.items else max(self._deadline - time.monotonic(), 0)
+
+    def run(self) -> Page[Change]:
+        while seconds := self._seconds_left(page := self._router.read(self._read)):
+            from lexkey.log.waiting import wait_for_change
+
+            wait_for_change(self._router, self._position, seconds)
+        return page
+
+    async def run_async(self) -> Page[Change]:
+        from asyncio import to_thread
+
+        from lexkey.log.waiting import wait_for_change_async
+
+        while seconds := self._seconds_left(page := await to_thread(self._router.read, self._read)):
+            await wait_for_change_async(self._router, self._position, seconds)
+        return page

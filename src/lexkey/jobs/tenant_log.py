@@ -1,0 +1,182 @@
+"""One tenant's part of the log: what its reader sees, and what its purge erases."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+from lexkey.backends.contract import View
+from lexkey.catalog.layouts import Layout, layout_of
+from lexkey.catalog.resolver import is_successor
+from lexkey.errors import EncodeError
+from lexkey.jobs import steps as jobs
+from lexkey.jobs.selection import Filter
+from lexkey.jobs.tenants import Tenant, TenantRows, decode_fields, encode_fields
+from lexkey.log import entries
+from lexkey.log.entries import Step, digest_of
+from lexkey.log.reading import Definitions, Position, Row, Section, position_of, rows_in
+from lexkey.log.writing import record, settings_of
+from lexkey.transactions.transaction import Transaction
+from lexkey.values.equality import is_equal
+
+
+def _sides(holds: Filter, rows: list[Row]) -> list[tuple[bool, bool]]:
+    """Whether each row was the tenant's before, and whether it is after."""
+
+    def side(values: list[bytes | None]) -> list[bool]:
+        keys = [row[0] for row, value in zip(rows, values, strict=True) if value is not None]
+        passes = iter(holds(keys, [value for value in values if value is not None]))
+        return [value is not None and next(passes) for value in values]
+
+    # A delete lacks its old row only where the key has every field that can be matched.
+    olds = [b"" if old is None and new is None else old for _, old, new in rows]
+    return list(zip(side(olds), side([new for _, _, new in rows]), strict=True))
+
+
+class _Filters(dict[Layout, Filter | None]):
+    """For each definition, what picks the tenant's rows; None if it cannot have any."""
+
+    def __init__(self, tenant: Tenant) -> None:
+        self.tenant = tenant
+
+    def __missing__(self, layout: Layout) -> Filter | None:
+        try:
+            is_meant = self.tenant.may_mean(layout.name) and self.tenant.is_in(layout)
+            self[layout] = TenantRows(layout, self.tenant.fields).holds if is_meant else None
+        except EncodeError:
+            self[layout] = None
+        return self[layout]
+
+
+class Seen(NamedTuple):
+    is_reset: bool
+    purges: list[dict[str, Any]]
+    rows: list[Row]
+
+
+class Follower:
+    """Reads the log as one tenant sees it. Raises as `purge` does if the tenant is in doubt."""
+
+    def __init__(self, tenant: Tenant, view: View) -> None:
+        self._fields, self._filters = tenant.fields, _Filters(tenant)
+        if tenant.fields or tenant.names:
+            definitions = Definitions(view)
+            stored = dict(definitions.current)
+            # What has been dropped, or has lost the fields, is still meant while it is in the log.
+            for name, earlier in definitions.retired.values():
+                is_current = name in stored and tenant.is_in(layout_of(name, stored[name]))
+                if not is_current and tenant.is_in(layout_of(name, earlier)):
+                    stored[name] = earlier
+            tenant.rows_among(stored)
+
+    def _purges(self, section: Section) -> list[dict[str, Any]] | None:
+        """Those that concern the tenant. None if one may, though its values may be another's."""
+        layout, concerning = section.layout, []
+        if (own := encode_fields(layout, self._fields)) is None:
+            return None
+        own = decode_fields(layout, own)
+        for purged in (decode_fields(layout, each) for each in section.purges):
+            shared = own.keys() & purged.keys()
+            if all(own[f] == purged[f] or is_equal(own[f], purged[f]) for f in shared):
+                if len(shared) < min(len(own), len(purged)):
+                    return None
+                concerning.append(purged)
+        return concerning
+
+    def seen(self, section: Section) -> Seen | None:
+        """A row that leaves the tenant is a delete, and one that comes to it has no old value."""
+        holds, before = self._filters[section.layout], section.before
+        if before is not None and (holds is None) != (self._filters[before] is None):
+            return Seen(True, [], [])  # It has gained or lost the fields, and so any number of rows.
+        if holds is None:
+            return None
+        purges, rows = self._purges(section) if section.purges else [], section.rows()
+        if self._fields:
+            rows = [
+                (key, old if was else None, new if now else None)
+                for (key, old, new), (was, now) in zip(rows, _sides(holds, rows), strict=True)
+                if was or now
+            ]
+        return Seen(section.is_reset or purges is None, purges or [], rows)
+
+
+class _Eraser:
+    def __init__(self, tenant: Tenant, view: View) -> None:
+        self._filters, self._definitions = _Filters(tenant), Definitions(view)
+        self._covered = {name: rows.layout for name, rows in tenant.rows(view).items()}
+
+    def _without_rows(self, step: Step, layout: Layout) -> list[Step]:
+        holds, now = self._filters[layout], self._covered.get(step.name)
+        if holds is None and now is not None:
+            is_migrated = now.definition.migrations != layout.definition.migrations
+            if is_migrated or not is_successor(now, layout, set(now.flat.types)):
+                return [Step("reset", step.name, step.digest)]  # Any of them may be the tenant's.
+            if now.flat.types.keys() - layout.flat.types.keys() <= now.flat.defaults.keys():
+                holds = self._filters[now]
+        if holds is None:
+            return [step]
+        rows = rows_in(step, layout)
+        sides = _sides(holds, rows)
+        if not any(map(any, sides)):
+            return [step]
+        left = [
+            (key, None if was else old, None if now else new)
+            for (key, old, new), (was, now) in zip(rows, sides, strict=True)
+            if not (was and new is None)
+        ]
+        puts = [row for row in left if row[2] is not None]
+        deletes = [row for row in left if row[2] is None and row[1] is not None]
+        return [
+            Step(kind, step.name, step.digest, [r[0] for r in some], values, [r[1] for r in some])
+            for kind, some, values in (
+                ("put", puts, [new or b"" for _, _, new in puts]),
+                ("delete", deletes, []),
+            )
+            if some
+        ]
+
+    def rewrite(self, steps: list[Step]) -> list[Step]:
+        """The steps less the tenant's rows. Another's row that became the tenant's is deleted."""
+        kept = []
+        for step in steps:
+            has_rows = step.kind in ("put", "delete", "block")
+            layout = self._definitions.layout(step.name, step.digest)
+            kept += self._without_rows(step, layout) if has_rows else [step]
+        return kept
+
+
+def log_purge(transaction: Transaction, tenant: Tenant, layouts: list[Layout]) -> Position | None:
+    """Note that the tenant has no rows left. Returns how far the log must be erased, if it is on."""
+    if settings_of(transaction) is None:
+        return None
+    transaction.exclusive = True
+    record(transaction, _Eraser(tenant, transaction).rewrite)
+    for layout in layouts:
+        name, digest = layout.name, digest_of(layout.name, layout.stored or b"")
+        if (fields := encode_fields(layout, tenant.fields)) is None:
+            record(transaction, Step("reset", name, digest))
+        else:
+            names = [field.encode() for field in fields]
+            record(transaction, Step("purge", name, digest, names, [*fields.values()]))
+    return position_of(transaction)
+
+
+def _erase_some(tenant: Tenant, up_to: Position, track: int, step: jobs.Step) -> bytes | None:
+    transaction, settings = step.transaction, settings_of(step.transaction)
+    if settings is None or settings.name != up_to.log:
+        return None
+    eraser = _Eraser(tenant, transaction)
+    for place, entry in entries.read_entries(transaction, track, int.from_bytes(step.start)):
+        if place.number > up_to.tracks[track][0]:
+            break
+        if (kept := eraser.rewrite(entry.steps)) != entry.steps:
+            entry.steps = kept
+            transaction.delete_range(*entries.commits_range(track, place.number - 1, place.number))
+            transaction.put_many(entries.pieces_of(*place, entry), entries.OWNER)
+            step.spend(1)
+        if step.is_over:
+            return place.number.to_bytes(8)
+    return None
+
+
+def erasing(tenant: Tenant, up_to: Position | None) -> list[jobs.Task]:
+    """The tasks that take the tenant's rows out of the commits up to a position."""
+    return [partial(_erase_some, tenant, up_to, track) for track in up_to.tracks] if up_to else []
