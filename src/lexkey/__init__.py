@@ -3,6 +3,7 @@
 from lexkey.compiled import COMPILED  # It must choose the kernels before any is imported.
 
 # isort: split
+from lexkey.api.changes import Change
 from lexkey.api.database import Database, open
 from lexkey.api.handles import Keyspace, Table, TableIndex
 from lexkey.api.scan import Page, Scan
@@ -45,6 +46,7 @@ from lexkey.encoding import (
     prefix_successor,
 )
 from lexkey.errors import (
+    ChangesLostError,
     ClosedError,
     ConflictError,
     CorruptionError,
@@ -94,6 +96,8 @@ __all__ = [
     "U16",
     "U32",
     "U64",
+    "Change",
+    "ChangesLostError",
     "ClosedError",
     "Condition",
     "ConflictError",

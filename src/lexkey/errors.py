@@ -78,6 +78,10 @@ class CorruptionError(StoreError):
     """The store's files or structure are damaged."""
 
 
+class ChangesLostError(StoreError):
+    """The log no longer reaches a token, or the token is of another history."""
+
+
 class MissingExtraError(LexKeyError, ImportError):
     """A feature needs a package that is not installed. Users catch it by one of its bases."""
 

@@ -3,10 +3,13 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 
+from lexkey.api.changes import Change, ChangesCall
 from lexkey.api.handles import Keyspace, Table
+from lexkey.api.scan import Page
 from lexkey.api.table_from import table_from
 from lexkey.api.transaction import Transaction
 from lexkey.backends.contract import Backend
@@ -31,6 +34,7 @@ from lexkey.jobs.copy import copy_all, copy_tenant
 from lexkey.jobs.declare import declare
 from lexkey.jobs.drop import drop
 from lexkey.jobs.expire import expire
+from lexkey.jobs.log import set_log
 from lexkey.jobs.packing import fold_all
 from lexkey.jobs.purge import purge
 from lexkey.jobs.tenants import Tenant
@@ -42,6 +46,7 @@ from lexkey.jobs.whole_store import (
     refuse_families,
     refuse_partial_copy,
 )
+from lexkey.log.reading import position_of
 from lexkey.rows.changes import (
     OnConflict,
 )
@@ -303,6 +308,45 @@ class Database:
         """
         tenant = Tenant(fields, names, "purge", needs_fields=True)
         return purge(self._router, tenant, dry_run=dry_run, batch_size=batch_size)
+
+    def set_log(self, keep: timedelta | None, *, old_rows: bool = False) -> None:
+        """Keep each commit's changes for this long, whoever writes. None deletes the log.
+
+        With `old_rows`, each `Change` also gives the row that was replaced or deleted.
+        """
+        set_log(self._router, keep, old_rows)
+
+    def log_position(self) -> str:
+        """The token from which `changes` goes on after this moment, or that of the snapshot."""
+        return self._router.read(position_of).token
+
+    def changes(
+        self,
+        after: str,
+        *,
+        names: Sequence[str] | None = None,
+        matching: Mapping[str, Any] | None = None,
+        limit: int = 1000,
+        wait: float = 0,
+    ) -> Page[Change]:
+        """The changes after a token, in whole commits: the first, and then as many as fit `limit`.
+
+        `names` and `matching` select as in `purge`. If there are no changes, it waits up to `wait`
+        seconds for some. `next` is always a token. Raises `ChangesLostError` rather than skip any.
+        """
+        return ChangesCall(self._router, after, names, matching, limit, wait).run()
+
+    async def changes_async(
+        self,
+        after: str,
+        *,
+        names: Sequence[str] | None = None,
+        matching: Mapping[str, Any] | None = None,
+        limit: int = 1000,
+        wait: float = 0,
+    ) -> Page[Change]:
+        """`changes`, off the event loop. It holds no thread while it waits."""
+        return await ChangesCall(self._router, after, names, matching, limit, wait).run_async()
 
     def expire(self) -> dict[str, int]:
         """Delete the rows that have expired, in steps. Returns how many, for each name with expiry.

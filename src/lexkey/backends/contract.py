@@ -105,6 +105,13 @@ class Writer(View):
     def commit(self, batch: Batch) -> None:
         """Apply all of the batch or none of it. Raise `ConflictError` if it is safe to retry."""
 
+    def track(self) -> tuple[int, int]:
+        """Where writers overlap: a small number that no other open writer has, and this moment.
+
+        The moment must be greater than that of every writer whose commit this view shows.
+        """
+        return 0, 0
+
 
 class Backend(ABC):
     """An open store."""
@@ -116,6 +123,8 @@ class Backend(ABC):
     family: str | None = None
     """The one of its `families` that stands for the whole store. `""` is the default one."""
     read_only = False
+    sees_new_commits = True
+    """If false, every view shows the moment when the store was opened."""
     min_key_size = 0
     max_key_size = 1 << 20
     max_value_size = 256 << 20

@@ -20,6 +20,7 @@ FEATURES = {
     "each": 2,
     "expiry": 2,
     "loading": 2,
+    "log": 3,
     "migrations": 2,
     "packed": 2,
     "where": 2,
@@ -37,6 +38,12 @@ class StoredExpiry(_Stored, frozen=True):
     """In microseconds."""
 
 
+class StoredLog(_Stored, frozen=True):
+    keep: Annotated[int, msgspec.Meta(gt=0)]
+    """In microseconds."""
+    old_rows: bool = False
+
+
 class _Named(_Stored, frozen=True, kw_only=True):
     """The members that keyspaces and tables share. Format 1 has none of them."""
 
@@ -52,6 +59,8 @@ class _Named(_Stored, frozen=True, kw_only=True):
     """Versions that are no longer used, and whose keys have yet to be deleted."""
     loading: str = ""
     """While a new table is being filled, a random mark of that load. Nothing else may open it."""
+    log: StoredLog | None = None
+    """The rule of the store's log, which every definition repeats for its writers."""
     requires: tuple[str, ...] = ()
     """It follows from the rest, so it is set only in the stored JSON."""
 
@@ -100,6 +109,7 @@ def _features(definition: StoredDefinition) -> Iterator[str | None]:
     yield from (field.feature for field in definition.key)
     yield "expiry" if definition.expiry else None
     yield "loading" if definition.loading else None
+    yield "log" if definition.log else None
     yield "packed" if definition.packed or definition.unpacking else None
     if definition.migrations or definition.migrating or definition.leftovers:
         yield "migrations"

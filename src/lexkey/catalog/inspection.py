@@ -161,6 +161,8 @@ def explain(view: View, key: bytes) -> KeyInfo:
     key = bytes(key)
     if key == names.MARKER_KEY or key.startswith((names.DEFINITION_PREFIX, names.PROGRESS_PREFIX)):
         raise DecodeError("the key is one of the catalog's own, and has no fields")
+    if key.startswith(names.LOG_PREFIX):
+        raise DecodeError("the key is one of the log's, and has no fields; changes reads the log")
     start = key.partition(b"\0")[0][: 2 * names.MAX_NAME_SIZE + 8]
     name = start.partition(b"/")[0].decode(errors="replace")
     if layout := find_layout(view, name):

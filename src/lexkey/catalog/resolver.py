@@ -44,7 +44,7 @@ class Resolved:
         return self._index_keys[index.name]
 
 
-def _is_successor(new: Layout, old: Layout, fields: set[str]) -> bool:
+def is_successor(new: Layout, old: Layout, fields: set[str]) -> bool:
     """Whether the key and these fields of `new` could have come from `old` by widening."""
     keys, types = (new.keys.fields, old.keys.fields), (new.flat.types, old.flat.types)
     shared = fields.intersection(*types)
@@ -126,8 +126,8 @@ class Resolver:
         is_older = layout.definition.migrations < first.definition.migrations
         if self._widen and not is_older:
             layout = self._widen(layout)
-        if is_older or not _is_successor(layout, first, self._fields):
-            is_older = is_older or _is_successor(first, layout, self._fields)
+        if is_older or not is_successor(layout, first, self._fields):
+            is_older = is_older or is_successor(first, layout, self._fields)
             raise SchemaError(
                 f"{first.owner} has been dropped, and defined again differently"
                 + "; or this transaction began before its definition was changed" * is_older

@@ -11,6 +11,7 @@ from lexkey.backends.contract import View, walk
 from lexkey.catalog.definitions import (
     FEATURES,
     StoredDefinition,
+    StoredLog,
     StoredTable,
     damaged_definition,
     encode_definition,
@@ -36,12 +37,21 @@ FORMAT = 3
 _SECRET_SIZE = 32
 
 
+class LogSettings(msgspec.Struct, frozen=True, omit_defaults=True):
+    name: bytes
+    """Random, and new each time that the log is turned on."""
+    rule: StoredLog
+    epoch: Annotated[int, msgspec.Meta(ge=0, le=2**32)] = 0
+    """It rises when the log is copied, so that later commits sort after those that came along."""
+
+
 class Marker(msgspec.Struct, frozen=True, omit_defaults=True):
     format: int
     secret: Annotated[bytes, msgspec.Meta(min_length=_SECRET_SIZE, max_length=_SECRET_SIZE)] = b""
     """The key that seals page tokens."""
     plain_tokens: bool = False
     """Whether the store is older than its secret, so that programs may hold plain tokens."""
+    log: LogSettings | None = None
 
 
 def read_marker(stored: bytes | None) -> Marker:
@@ -77,6 +87,24 @@ def _change_marker(transaction: Transaction, marker: Marker, **changes: object) 
     transaction.exclusive = True
     changed = msgspec.structs.replace(marker, **changes)
     transaction.put_many({MARKER_KEY: msgspec.json.encode(changed)}, "the catalog")
+
+
+def _own_marker(transaction: Transaction, action: str) -> Marker:
+    """The store's marker, or a new one if the store is empty."""
+    if (marker := read_marker(transaction.get(MARKER_KEY))).format:
+        return marker
+    if transaction.read(b"", None, False, 1, False)[0]:
+        raise SchemaError(
+            f"cannot {action}: the store holds keys but no catalog, so it is either "
+            "another library's, which keyspace(None, key=...) opens, or an unfinished copy"
+        )
+    return Marker(0, os.urandom(_SECRET_SIZE))
+
+
+def store_log_settings(transaction: Transaction, log: LogSettings | None) -> None:
+    """The format rises too, so that a release without logs can create no keyspace or table."""
+    marker = _own_marker(transaction, "keep a log")
+    _change_marker(transaction, marker, format=max(marker.format, FEATURES["log"]), log=log)
 
 
 def open_catalog(router: Router) -> None:
@@ -147,16 +175,8 @@ def store_definition(
             f"{len(definition.fields)}; drop_field removes a field, and deletes its values"
         )
     stored = encode_definition(definition)
-    rows = {definition_key(name): stored}
-    marker = read_marker(transaction.get(MARKER_KEY))
-    if not marker.format and transaction.read(b"", None, False, 1, False)[0]:
-        raise SchemaError(
-            f"cannot create {name!r}: the store holds keys but no catalog, so it is either "
-            "another library's, which keyspace(None, key=...) opens, or an unfinished copy"
-        )
-    if not marker.format:
-        rows[MARKER_KEY] = marker_for([definition])
-    elif marker.format < (needed := _format_for([definition])):
+    marker = _own_marker(transaction, f"create {name!r}")
+    if marker.format < (needed := _format_for([definition])):
         _change_marker(transaction, marker, format=needed)
-    transaction.put_many(rows, "the catalog")
+    transaction.put_many({definition_key(name): stored}, "the catalog")
     return stored

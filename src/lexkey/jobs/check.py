@@ -11,6 +11,8 @@ from lexkey.catalog.layouts import Layout, TableLayout, layout_of
 from lexkey.catalog.storing import stored_definitions
 from lexkey.encoding import encode_range_lower
 from lexkey.errors import CorruptionError, DecodeError, EncodeError, StoreError
+from lexkey.jobs.log import log_problems
+from lexkey.log.entries import WHOLE_LOG
 from lexkey.rows.access import packed_storage, rows_of
 from lexkey.structures.byte_range import EVERYTHING, ByteRange
 
@@ -125,7 +127,11 @@ def _problems(view: View) -> Iterator[str]:
         for _ in walk(view, *EVERYTHING):
             pass
         return
-    known = [ByteRange(names.MARKER_KEY, encode_range_lower(names.MARKER_KEY)), definitions]
+    known = [
+        ByteRange(names.MARKER_KEY, encode_range_lower(names.MARKER_KEY)),
+        definitions,
+        WHOLE_LOG,
+    ]
     for name, stored in stored_definitions(view).items():
         try:
             layout = layout_of(name, stored)
@@ -142,6 +148,7 @@ def _problems(view: View) -> Iterator[str]:
         for index in layout.indexes.values():
             assert isinstance(layout, TableLayout)
             yield from _check_entries(view, layout, index)
+    yield from log_problems(view)
     yield from _check_strays(view, known)
 
 

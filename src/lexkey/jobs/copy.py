@@ -96,7 +96,7 @@ def copy_all(router: Router, target: Router, source: View) -> None:
 
 def _settled(layout: Layout) -> StoredDefinition:
     """The definition without its unfinished jobs."""
-    definition = replace(layout.definition, unpacking=False, migrating=0, leftovers=())
+    definition = replace(layout.definition, unpacking=False, migrating=0, leftovers=(), log=None)
     if not isinstance(definition, StoredTable):
         return definition
     ready = {name: index for name, index in definition.indexes.items() if not index.building}

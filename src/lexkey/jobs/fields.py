@@ -67,7 +67,8 @@ def finish_dropping_fields(router: Router, resolver: Resolver) -> None:
             for key, fields in zip(rows, split, strict=True)
             if not dropping.isdisjoint(fields)
         }
-        apply(transaction, table, Reset("drop_field", stripped))
+        if stripped:
+            apply(transaction, table, Reset("drop_field", stripped))
         if resume is None:
             save_definition(transaction, table.name, replace(table.definition, dropping=()))
         return resume

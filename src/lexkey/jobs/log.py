@@ -9,8 +9,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from lexkey.backends.contract import View
-from lexkey.catalog.definitions import StoredLog
-from lexkey.catalog.storing import LogSettings, all_layouts
+from lexkey.catalog.definitions import FEATURES, StoredLog
+from lexkey.catalog.names import MARKER_KEY
+from lexkey.catalog.storing import LogSettings, all_layouts, read_marker
 from lexkey.errors import CorruptionError, DecodeError, SchemaError, described
 from lexkey.jobs.steps import Step, clear_some, run_steps
 from lexkey.log import entries
@@ -36,7 +37,9 @@ def _rule(keep: Any, old_rows: Any) -> StoredLog | None:
 
 def clear_some_if_off(step: Step) -> bytes | None:
     """A task that deletes the keys of a log that has been turned off."""
-    return None if settings_of(step.transaction) else clear_some(step, [entries.WHOLE_LOG])
+    marker = read_marker(step.transaction.get(MARKER_KEY))
+    is_off = marker.format >= FEATURES["log"] and marker.log is None
+    return clear_some(step, [entries.WHOLE_LOG]) if is_off else None
 
 
 def set_log(router: Router, keep: Any, old_rows: Any) -> None:

@@ -9,7 +9,10 @@ from lexkey.catalog.names import definition_key
 from lexkey.errors import SchemaError
 from lexkey.jobs.leftovers import abandon_copy, clear_some_leftovers
 from lexkey.jobs.steps import Step, rewind_past_deleted_rows, run_at_once, run_steps
+from lexkey.jobs.tenant_log import erasing, log_purge, quiet_until
 from lexkey.jobs.tenants import Tenant, TenantRows
+from lexkey.log.reading import Position, position_of
+from lexkey.log.writing import settings_of
 from lexkey.rows.changes import DeleteRows, Purge, whole_partition
 from lexkey.rows.write import apply
 from lexkey.transactions.router import Router
@@ -33,12 +36,12 @@ def _purge_some(tenant: Tenant, rows: TenantRows, step: Step) -> bytes | None:
                 "some of the rows may remain; purge it by the fields that it now has"
             )
         rows = TenantRows(layout, tenant.fields)
-    resume = _delete_some(rows, Purge(tenant.fields), step)
+    resume = _delete_some(rows, Purge(tenant.fields, is_atomic=False), step)
     abandon_copy(step.transaction, rows.layout)
     return resume
 
 
-def _at_once(tenant: Tenant, transaction: Transaction) -> list[str]:
+def _delete_all(tenant: Tenant, transaction: Transaction) -> list[str]:
     covered, cause = tenant.rows(transaction), Purge(tenant.fields)
     for name, rows in covered.items():
         if rows.is_partition:
@@ -51,13 +54,34 @@ def _at_once(tenant: Tenant, transaction: Transaction) -> list[str]:
     return list(covered)
 
 
+def _at_once(tenant: Tenant, transaction: Transaction) -> list[str]:
+    names = _delete_all(tenant, transaction)
+    for task in erasing(tenant, log_purge(transaction, tenant)):
+        run_at_once(transaction, task)
+    return names
+
+
+def _log_the_end(router: Router, tenant: Tenant, began: Position | None) -> Position | None:
+    """The log may say that every row has gone only in a commit of which that is true."""
+    quiet = router.read(partial(quiet_until, tenant, began))
+
+    def finish(transaction: Transaction) -> Position | None:
+        if settings_of(transaction) and not quiet_until(tenant, quiet, transaction):
+            _delete_all(tenant, transaction)
+        return log_purge(transaction, tenant)
+
+    return router.write(finish) if router.read(settings_of) else None
+
+
 def purge(router: Router, tenant: Tenant, *, dry_run: bool, batch_size: Any) -> list[str]:
     size = None if batch_size is None else row_count("batch_size", batch_size, 1)
     if not dry_run and size is None and router.backend.max_commit_rows is None:
         return router.write(partial(_at_once, tenant))
     covered = router.read(tenant.rows)
     if not dry_run:
+        began = router.read(lambda view: position_of(view) if settings_of(view) else None)
         tasks = [partial(_purge_some, tenant, rows) for rows in covered.values()]
         run_steps(router, *tasks, most_rows=size)
         run_steps(router, *(partial(clear_some_leftovers, name) for name in covered))
+        run_steps(router, *erasing(tenant, _log_the_end(router, tenant, began)))
     return list(covered)

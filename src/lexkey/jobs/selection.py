@@ -1,11 +1,13 @@
 """`Selection`: the stored rows that a purge, a sweep, `usage` or a partial copy is about."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import compress
 
 from lexkey.backends.contract import Backend, View
 from lexkey.catalog.layouts import Layout
-from lexkey.conditions.predicates import StoredCondition
+from lexkey.conditions.evaluator import row_filter
+from lexkey.conditions.predicates import StoredCondition, test_of
 from lexkey.jobs.steps import STEP_ROWS, Step, rewind_past_deleted_rows
 from lexkey.query.stored_rows import Matches, index_for, matching_rows
 from lexkey.rows.access import rows_of
@@ -53,6 +55,16 @@ class Selection:
     def chunks(self, view: View, backend: Backend) -> Iterator[tuple[list[bytes], list[bytes]]]:
         """The stored keys and values of the rows, in chunks that are not empty."""
         return ((f.keys, f.values) for f in self._stretches(view, backend, None) if f.keys)
+
+    @cached_property
+    def _meets_condition(self) -> Callable[..., bytes]:
+        flat = self.layout.flat
+        return row_filter(test_of(self._condition, flat), flat, is_lenient=True)
+
+    def holds(self, keys: list[bytes], values: list[bytes]) -> list[bool]:
+        """Which of these rows, stored or not, are among its own."""
+        masks = [self._meets_condition(b"\1" * len(keys), keys, values)]
+        return list(map(all, zip(*masks, *(f(keys, values) for f in self._filters), strict=True)))
 
     def _delete_rows(self, step: Step, found: Matches, cause: Cause) -> bytes | None:
         """Returns where to go on, if the step has no room for them all."""

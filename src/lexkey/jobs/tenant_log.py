@@ -1,18 +1,28 @@
 """One tenant's part of the log: what its reader sees, and what its purge erases."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 from lexkey.backends.contract import View
 from lexkey.catalog.layouts import Layout, layout_of
 from lexkey.catalog.resolver import is_successor
-from lexkey.errors import EncodeError
+from lexkey.errors import ChangesLostError, EncodeError
 from lexkey.jobs import steps as jobs
+from lexkey.jobs.log import clear_some_if_off
 from lexkey.jobs.selection import Filter
 from lexkey.jobs.tenants import Tenant, TenantRows, decode_fields, encode_fields
 from lexkey.log import entries
 from lexkey.log.entries import Step, digest_of
-from lexkey.log.reading import Definitions, Position, Row, Section, position_of, rows_in
+from lexkey.log.reading import (
+    Definitions,
+    Position,
+    Row,
+    Section,
+    commits_after,
+    position_of,
+    rows_in,
+)
 from lexkey.log.writing import record, settings_of
 from lexkey.transactions.transaction import Transaction
 from lexkey.values.equality import is_equal
@@ -39,7 +49,9 @@ class _Filters(dict[Layout, Filter | None]):
 
     def __missing__(self, layout: Layout) -> Filter | None:
         try:
-            is_meant = self.tenant.may_mean(layout.name) and self.tenant.is_in(layout)
+            is_meant = layout.name in (self.tenant.names or [layout.name]) and self.tenant.is_in(
+                layout
+            )
             self[layout] = TenantRows(layout, self.tenant.fields).holds if is_meant else None
         except EncodeError:
             self[layout] = None
@@ -85,7 +97,9 @@ class Follower:
         """A row that leaves the tenant is a delete, and one that comes to it has no old value."""
         holds, before = self._filters[section.layout], section.before
         if before is not None and (holds is None) != (self._filters[before] is None):
-            return Seen(True, [], [])  # It has gained or lost the fields, and so any number of rows.
+            return Seen(
+                True, [], []
+            )  # It has gained or lost the fields, and so any number of rows.
         if holds is None:
             return None
         purges, rows = self._purges(section) if section.purges else [], section.rows()
@@ -101,10 +115,14 @@ class Follower:
 class _Eraser:
     def __init__(self, tenant: Tenant, view: View) -> None:
         self._filters, self._definitions = _Filters(tenant), Definitions(view)
-        self._covered = {name: rows.layout for name, rows in tenant.rows(view).items()}
+        stored = self._definitions.current
+        layouts = (
+            layout_of(name, stored[name]) for name in tenant.names or stored if name in stored
+        )
+        self.covered = {each.name: each for each in layouts if self._filters[each]}
 
     def _without_rows(self, step: Step, layout: Layout) -> list[Step]:
-        holds, now = self._filters[layout], self._covered.get(step.name)
+        holds, now = self._filters[layout], self.covered.get(step.name)
         if holds is None and now is not None:
             is_migrated = now.definition.migrations != layout.definition.migrations
             if is_migrated or not is_successor(now, layout, set(now.flat.types)):
@@ -117,21 +135,16 @@ class _Eraser:
         sides = _sides(holds, rows)
         if not any(map(any, sides)):
             return [step]
-        left = [
-            (key, None if was else old, None if now else new)
-            for (key, old, new), (was, now) in zip(rows, sides, strict=True)
-            if not (was and new is None)
-        ]
-        puts = [row for row in left if row[2] is not None]
-        deletes = [row for row in left if row[2] is None and row[1] is not None]
-        return [
-            Step(kind, step.name, step.digest, [r[0] for r in some], values, [r[1] for r in some])
-            for kind, some, values in (
-                ("put", puts, [new or b"" for _, _, new in puts]),
-                ("delete", deletes, []),
-            )
-            if some
-        ]
+        puts, deletes = Step("put", step.name, step.digest), Step("delete", step.name, step.digest)
+        for (key, old, new), (was, is_now) in zip(rows, sides, strict=True):
+            if new is not None and not is_now:
+                puts.keys.append(key)
+                puts.values.append(new)
+                puts.olds.append(None if was else old)
+            elif not was and (old is not None or not is_now):
+                deletes.keys.append(key)
+                deletes.olds.append(old)
+        return [each for each in (puts, deletes) if each.keys]
 
     def rewrite(self, steps: list[Step]) -> list[Step]:
         """The steps less the tenant's rows. Another's row that became the tenant's is deleted."""
@@ -143,14 +156,28 @@ class _Eraser:
         return kept
 
 
-def log_purge(transaction: Transaction, tenant: Tenant, layouts: list[Layout]) -> Position | None:
-    """Note that the tenant has no rows left. Returns how far the log must be erased, if it is on."""
+def quiet_until(tenant: Tenant, since: Position | None, view: View) -> Position | None:
+    """The view's position, if the log shows that the tenant has gained no row since another."""
+    if since is not None:
+        with suppress(ChangesLostError):
+            follower = Follower(tenant, view)
+            sections = (each for commit in commits_after(view, since) for each in commit.sections)
+            for seen in filter(None, map(follower.seen, sections)):
+                if seen.is_reset or any(new is not None for _, _, new in seen.rows):
+                    return None
+            return position_of(view)
+    return None
+
+
+def log_purge(transaction: Transaction, tenant: Tenant) -> Position | None:
+    """Note that the tenant has no rows left. Returns how far to erase the log, if it is on."""
     if settings_of(transaction) is None:
         return None
     transaction.exclusive = True
-    record(transaction, _Eraser(tenant, transaction).rewrite)
-    for layout in layouts:
-        name, digest = layout.name, digest_of(layout.name, layout.stored or b"")
+    eraser = _Eraser(tenant, transaction)
+    record(transaction, eraser.rewrite)
+    for name, layout in eraser.covered.items():
+        digest = digest_of(name, layout.stored or b"")
         if (fields := encode_fields(layout, tenant.fields)) is None:
             record(transaction, Step("reset", name, digest))
         else:
@@ -179,4 +206,8 @@ def _erase_some(tenant: Tenant, up_to: Position, track: int, step: jobs.Step) ->
 
 def erasing(tenant: Tenant, up_to: Position | None) -> list[jobs.Task]:
     """The tasks that take the tenant's rows out of the commits up to a position."""
-    return [partial(_erase_some, tenant, up_to, track) for track in up_to.tracks] if up_to else []
+    return (
+        [partial(_erase_some, tenant, up_to, track) for track in up_to.tracks]
+        if up_to
+        else [clear_some_if_off]
+    )

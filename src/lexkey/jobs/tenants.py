@@ -13,10 +13,10 @@ from lexkey.catalog.layouts import Layout, TableLayout, layout_of
 from lexkey.catalog.storing import stored_definitions, unknown_name
 from lexkey.conditions.expressions import Condition, col
 from lexkey.conditions.predicates import StoredCondition, bind
-from lexkey.errors import EncodeError, SchemaError, brief, described
+from lexkey.errors import CorruptionError, EncodeError, SchemaError, brief, described
 from lexkey.jobs.selection import Filter, Selection
 from lexkey.keys.kernel import Packer
-from lexkey.values.codec import as_stored
+from lexkey.values.codec import CODEC_ERRORS, as_stored, pack_message
 from lexkey.values.description import Description
 from lexkey.values.equality import is_equal
 from lexkey.values.restoration import restore
@@ -108,6 +108,32 @@ class TenantRows(Selection):
         self.is_partition = len(self.partition) == len(wanted)
 
 
+def _type_of(layout: Layout, name: str) -> Description:
+    return layout.flat.types[name] if name in _own_fields(layout) else _value_fields(layout)[name]
+
+
+def encode_fields(layout: Layout, wanted: Mapping[str, Any]) -> dict[str, bytes] | None:
+    """Each value as MessagePack. None if a field could not hold its value, yet may equal it."""
+    try:
+        types = {name: _type_of(layout, name) for name in wanted}
+        return {
+            name: pack_message(as_stored(name, restore(type_), type_, wanted[name]))
+            for name, type_ in types.items()
+        }
+    except EncodeError:
+        return None
+
+
+def decode_fields(layout: Layout, encoded: Mapping[str, bytes]) -> dict[str, Any]:
+    try:
+        return {
+            name: msgspec.msgpack.decode(data, type=restore(_type_of(layout, name)))
+            for name, data in encoded.items()
+        }
+    except (KeyError, *CODEC_ERRORS) as error:
+        raise CorruptionError(f"{layout.owner}: a purge in the log is damaged: {error}") from error
+
+
 def _is_spelled_alike(one: str, other: str) -> bool:
     """Whether two names differ only in case, punctuation or a final `id`."""
     one, other = ("".join(filter(str.isalnum, name.casefold())) for name in (one, other))
@@ -138,22 +164,22 @@ class Tenant:
             )
         self.fields: dict[str, Any] = dict(fields or {})
         is_list = isinstance(names, Iterable) and not isinstance(names, str | bytes)
-        self._names = list(names) if is_list else None
-        if names is not None and not self._names:
+        self.names = list(names) if is_list else None
+        if names is not None and not self.names:
             raise SchemaError(
                 f"names takes a list of at least one keyspace or table, got {described(names)}"
             )
 
     def is_in(self, layout: Layout) -> bool:
         """Whether it has all the fields. Those of a keyspace's value count only if it was named."""
-        inner = _value_fields(layout) if self._names else {}
+        inner = _value_fields(layout) if self.names else {}
         return self.fields.keys() <= _own_fields(layout) | inner.keys()
 
     def _refuse_to_pass_over(self, layouts: Iterable[Layout], covered: list[str]) -> None:
         fields, doubts = brief(list(self.fields)), []
         for layout in layouts:
             misses = " and ".join(_near_misses(layout, map(str, self.fields)))
-            if self._names:
+            if self.names:
                 raise SchemaError(
                     f"{layout.owner} cannot be matched by the fields {fields}"
                     + f", though it has {misses}" * bool(misses)
@@ -172,11 +198,14 @@ class Tenant:
 
     def rows(self, view: View) -> dict[str, TenantRows]:
         """The rows of each name that is meant, in order. Raises if it is in doubt which are."""
-        stored = stored_definitions(view)
-        for name in self._names or ():
+        return self.rows_among(stored_definitions(view))
+
+    def rows_among(self, stored: Mapping[str, bytes]) -> dict[str, TenantRows]:
+        """`rows`, given the stored definitions."""
+        for name in self.names or ():
             if not isinstance(name, str) or name not in stored:
                 raise unknown_name(name)
-        layouts = [layout_of(name, stored[name]) for name in sorted(set(self._names or stored))]
+        layouts = [layout_of(name, stored[name]) for name in sorted(set(self.names or stored))]
         covered = {each.name: TenantRows(each, self.fields) for each in layouts if self.is_in(each)}
         self._refuse_to_pass_over((e for e in layouts if e.name not in covered), list(covered))
         if self.fields and not covered:

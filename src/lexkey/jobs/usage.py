@@ -6,6 +6,8 @@ from lexkey.backends.contract import Backend, View, walk
 from lexkey.catalog.layouts import Layout, TableLayout
 from lexkey.catalog.names import owned_ranges, starting_with
 from lexkey.jobs.tenants import Tenant, TenantRows
+from lexkey.log.entries import WHOLE_LOG, read_heads, read_places
+from lexkey.log.writing import settings_of
 from lexkey.rows.access import rows_of
 from lexkey.rows.kernel import owned_entries
 from lexkey.structures.byte_range import ByteRange
@@ -63,7 +65,11 @@ def _of_tenant(view: View, backend: Backend, rows: TenantRows) -> Usage:
 
 
 def usage(backend: Backend, tenant: Tenant, view: View) -> dict[str, Usage]:
-    return {
+    found = {
         name: _of_tenant(view, backend, rows) if tenant.fields else _of_name(view, rows.layout)
         for name, rows in tenant.rows(view).items()
     }
+    if not (tenant.fields or tenant.names) and settings_of(view):
+        commits = sum(1 for track in read_heads(view) for _ in read_places(view, track, 0))
+        found["/log"] = Usage(commits, _stored_size(view, WHOLE_LOG))  # No name holds a "/".
+    return found

@@ -49,7 +49,7 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     """The stamp of the track's commit before this one."""
     stamp: bytes
     """Random, so that a commit differs from the one that has its number in another history."""
-    order: tuple[Count, Count]
+    order: tuple[Count, int]
     """Sorts the commits of different tracks."""
     steps: list[Step]
 
@@ -72,8 +72,8 @@ class Retired(msgspec.Struct, array_like=True):
 
     name: str
     stored: bytes
-    last: dict[Count, Count]
-    """For each track, the last commit that can name it."""
+    heads: dict[Count, Count]
+    """The number of each track's last commit before the one that replaced it."""
 
 
 class Place(NamedTuple):
@@ -108,7 +108,9 @@ def head_key(track: int) -> bytes:
     return HEADS + track.to_bytes(4)
 
 
-def _pairs(view: View, keys: ByteRange, *, with_values: bool = True) -> Iterator[tuple[bytes, bytes]]:
+def _pairs(
+    view: View, keys: ByteRange, *, with_values: bool = True
+) -> Iterator[tuple[bytes, bytes]]:
     for some, values in walk(view, *keys, with_values=with_values, chunk_rows=(16, 2048)):
         yield from zip(some, values or some, strict=True)
 

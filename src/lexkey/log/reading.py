@@ -40,7 +40,7 @@ class Position(msgspec.Struct, array_like=True):
 
     @property
     def token(self) -> str:
-        body = msgspec.msgpack.encode(self, order="deterministic")
+        body = entries.encode((self.log, dict(sorted(self.tracks.items()))))
         data = body + zlib.crc32(body).to_bytes(4)
         return base64.urlsafe_b64encode(data).decode().rstrip("=")
 
@@ -96,7 +96,8 @@ def rows_in(step: Step, layout: Layout) -> list[Row]:
     ):
         raise damaged("a step's keys and values do not pair up")
     if step.kind == "block":
-        keys, values = packed_storage().block_rows(layout, keys[0], values[0])
+        packed = packed_storage()
+        keys, values = packed.Block(packed.shape_of(layout), keys[0], values[0]).rows()
     return list(zip(keys, step.olds or repeat(None), values or repeat(None), strict=False))
 
 
@@ -161,7 +162,9 @@ class Commit(NamedTuple):
     """Just after it."""
 
 
-def _track(view: View, track: int, head: Head, after: tuple[int, bytes]) -> Iterator[tuple[Place, Entry]]:
+def _track(
+    view: View, track: int, head: Head, after: tuple[int, bytes]
+) -> Iterator[tuple[Place, Entry]]:
     """The track's later commits, each of which must follow from the one before it."""
     number, stamp = after
     if number < head.number:

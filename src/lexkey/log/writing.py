@@ -12,12 +12,13 @@ from lexkey.backends.contract import View, Writer
 from lexkey.catalog.definitions import StoredDefinition, encode_definition
 from lexkey.catalog.layouts import Layout, TableLayout
 from lexkey.catalog.names import MARKER_KEY, definition_key
-from lexkey.catalog.storing import LogSettings, change_marker, read_marker
+from lexkey.catalog.storing import LogSettings, read_marker, store_log_settings
 from lexkey.log import entries
 from lexkey.log.entries import OWNER, RETIRED, Entry, Head, Retired, Step, digest_of, encode
 from lexkey.rows.changes import Columns, DeleteRange, DeleteRows, Purge, PutRows, Reset, Run
 from lexkey.rows.kernel import existing
 from lexkey.rows.maintainer import Maintainer, Write
+from lexkey.rows.write import attach
 from lexkey.transactions.transaction import Transaction
 
 _TRIMMED_AT_ONCE = 1000
@@ -30,7 +31,7 @@ def settings_of(view: View) -> LogSettings | None:
 
 def save_settings(transaction: Transaction, settings: LogSettings | None) -> None:
     """Each track takes them up at its next commit."""
-    change_marker(transaction, log=settings)
+    store_log_settings(transaction, settings)
     for track, head in entries.read_heads(transaction).items() if settings else ():
         transaction.put_many({entries.head_key(track): encode(replace(head, due=0))}, OWNER)
 
@@ -65,20 +66,23 @@ def _tidy(transaction: Transaction, track: int, head: Head, now: int) -> None:
     head.epoch = settings.epoch
 
 
-def _retire(transaction: Transaction, definitions: list[tuple[str, bytes]]) -> None:
-    """Keep these definitions for the entries that name them, and drop those that none can."""
-    heads = entries.read_heads(transaction)
-    oldest = {
-        track: place.number
-        for track, head in heads.items()
+def _retire(transaction: Transaction, name: str, stored: bytes) -> None:
+    """Keep a definition for the entries that name it."""
+    heads = {track: head.number for track, head in entries.read_heads(transaction).items()}
+    retired = encode(Retired(name, stored, heads))
+    transaction.put_many({RETIRED + digest_of(name, stored): retired}, OWNER)
+
+
+def _forget_definitions(transaction: Transaction) -> None:
+    """Delete the retired definitions whose entries have all been trimmed."""
+    oldest = [
+        place
+        for track, head in entries.read_heads(transaction).items()
         for place in islice(entries.read_places(transaction, track, head.trimmed), 1)
-    }
+    ]
     for digest, retired in entries.read_retired(transaction).items():
-        if all(retired.last.get(track, 0) < number for track, number in oldest.items()):
+        if all(place.number > retired.heads.get(place.track, 0) + 1 for place in oldest):
             transaction.delete_many([RETIRED + digest])
-    last = {track: head.number for track, head in heads.items()}
-    kept = {RETIRED + digest_of(*each): encode(Retired(*each, last)) for each in definitions}
-    transaction.put_many(kept, OWNER)
 
 
 def _append(transaction: Transaction, steps: list[Step]) -> None:
@@ -95,24 +99,21 @@ def _append(transaction: Transaction, steps: list[Step]) -> None:
     transaction.put_many(pairs, OWNER)
 
 
-Pending = Step | tuple[str, bytes] | Callable[[list[Step]], list[Step]]
-"""A step; a name and a definition that it has lost; or a rewrite of the steps so far."""
+Pending = Step | Callable[[list[Step]], list[Step]]
+"""A step, or a rewrite of the commit's steps so far."""
 
 
 def _commit(transaction: Transaction, pending: list[Pending]) -> None:
     steps: list[Step] = []
-    retired: list[tuple[str, bytes]] = []
     for item in pending:
         if isinstance(item, Step):
             steps.append(item)
-        elif isinstance(item, tuple):
-            retired.append(item)
         else:
             steps = item(steps)
     if steps:
         _append(transaction, steps)
-        if retired:
-            _retire(transaction, retired)
+        if transaction.exclusive:  # As every commit is that changes a definition.
+            _forget_definitions(transaction)
 
 
 def record(transaction: Transaction, item: Pending) -> None:
@@ -121,9 +122,13 @@ def record(transaction: Transaction, item: Pending) -> None:
 
 def keeps_old_rows(layout: Layout) -> bool:
     """A reader may select by any field of a record, and must hear of a row that stops matching."""
-    if isinstance(layout, TableLayout) or (layout.definition.log and layout.definition.log.old_rows):
+    if isinstance(layout, TableLayout) or (
+        layout.definition.log and layout.definition.log.old_rows
+    ):
         return True
-    return any(each.members for each in layout.flat.types[layout.flat.value_name or ""].alternatives)
+    return any(
+        each.members for each in layout.flat.types[layout.flat.value_name or ""].alternatives
+    )
 
 
 class Log(Maintainer):
@@ -151,7 +156,7 @@ class Log(Maintainer):
         before, stored = transaction.get(definition_key(name)), after and encode_definition(after)
         if before != stored:
             if before is not None:
-                record(transaction, (name, before))
+                _retire(transaction, name, before)
             digests = [digest_of(name, each) for each in (stored, before) if each is not None]
             record(transaction, Step("define" if stored else "drop", name, digests[0], digests[1:]))
         return after
@@ -201,3 +206,6 @@ class Log(Maintainer):
                 save_settings(transaction, replace(settings, epoch=settings.epoch + 1))
         elif not change.puts:  # Those strip a dropped field, which no reader could see any more.
             record(transaction, Step("reset", self._name, self._digest))
+
+
+attach(Log)

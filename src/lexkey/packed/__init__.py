@@ -4,9 +4,11 @@ from lexkey.errors import MissingExtraError
 
 try:
     from lexkey.packed.batches import read_batches
+    from lexkey.packed.block import Block
     from lexkey.packed.folding import Compaction, WritablePackedRows
     from lexkey.packed.loading import load_of
     from lexkey.packed.reading import PackedRows
+    from lexkey.packed.shape import shape_of
     from lexkey.packed.skipping import skipping
 except ImportError as error:
     if (error.name or "").partition(".")[0] not in ("numpy", "pcodec", "pyarrow"):
@@ -15,4 +17,13 @@ except ImportError as error:
         f"packed storage needs the module {error.name}: install lexkey[packed]", name=error.name
     ) from error
 
-__all__ = ["Compaction", "PackedRows", "WritablePackedRows", "load_of", "read_batches", "skipping"]
+__all__ = [
+    "Block",
+    "Compaction",
+    "PackedRows",
+    "WritablePackedRows",
+    "load_of",
+    "read_batches",
+    "shape_of",
+    "skipping",
+]

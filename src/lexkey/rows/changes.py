@@ -18,6 +18,8 @@ class Purge(msgspec.Struct):
     """The cause of deleting every row that has these field values."""
 
     fields: Mapping[str, Any]
+    is_atomic: bool = True
+    """Whether all the rows go in one commit."""
 
 
 Cause = Literal["delete", "sweep"] | Purge

@@ -143,6 +143,11 @@ class _Writer(MongodbView, Writer):
         assert moment is not None
         session.start_transaction(AtMoment(moment), self._connection.database.write_concern)
         self._outside = Snapshot(self._connection, moment)
+        self._moment = moment.time << 32 | moment.inc
+
+    def track(self) -> tuple[int, int]:
+        assert self._lease is not None
+        return self._lease.number, self._moment
 
     def read_many(
         self, ranges: Sequence[Range], reverse: bool, limit: int, with_values: bool

@@ -16,11 +16,14 @@ rolls it back. So that other writers are not stalled meanwhile, turns have a tot
 
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import count
 from typing import NamedTuple
 
 from bson import ObjectId
 from pymongo.client_session import ClientSession
+from pymongo.errors import DuplicateKeyError
 
 from lexkey.backends.mongodb.connection import Connection, Document
 from lexkey.backends.mongodb.failures import conflict
@@ -36,9 +39,16 @@ _TURN_IS_ON = {"$gt": ["$turn.until", "$$NOW"]}
 
 @dataclass
 class Lease:
-    id: ObjectId = field(default_factory=ObjectId)
+    number: int
+    """The least that was free. It is also the track of the log that the lease's commits use."""
+    owner: ObjectId = field(default_factory=ObjectId)
     used: float = field(default_factory=time.monotonic)
     is_announced: bool = False
+
+    @property
+    def identity(self) -> Document:
+        """Once a lease has expired, another may get its number."""
+        return {"_id": self.number, "owner": self.owner}
 
 
 class Standing(NamedTuple):
@@ -71,8 +81,11 @@ class Leases:
                 return lease
 
     def create(self) -> Lease:
-        lease = Lease()
-        self._control.update_one({"_id": lease.id}, _RENEW, upsert=True)
+        taken = set(self._control.distinct("_id"))
+        for lease in (Lease(number) for number in count(1) if number not in taken):
+            with suppress(DuplicateKeyError):
+                self._control.update_one(lease.identity, _RENEW, upsert=True)
+                break
         return lease
 
     def give_back(self, lease: Lease) -> None:
@@ -81,7 +94,7 @@ class Leases:
     def standing(self, lease: Lease, session: ClientSession) -> Standing:
         is_anothers = {"$ne": ["$turn.owner", self._this_thread()]}
         documents = self._control.find(
-            {"_id": {"$in": [STORE, lease.id]}},
+            {"$or": [{"_id": STORE}, lease.identity]},
             {"must_wait": {"$and": [_TURN_IS_ON, is_anothers]}},
             session=session,
         )
@@ -102,7 +115,7 @@ class Leases:
                 raise conflict()
             lease.is_announced = True
         renewal = self._connection.in_time(
-            lambda: self._control.update_one({"_id": lease.id}, _RENEW, session=session)
+            lambda: self._control.update_one(lease.identity, _RENEW, session=session)
         )
         if not renewal.matched_count:
             raise conflict()

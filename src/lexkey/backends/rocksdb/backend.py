@@ -33,6 +33,10 @@ class RocksdbBackend(LsmBackend):
     def needs_threads(self) -> bool:
         return not self.read_only
 
+    @property
+    def sees_new_commits(self) -> bool:  # type: ignore[override]
+        return not self.read_only
+
     def _make_claim(self) -> Claim | None:
         return None if self.read_only else super()._make_claim()
 

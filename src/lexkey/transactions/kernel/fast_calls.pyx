@@ -251,6 +251,9 @@ cdef class EngineView:
     def commit(self, batch):
         self.call("commit", (batch,))
 
+    def track(self):
+        return self.call("track", ())
+
     cdef call(self, str method, tuple arguments):
         lane = self.enter()
         try:

@@ -144,6 +144,10 @@ class EngineView(Writer):
     def commit(self, batch: Batch) -> None:
         self._call(lambda view: view.commit(batch))
 
+    def track(self) -> tuple[int, int]:
+        track: tuple[int, int] = self._call(lambda view: view.track())
+        return track
+
     def close(self) -> None:
         if not self.is_lent:
             self.free()
