@@ -90,7 +90,8 @@ def test_it_tells_a_delete_from_a_sweep_and_a_purge(mirror, db):
 def test_it_hears_of_a_purge_that_finds_no_row(mirror, memory_db, field, batch_size):
     orders_in(memory_db)
     memory_db.purge({field: "gone"}, batch_size=batch_size)
-    assert [detail[1] for [(_, _, detail)] in mirror.heard] == [Purge({field: "gone"})]
+    cause = Purge({field: "gone"}, is_atomic=batch_size is None)
+    assert [detail[1] for [(_, _, detail)] in mirror.heard] == [cause]
 
 
 def test_it_follows_loads_and_whatever_is_not_itemised(mirror, db, monkeypatch):
