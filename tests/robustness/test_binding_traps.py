@@ -37,7 +37,7 @@ def numbers_in(db, *keys):
     ],
 )
 def test_scans_of_the_rows_10_30_and_50(db, name, lower, upper, expected):
-    numbers = db.keyspace(name, key={"n": int}, value=int)
+    numbers = db.keyspace(name, key={"n": int}, value=int, codec=None if name else "msgpack")
     numbers.put_many((n, n) for n in (10, 30, 50))
     for block in (contextlib.nullcontext, db.snapshot, db.transaction):
         with block():

@@ -201,7 +201,7 @@ def test_an_open_scan_keeps_the_rows_of_ranges_deleted_after_it_began(db):
 @pytest.mark.parametrize("name", ["queue", None])
 @pytest.mark.parametrize("reverse", [False, True])
 def test_a_queue_drained_in_a_transaction_loses_only_what_was_taken(db, name, reverse):
-    queue = db.keyspace(name, key={"n": int}, value=int)
+    queue = db.keyspace(name, key={"n": int}, value=int, codec=None if name else "msgpack")
     model = {(n,): n for n in range(0, 900, 3)}
     queue.put_many(model)
     chance = random.Random(0)

@@ -60,9 +60,8 @@ class CheckedDeletes(Maintainer):
             # Bounds of the wrong width can miss the very rows that they were meant for.
             partition = self._partition_around(change.rows)
             near = write.rows.read(partition.start, start, True, 1, False)[0]
-            near = near + (
-                write.rows.read(stop, partition.stop, False, 1, False)[0] if stop else []
-            )
+            if stop is not None:
+                near = near + write.rows.read(stop, partition.stop, False, 1, False)[0]
             if not any(map(self._fits, near)):
                 self._check(near)
 
@@ -73,10 +72,6 @@ class CheckedDeletes(Maintainer):
                 start, stop = around = keys.range_around(rows.start, count)
             except DecodeError:
                 continue
-            if (
-                rows.stop is not None
-                and stop is not None
-                and start <= rows.start < rows.stop <= stop
-            ):
+            if rows.stop and stop and start <= rows.start and rows.stop <= stop:
                 return around
         return keys.everything
