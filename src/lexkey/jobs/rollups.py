@@ -1,0 +1,153 @@
+"""Declares and builds rollups, and seals their buckets for a sweep."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from lexkey.backends.contract import View
+from lexkey.catalog.definitions import StoredExpiry
+from lexkey.catalog.layouts import Layout, new_layout
+from lexkey.catalog.names import check_name, marks_prefix, starting_with
+from lexkey.catalog.resolver import Resolver
+from lexkey.catalog.storing import all_layouts, find_layout
+from lexkey.errors import SchemaError, described
+from lexkey.jobs.drop import drop
+from lexkey.jobs.packing import fold_name
+from lexkey.jobs.steps import Step, progress_key, resumable, run_steps
+from lexkey.rollups.copying import sealed_at
+from lexkey.rollups.definition import BUILDING, is_same_rule, rule_of, table_for
+from lexkey.rollups.maintainers import Marks, ReadOnly, rollups_of
+from lexkey.rows.access import rollup_reading, rows_of
+from lexkey.rows.changes import Reset
+from lexkey.rows.write import apply, attach, save_definition
+from lexkey.transactions.router import Router
+from lexkey.transactions.transaction import Transaction
+
+attach(Marks)
+attach(ReadOnly)
+
+BUILD = "build"
+"""The job whose stored place is the last source key that a build has dealt with."""
+
+
+def _build_some(name: str, step: Step) -> bytes | None:
+    transaction, layout = step.transaction, find_layout(step.transaction, name)
+    if layout is None or layout.definition.loading != BUILDING:
+        return None
+    rollup = rollup_reading().rollup_in(transaction, layout)
+    rest = step.rest(rollup.source.keys.everything)
+    keys, _, more = rows_of(transaction, rollup.source).read(*rest, False, step.room(), False)
+    # The step before computed its last bucket whole, though it may not have passed all its rows.
+    done = rollup.buckets.of([step.start[:-1]] if step.start else [])
+    rollup.settle_or_mark(transaction, set(rollup.buckets.of(keys)).difference(done))
+    step.spend(len(keys))
+    if more:
+        return keys[-1] + b"\0"
+    built = save_definition(transaction, name, replace(layout.definition, loading=""))
+    apply(transaction, built, Reset("load"))
+    return None
+
+
+def _build(router: Router, layout: Layout) -> None:
+    run_steps(router, resumable(progress_key(layout, BUILD), partial(_build_some, layout.name)))
+    fold_name(router, layout.name)
+
+
+def declare_rollup(
+    router: Router,
+    resolver: Resolver,
+    name: str,
+    every: Any,
+    tz: Any,
+    keep: Any,
+    measures: Mapping[str, Any],
+) -> Layout:
+    """Create a rollup, or finish or find it. If it is there already, this only reads."""
+    check_name(name)
+    rollup_reading()  # Without the extra, fail before the name exists.
+    if keep is not None and (not isinstance(keep, timedelta) or keep < timedelta(0)):
+        raise SchemaError(f"keep is a timedelta of zero or more, got {described(keep)}")
+    rule = rule_of(router.read(resolver.resolve).layout, every, tz, measures)
+
+    def create(transaction: Transaction) -> None:
+        source = resolver.resolve(transaction).layout
+        if find_layout(transaction, name) is None:
+            time = source.keys.fields[-1].name
+            expiry = None if keep is None else StoredExpiry(time, keep // timedelta.resolution)
+            table = table_for(name, source, rule)
+            table = replace(table, packed=source.definition.packed, expiry=expiry, loading=BUILDING)
+            save_definition(transaction, name, new_layout(name, table).definition)
+            listed = (*source.definition.rollups, name)
+            save_definition(transaction, source.name, replace(source.definition, rollups=listed))
+
+    while True:
+        layout = router.read(partial(find_layout, name=name))
+        is_same = layout is not None and is_same_rule(layout.rollup, rule)
+        if layout and not layout.definition.loading:
+            if is_same:
+                return layout
+            held = f"is a rollup of {layout.rollup}" if layout.rollup else "is not a rollup"
+            raise SchemaError(
+                f"{layout.owner} exists already, and {held}; use another name, or drop it first"
+            )
+        router.refuse_in_begin("creating a rollup")
+        if layout is None:
+            router.write(create)
+        elif is_same and layout.definition.loading == BUILDING:
+            _build(router, layout)
+        else:
+            drop(router, name, only_if=layout.stored)
+
+
+def seal(name: str, now: int, transaction: Transaction) -> None:
+    """Seal the buckets of a source's rollups whose every moment has expired."""
+    source = find_layout(transaction, name)
+    if source is None or source.expiry is None:
+        return
+    # No bucket of a key can start before the year 1678, so there is nothing to seal until then.
+    living = now - source.expiry.nanoseconds + 1
+    for rollup in rollups_of(transaction, source) if living > -(2**63) + 10**17 else ():
+        [start], sealed = rollup.buckets.starts([living]), rollup.rule.sealed
+        if not rollup.layout.definition.loading and (sealed is None or start > sealed):
+            save_definition(transaction, rollup.layout.name, sealed_at(rollup.layout, start))
+
+
+def prepare_sweep(router: Router, source: Layout, now: int) -> None:
+    """Finish any build that was cut short, since it needs the rows, and then seal."""
+    for rollup in router.read(partial(rollups_of, source=source)):
+        if rollup.layout.definition.loading == BUILDING:
+            _build(router, rollup.layout)
+    if source.definition.rollups:
+        router.write(partial(seal, source.name, now))
+
+
+def sweep_time(view: View, layout: Layout, now: int) -> int | None:
+    """`now`, or the earlier time at which only the rows of sealed buckets had expired, if any."""
+    assert layout.expiry is not None
+    rules = [layout.rollup] if layout.rollup else [each.rule for each in rollups_of(view, layout)]
+    for rule in rules:
+        if rule.sealed is None:
+            return None
+        now = min(now, rule.sealed - 1 + layout.expiry.nanoseconds)
+    return now
+
+
+def _settle_some(name: str, step: Step) -> bytes | None:
+    layout = find_layout(step.transaction, name)
+    if layout is None or layout.rollup is None:
+        return None
+    rollup = rollup_reading().rollup_in(step.transaction, layout)
+    rest = step.rest(starting_with(marks_prefix(name)))
+    marks, _, more = step.transaction.read(*rest, False, step.room(2), False)
+    rollup.settle_or_mark(step.transaction, [mark[len(rollup.marks) :] for mark in marks])
+    step.spend(len(marks), 2)
+    return marks[-1] + b"\0" if more else None
+
+
+def settle_all(router: Router) -> None:
+    """Settle every marked bucket, so that reads compute none."""
+    names = [name for name, layout in router.read(all_layouts).items() if layout.rollup]
+    run_steps(router, *(partial(_settle_some, name) for name in names))

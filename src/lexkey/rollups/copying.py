@@ -1,0 +1,48 @@
+"""Moves the buckets of a rollup: to another store with a tenant, or to its fields' new names."""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from lexkey.backends.contract import walk
+from lexkey.catalog.definitions import StoredTable
+from lexkey.catalog.layouts import Layout
+from lexkey.catalog.names import marks_prefix
+from lexkey.catalog.storing import stored_layout
+from lexkey.rollups.definition import follow_source
+from lexkey.rows.access import stored_rows_of
+from lexkey.transactions.transaction import Transaction
+from lexkey.values.codec import pack_message, split_fields
+
+
+def sealed_at(layout: Layout, sealed: int | None) -> StoredTable:
+    """A rollup's definition, with the buckets before this time sealed."""
+    assert isinstance(layout.definition, StoredTable) and layout.rollup
+    return replace(layout.definition, rollup=replace(layout.rollup, sealed=sealed))
+
+
+def store_sealed(transaction: Transaction, layout: Layout, rows: Mapping[bytes, bytes]) -> None:
+    """Store buckets that another store has sealed, whatever source rows came with them."""
+    stored_rows_of(transaction, layout).put_many(rows, layout.owner)
+    marks, skipped = marks_prefix(layout.name), len(layout.keys.prefix)
+    transaction.delete_many([marks + key[skipped:] for key in rows])
+
+
+def carry_over(transaction: Transaction, source: Layout, names: Mapping[str, str]) -> None:
+    """Follow a migration that only renames. `source` is the layout that it is about to have."""
+    before = [stored_layout(transaction, name) for name in source.definition.rollups]
+    follow_source(transaction, source, names)
+    for old in before:
+        new = stored_layout(transaction, old.name)
+        renamed = dict(zip(old.flat.types, new.flat.types, strict=True))
+        if list(old.flat.types) == list(new.flat.types):
+            continue
+        # Each row holds the names of its key fields. Blocks are read whole before any is replaced.
+        rows = {
+            key: pack_message({renamed[name]: raw for name, raw in split_fields(value).items()})
+            for chunk in walk(stored_rows_of(transaction, old), *old.keys.everything)
+            for key, value in zip(*chunk, strict=True)
+        }
+        for keys in old.ranges[: 1 + old.has_blocks]:
+            transaction.delete_range(*keys)
+        stored_rows_of(transaction, new).put_many(rows, new.owner)
