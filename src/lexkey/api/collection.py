@@ -11,6 +11,7 @@ from lexkey.catalog.resolver import Resolver
 from lexkey.errors import EncodeError, described
 from lexkey.jobs.expire import set_expiry
 from lexkey.jobs.packing import set_packed
+from lexkey.jobs.rollups import refuse_retention
 from lexkey.keys.key_layout import Inclusive
 from lexkey.query.kernel import Lookup
 from lexkey.query.query import RowSource
@@ -167,6 +168,7 @@ class Collection(Selectable[_Item, _Value]):
 
         def delete(transaction: Transaction) -> None:
             layout = self._resolver.resolve(transaction).layout
+            refuse_retention(layout, query)
             whole = None if query.bounds else whole_partition(layout, query.partition)
             apply(transaction, layout, whole or DeleteRange(query.selected))
 

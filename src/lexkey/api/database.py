@@ -37,6 +37,7 @@ from lexkey.jobs.expire import expire
 from lexkey.jobs.log import set_log
 from lexkey.jobs.packing import fold_all
 from lexkey.jobs.purge import purge
+from lexkey.jobs.rollups import settle_all
 from lexkey.jobs.tenants import Tenant
 from lexkey.jobs.usage import Usage, usage
 from lexkey.jobs.vacuum import vacuum
@@ -398,9 +399,10 @@ class Database:
         self._router.read(partial(copy_tenant, *routers, tenant, on_conflict))
 
     def compact(self) -> None:
-        """Fold the loose rows of packed names, and give back space where the engine can."""
+        """Bring packed rows and rollups to their quickest form, and give back space if it can."""
         self._router.engine.check_writable()
         if self._router.scope() is None:  # A block could not commit the steps, or cannot write.
+            settle_all(self._router)
             fold_all(self._router)
         self._router.engine.call(self._router.backend.compact)
 

@@ -2,16 +2,20 @@
 
 import operator
 from collections.abc import Iterable, Mapping
+from datetime import timedelta, tzinfo
 from functools import partial
 from typing import Any, TypeVar, overload
 
 from lexkey.api.collection import Collection
 from lexkey.api.selectable import Selectable
 from lexkey.catalog.indexes import IndexLayout
+from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolved, Resolver
+from lexkey.conditions.measures import Measure
 from lexkey.errors import EncodeError, SchemaError, described
 from lexkey.jobs.fields import drop_field
 from lexkey.jobs.indexes import drop_index, unknown_index
+from lexkey.jobs.rollups import declare_rollup
 from lexkey.query.kernel import UniqueLookup
 from lexkey.query.query import IndexSource
 from lexkey.rows.changes import (
@@ -24,7 +28,32 @@ _Record = TypeVar("_Record")
 _Default = TypeVar("_Default")
 
 
-class Keyspace(Collection[tuple[tuple[Any, ...], _Value], _Value]):
+class _Source(Collection[_Record, _Value]):
+    """What `Collection` cannot hold, since it gives a `Table`."""
+
+    def rollup(
+        self,
+        name: str,
+        every: timedelta | str,
+        *,
+        tz: tzinfo | str | None = None,
+        keep: timedelta | None = None,
+        **measures: Measure,
+    ) -> "Table[dict[str, Any]]":
+        """Create or reopen a read-only table of measures, for each series and bucket of time.
+
+        The last key field must be a time. Every read equals `aggregate` at that moment, except
+        that rows count after they have expired, and after a sweep has sealed their bucket. `keep`
+        is the rollup's own expiry; None accepts an existing one as it is.
+        """
+        layout = declare_rollup(self._router, self._resolver, name, every, tz, keep, measures)
+        rollup: Table[dict[str, Any]] = Table(self._router, Resolver(layout, catalog_codec))
+        if keep is not None:
+            rollup.set_expiry(layout.keys.fields[-1].name, keep)
+        return rollup
+
+
+class Keyspace(_Source[tuple[tuple[Any, ...], _Value], _Value]):
     """Made by `Database.keyspace`. Its scans yield `(key, value)`, and keys come back as tuples.
 
     A write raises `EncodeError` if the key does not fit, or the value would not read back equal.
@@ -120,7 +149,7 @@ def _finished_index(resolved: Resolved, name: str) -> IndexLayout:
     return index
 
 
-class Table(Collection[_Record, _Record]):
+class Table(_Source[_Record, _Record]):
     """Made by `Database.table`. It reads and deletes as a keyspace does, and scans yield records.
 
     A row and its index entries change in one commit, and a refused write changes nothing.

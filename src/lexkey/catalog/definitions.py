@@ -1,6 +1,7 @@
 """What the catalog stores about each name, as JSON. docs/format.md describes every member."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Annotated
 
 import msgspec
@@ -23,6 +24,7 @@ FEATURES = {
     "log": 3,
     "migrations": 2,
     "packed": 2,
+    "rollups": 3,
     "where": 2,
 }
 """What a definition may require of this release, each with the format that introduced it."""
@@ -44,6 +46,36 @@ class StoredLog(_Stored, frozen=True):
     old_rows: bool = False
 
 
+class StoredMeasure(_Stored, frozen=True):
+    name: str
+    field: str
+    function: str
+    q: float | None = None
+
+
+class StoredRollup(_Stored, frozen=True):
+    source: str
+    every: str | int
+    """A calendar's unit, or a length in microseconds."""
+    measures: tuple[StoredMeasure, ...]
+    tz: str | None = None
+    sealed: int | None = None
+    """Buckets that start before this time, in nanoseconds since 1970, can no longer change."""
+
+    @property
+    def length(self) -> str | timedelta:
+        return self.every if isinstance(self.every, str) else self.every * timedelta.resolution
+
+    def __str__(self) -> str:
+        measures = (
+            f"{m.name}={m.function}({m.field}{'' if m.q is None else f', {m.q}'})"
+            for m in self.measures
+        )
+        return (
+            f"{', '.join(measures)} of {self.source!r} every {self.length} {self.tz or ''}".strip()
+        )
+
+
 class _Named(_Stored, frozen=True, kw_only=True):
     """The members that keyspaces and tables share. Format 1 has none of them."""
 
@@ -59,6 +91,8 @@ class _Named(_Stored, frozen=True, kw_only=True):
     """Versions that are no longer used, and whose keys have yet to be deleted."""
     loading: str = ""
     """While a new table is being filled, a random mark of that load. Nothing else may open it."""
+    rollups: tuple[str, ...] = ()
+    """The names of the rollups that its writers keep up."""
     log: StoredLog | None = None
     """The rule of the store's log, which every definition repeats for its writers."""
     requires: tuple[str, ...] = ()
@@ -93,6 +127,7 @@ class StoredTable(_Named, frozen=True, tag_field="is", tag="table"):
     indexes: dict[str, StoredIndex] = {}
     dropping: tuple[str, ...] = ()
     """Fields that are gone from the definition, but not yet from every row."""
+    rollup: StoredRollup | None = None
 
 
 StoredDefinition = StoredKeyspace | StoredTable
@@ -109,6 +144,7 @@ def _features(definition: StoredDefinition) -> Iterator[str | None]:
     yield from (field.feature for field in definition.key)
     yield "expiry" if definition.expiry else None
     yield "loading" if definition.loading else None
+    yield "rollups" if definition.rollups else None
     yield "log" if definition.log else None
     yield "packed" if definition.packed or definition.unpacking else None
     if definition.migrations or definition.migrating or definition.leftovers:
@@ -116,6 +152,7 @@ def _features(definition: StoredDefinition) -> Iterator[str | None]:
     if isinstance(definition, StoredKeyspace):
         yield from features_of(definition.value)
         return
+    yield "rollups" if definition.rollup else None
     for field in definition.fields:
         yield from features_of(field.type)
         yield None if field.name.isidentifier() else "any-names"

@@ -27,7 +27,7 @@ class Expiry:
     def __init__(self, stored: StoredExpiry, row: FlatRow) -> None:
         self.field = check_field(row, stored.field)
         self.after = stored.after * MICROSECOND  # A damaged one overflows now, and not later.
-        self._microseconds = stored.after
+        self._microseconds, self.nanoseconds = stored.after, stored.after * 1000
         self._row = row
         try:
             operand = operand_of(row, self.field, False)
@@ -46,7 +46,7 @@ class Expiry:
     def _cutoff(self, now: int) -> datetime | int | None:
         """The latest time of an expired row. None if no time is that early."""
         if self._type == "int":
-            cutoff = now - 1000 * self._microseconds
+            cutoff = now - self.nanoseconds
             return cutoff if cutoff >= -(2**63) else None
         cutoff = now // 1000 - self._microseconds
         return EPOCH + cutoff * MICROSECOND if cutoff >= _EARLIEST else None

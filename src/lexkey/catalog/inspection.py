@@ -74,6 +74,10 @@ class Definition:
     """The arguments of `set_expiry`, if rows expire."""
     migrations: int = 0
     """How many have been applied."""
+    rollups: tuple[str, ...] = ()
+    """The names of its rollups."""
+    rollup: str | None = None
+    """If it is a rollup, its measures, source and buckets, for display."""
 
 
 @final
@@ -136,6 +140,8 @@ def definition_of(layout: Layout) -> Definition:
         packed=stored.packed,
         expiry=(expiry.field, expiry.after) if expiry else None,
         migrations=stored.migrations,
+        rollups=stored.rollups,
+        rollup=None if layout.rollup is None else str(layout.rollup),
     )
 
 

@@ -16,7 +16,7 @@ from lexkey.catalog.definitions import (
 )
 from lexkey.catalog.expiry import Expiry
 from lexkey.catalog.indexes import IndexLayout
-from lexkey.catalog.names import starting_with, storage_name
+from lexkey.catalog.names import marks_prefix, starting_with, storage_name
 from lexkey.errors import SchemaError
 from lexkey.keys.field import check_key
 from lexkey.keys.key_layout import KeyLayout
@@ -38,8 +38,11 @@ class Layout:
         self.keys = KeyLayout(self.storage_name or None, definition.key)
         self.block_prefix = self.storage_name.encode() + b"\1"
         self.has_blocks = definition.packed or definition.unpacking
-        """Whether rows may be in packed blocks, and must be reached through `rows_of`."""
-        self.is_plain = not self.has_blocks and definition.expiry is None
+        """Whether rows may be in packed blocks."""
+        self.rollup = definition.rollup if isinstance(definition, StoredTable) else None
+        self.is_indirect = self.has_blocks or self.rollup is not None
+        """Whether rows may be made from other keys, and must be reached through `rows_of`."""
+        self.is_plain = not self.is_indirect and definition.expiry is None
         """Whether a row is there exactly when the engine has its key."""
         self.indexes: dict[str, IndexLayout] = {}
         self.flat = _flat_row(name, self.keys, definition)
@@ -48,9 +51,11 @@ class Layout:
 
     @property
     def ranges(self) -> list[ByteRange]:
-        """The keys of the rows, the blocks and the index entries."""
+        """The keys of the rows, the blocks, the index entries and a rollup's marks."""
         blocks = [starting_with(self.block_prefix)] * self.has_blocks
-        return [self.keys.everything, *blocks, *(i.keys.everything for i in self.indexes.values())]
+        entries = [index.keys.everything for index in self.indexes.values()]
+        marks = [starting_with(marks_prefix(self.name))] * bool(self.rollup)
+        return [self.keys.everything, *blocks, *entries, *marks]
 
     @property
     def unused_versions(self) -> tuple[int, ...]:

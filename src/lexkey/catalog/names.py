@@ -48,6 +48,11 @@ def heartbeat_key(name: str) -> bytes:
     return progress_prefix(name) + b"migration"
 
 
+def marks_prefix(name: str) -> bytes:
+    """Starts the keys that stand for those buckets of a rollup whose rows may be out of date."""
+    return name.encode() + b"\2"
+
+
 def storage_name(name: str, version: int) -> str:
     """What the keys of a name start with after `version` migrations."""
     return f"{name}//{version}" if version else name

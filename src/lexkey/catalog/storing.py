@@ -149,6 +149,13 @@ def find_layout(view: View, name: str) -> Layout | None:
     return None if marker is None or stored is None else layout_of(name, stored)
 
 
+def stored_layout(view: View, name: str) -> Layout:
+    """That of a name which another's definition mentions, even in a copy with no marker yet."""
+    if (stored := view.get(definition_key(name))) is None:
+        raise CorruptionError(f"the catalog mentions {brief(name)}, and has no entry for it")
+    return layout_of(name, stored)
+
+
 def all_layouts(view: View) -> dict[str, Layout]:
     return {name: layout_of(name, stored) for name, stored in stored_definitions(view).items()}
 

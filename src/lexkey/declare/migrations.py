@@ -83,7 +83,17 @@ def target_of(source: Layout, declaration: Declaration) -> StoredDefinition:
     """
     stored = source.definition
     names = later_names(source, declaration.migrations[stored.migrations :])
-    target = replace(declaration.first(), packed=stored.packed)
+    only_renames = all(
+        isinstance(f, _Renaming) for f in declaration.migrations[stored.migrations :]
+    )
+    if source.rollup or (stored.rollups and not only_renames):
+        raise SchemaError(
+            f"{source.owner} is a rollup, which follows its source and has no migrations of its own"
+            if source.rollup
+            else f"{source.owner} has the rollups {brief(stored.rollups)}, which can follow only "
+            "rename_fields; drop them first, and declare them again after the migration"
+        )
+    target = replace(declaration.first(), packed=stored.packed, rollups=stored.rollups)
     flat = new_layout(source.name, target).flat
     if expiry := stored.expiry:
         user, cure = f"the expiry of {source.owner}", "call set_expiry(None) first"

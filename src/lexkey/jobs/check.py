@@ -13,7 +13,7 @@ from lexkey.encoding import encode_range_lower
 from lexkey.errors import CorruptionError, DecodeError, EncodeError, StoreError
 from lexkey.jobs.log import log_problems
 from lexkey.log.entries import WHOLE_LOG
-from lexkey.rows.access import packed_storage, rows_of
+from lexkey.rows.access import packed_storage, rollup_reading, stored_rows_of
 from lexkey.structures.byte_range import EVERYTHING, ByteRange
 
 MAX_PROBLEMS = 1000
@@ -27,7 +27,9 @@ def _check_rows(view: View, layout: Layout) -> Iterator[str]:
             yield first
             yield from damage
             return
-    for keys, values in walk(rows_of(view, layout), *layout.keys.everything):
+    if layout.rollup and not layout.definition.loading:
+        yield from rollup_reading().problems(view, layout)
+    for keys, values in walk(stored_rows_of(view, layout), *layout.keys.everything):
         sound = {}
         for key, value in zip(keys, values, strict=True):
             try:

@@ -1,7 +1,7 @@
 """Copies one moment of a store: all of it into an empty one, or one tenant into any."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import islice
 
@@ -14,16 +14,19 @@ from lexkey.catalog.definitions import (
     encode_definition,
     stored_requirements,
 )
-from lexkey.catalog.layouts import Layout, TableLayout, layout_of
+from lexkey.catalog.layouts import Layout, TableLayout, layout_of, new_layout
 from lexkey.catalog.names import MARKER_KEY, definition_key
 from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolved
-from lexkey.catalog.storing import find_layout, marker_for, stored_definitions
+from lexkey.catalog.storing import find_layout, marker_for, stored_definitions, stored_layout
 from lexkey.errors import LexKeyError, SchemaError, StoreError
+from lexkey.jobs.rollups import sweep_time
 from lexkey.jobs.steps import clear_some, run_steps, step_rows
 from lexkey.jobs.tenants import Tenant, TenantRows
 from lexkey.jobs.whole_store import is_empty
 from lexkey.keys.field import fields_text
+from lexkey.rollups.copying import latest_seal, sealed_at, store_sealed, unseal
+from lexkey.rollups.definition import is_same_rule
 from lexkey.rows.access import rows_of
 from lexkey.rows.changes import OnConflict, PutRows, Reset
 from lexkey.rows.kernel import encode, unexpired
@@ -94,13 +97,15 @@ def copy_all(router: Router, target: Router, source: View) -> None:
     _fill_empty(target, parts(), source.get(MARKER_KEY))
 
 
-def _settled(layout: Layout) -> StoredDefinition:
-    """The definition without its unfinished jobs."""
+def _settled(layout: Layout, copied: Container[str]) -> StoredDefinition:
+    """The definition without its unfinished jobs, and with no bucket sealed."""
     definition = replace(layout.definition, unpacking=False, migrating=0, leftovers=(), log=None)
+    definition = replace(definition, rollups=tuple(filter(copied.__contains__, definition.rollups)))
     if not isinstance(definition, StoredTable):
         return definition
     ready = {name: index for name, index in definition.indexes.items() if not index.building}
-    return replace(definition, indexes=ready, dropping=())
+    rollup = definition.rollup and replace(definition.rollup, sealed=None)
+    return replace(definition, indexes=ready, dropping=(), rollup=rollup)
 
 
 def _shape(layout: Layout) -> str:
@@ -151,17 +156,41 @@ def _converted(
     return encode(resolved, pairs, "error").rows
 
 
+def _check_rollups(source: Layout, target: Layout) -> None:
+    """Expired rows that still count come along, so the target must hide and count them alike."""
+    ours, theirs = source.definition, target.definition
+    if (source.rollup or target.rollup or ours.rollups) and not (
+        ours.expiry == theirs.expiry
+        and set(ours.rollups) <= set(theirs.rollups)
+        and is_same_rule(source.rollup, target.rollup)
+    ):
+        raise SchemaError(
+            f"{source.owner} has another expiry or other rollups in the target; declare the same "
+            "there first"
+        )
+
+
 def copy_tenant(
     router: Router, target: Router, tenant: Tenant, on_conflict: OnConflict, source: View
 ) -> None:
-    """Into an empty target it streams. Into any other it is one commit."""
+    """Into an empty target it streams. Into any other it is one commit.
+
+    The target computes unsealed buckets from the rows. It is unsealed while those are put.
+    """
     found, now = tenant.rows(source).items(), router.now()
     covered = {name: rows for name, rows in found if not rows.layout.definition.loading}
-    definitions = {name: _settled(rows.layout) for name, rows in covered.items()}
+    layouts = {name: rows.layout for name, rows in covered.items()}
+    for name in [name for layout in layouts.values() for name in layout.definition.rollups]:
+        if not (rollup := stored_layout(source, name)).definition.loading:
+            layouts[name] = rollup
+    definitions = {name: _settled(layout, layouts) for name, layout in layouts.items()}
+    buckets = {n: rows for n, rows in tenant.buckets(source, covered).items() if n in layouts}
 
     def living(rows: TenantRows, layout: Layout) -> Iterator[Mapping[bytes, bytes]]:
+        time = sweep_time(source, rows.layout, now) if rows.layout.expiry else None
         for keys, values in rows.chunks(source, router.backend):
-            chunk = unexpired(rows.layout, dict(zip(keys, values, strict=True)), now)
+            chunk: Mapping[bytes, bytes] = dict(zip(keys, values, strict=True))
+            chunk = chunk if time is None else unexpired(rows.layout, chunk, time)
             yield _converted(rows.layout, layout, chunk)
 
     def put(old: Layout, new: Layout, rows: dict[bytes, bytes], transaction: Transaction) -> None:
@@ -169,24 +198,44 @@ def copy_tenant(
         is_known = bool(old.expiry and new.expiry and old.expiry.field == new.expiry.field)
         apply(transaction, new, PutRows(rows, on_conflict, checks_expiry=not is_known), target.now)
 
+    def sealed(name: str, layout: Layout, time: int | None) -> Iterator[Mapping[bytes, bytes]]:
+        for keys, values in buckets[name].before(source, time).chunks(source, router.backend):
+            yield _converted(layouts[name], layout, dict(zip(keys, values, strict=True)))
+
     def streamed() -> Iterator[_Part]:
+        stored = {name: encode_definition(each) for name, each in definitions.items()}
+        yield partial(_put, {definition_key(name): each for name, each in stored.items()})
         for name, rows in covered.items():
-            layout = layout_of(name, stored := encode_definition(definitions[name]))
-            yield partial(_put, {definition_key(name): stored})
+            layout = layout_of(name, stored[name])
             most = max(step_rows(target) // (1 + len(layout.indexes)), 1)
             for chunk in living(rows, layout):
                 pairs = iter(chunk.items())
                 while some := dict(islice(pairs, most)):
                     yield partial(put, rows.layout, layout, some)
+        for name in buckets:
+            layout, time = layout_of(name, stored[name]), latest_seal(layouts[name])
+            yield from (partial(store_sealed, layout, each) for each in sealed(name, layout, time))
+            yield partial(_put, {definition_key(name): encode_definition(sealed_at(layout, time))})
 
     def merge(transaction: Transaction) -> None:
-        for name, rows in covered.items():
+        targets = {}
+        for name, ours in layouts.items():
             layout = find_layout(transaction, name)
-            layout = layout or save_definition(transaction, name, definitions[name])
-            _check_alike(rows.layout, layout)
+            targets[name] = layout = layout or save_definition(transaction, name, definitions[name])
+            _check_alike(ours, layout)
+            _check_rollups(new_layout(name, definitions[name]), layout)
+        seals = []
+        for name in buckets:
+            layout, time = targets[name], latest_seal(layouts[name], targets[name])
+            every = {key: row for each in sealed(name, layout, time) for key, row in each.items()}
+            seals.append(unseal(transaction, layout, every, time, on_conflict))
+        for name, rows in covered.items():
+            layout = targets[name]
             # One change for them all, so that replaced rows can take each other's unique values.
             every = {key: row for chunk in living(rows, layout) for key, row in chunk.items()}
             put(rows.layout, layout, every, transaction)
+        for seal_again in seals:
+            seal_again()
 
     if target.read(is_empty):
         _fill_empty(target, streamed(), marker_for(definitions.values()))

@@ -7,6 +7,7 @@ from lexkey.catalog.names import MARKER_KEY, definition_key, owned_ranges
 from lexkey.catalog.storing import unknown_name
 from lexkey.errors import CorruptionError, DecodeError
 from lexkey.jobs.steps import Step, clear_some, run_steps
+from lexkey.rollups.definition import check_droppable
 from lexkey.rows.changes import DeleteRows, Reset
 from lexkey.rows.write import apply, delete_definition, reset_keys
 from lexkey.structures.byte_range import ByteRange
@@ -45,6 +46,8 @@ def drop(router: Router, name: str, *, only_if: bytes | None = None) -> None:
             return None
         with suppress(CorruptionError):
             layout = layout_of(name, stored)  # It raises for a name that needs a newer release.
+        if layout:
+            check_droppable(layout)
         if transaction.backend.max_commit_rows is None:
             reset_keys(transaction, layout, Reset("drop", ranges=owned_ranges(name)))
         elif (resume := _delete_some(step, name, layout)) is not None:

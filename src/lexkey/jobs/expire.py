@@ -12,6 +12,7 @@ from lexkey.catalog.layouts import Layout, new_layout
 from lexkey.catalog.resolver import Resolver
 from lexkey.catalog.storing import all_layouts, find_layout
 from lexkey.errors import EncodeError, SchemaError, described
+from lexkey.jobs.rollups import prepare_sweep, seal, sweep_time
 from lexkey.jobs.selection import Selection
 from lexkey.jobs.steps import Step, run_at_once, run_steps
 from lexkey.rows.access import rows_of
@@ -21,18 +22,25 @@ from lexkey.rows.write import apply, save_definition
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 
+_EITHER_WAY = "or revive=False to delete them first"
+_OPEN_BUCKET = "since a rollup needs them for as long as their bucket is not sealed"
+
 
 def _sweep_some(name: str, now: int, step: Step) -> bytes | None:
     layout = find_layout(step.transaction, name)
     if layout is None or layout.expiry is None:
         return None
-    return Selection(layout, layout.expiry.condition(now)).delete_some(step, "sweep")
+    if (time := sweep_time(step.transaction, layout, now)) is None:
+        return None
+    return Selection(layout, layout.expiry.condition(time)).delete_some(step, "sweep")
 
 
 def expire(router: Router) -> dict[str, int]:
     """For each name with expiry, delete the rows that have expired by now, and count them."""
     now, layouts = router.now(), router.read(all_layouts)
     names = [name for name, layout in layouts.items() if layout.expiry]
+    for name in names:
+        prepare_sweep(router, layouts[name], now)
     counts = run_steps(router, *(partial(_sweep_some, name, now) for name in names))
     return dict(zip(names, counts, strict=True))
 
@@ -77,15 +85,14 @@ def _refuse_naive_times(resolver: Resolver, expiry: StoredExpiry | None, view: V
             ) from None
 
 
-def _refuse_revival(transaction: Transaction, old: Layout, new: Layout, now: int) -> None:
+def _refuse_revival(transaction: Transaction, old: Layout, new: Layout, now: int, way: str) -> None:
     assert old.expiry is not None
     expired = Selection(old, old.expiry.condition(now))
     for keys, values in expired.chunks(transaction, transaction.backend):
         if back := unexpired(new, dict(zip(keys, values, strict=True)), now):
             raise SchemaError(
                 f"this expiry would bring back rows of {old.owner} that have expired, such as "
-                f"{old.keys.text(min(back))}; pass revive=True to have them back, or revive=False "
-                "to delete them first"
+                f"{old.keys.text(min(back))}; pass revive=True to have them back, {way}"
             )
 
 
@@ -100,9 +107,12 @@ def set_expiry(router: Router, resolver: Resolver, field: Any, after: Any, reviv
         new, can_revive = _planned(old, expiry), _can_revive(old, expiry)
         # Rows go on expiring until this commit, so only it can tell which would come back.
         if can_revive and revive is None:
-            _refuse_revival(transaction, old, new, router.now())
+            _refuse_revival(transaction, old, new, router.now(), _EITHER_WAY)
         elif can_revive and not revive:
-            run_at_once(transaction, partial(_sweep_some, old.name, router.now()))
+            seal(old.name, now := router.now(), transaction)
+            run_at_once(transaction, partial(_sweep_some, old.name, now))
+            if old.rollup or old.definition.rollups:
+                _refuse_revival(transaction, old, new, now, _OPEN_BUCKET)
         new = save_definition(transaction, old.name, new.definition)
         if can_revive and revive:
             apply(transaction, new, Reset("revive"))
@@ -112,7 +122,8 @@ def set_expiry(router: Router, resolver: Resolver, field: Any, after: Any, reviv
         return
     router.read(partial(_refuse_naive_times, resolver, expiry))
     if revive is False and _can_revive(layout, expiry):  # This leaves little for `save` to delete.
-        run_steps(router, partial(_sweep_some, layout.name, router.now()))
+        prepare_sweep(router, layout, now := router.now())
+        run_steps(router, partial(_sweep_some, layout.name, now))
     router.write(save)
     try:
         # The first look took no lock, so that writers need not wait while it read every row.

@@ -18,10 +18,11 @@ from lexkey.catalog.layouts import Layout, new_layout
 from lexkey.catalog.names import heartbeat_key, progress_prefix, starting_with
 from lexkey.catalog.storing import find_layout
 from lexkey.declare.declarations import Declaration
-from lexkey.declare.migrations import Conversion, target_of
+from lexkey.declare.migrations import Conversion, later_names, target_of
 from lexkey.errors import EncodeError, LexKeyError, UniqueViolationError
 from lexkey.jobs.leftovers import abandon_copy, clear_leftovers
 from lexkey.jobs.steps import Step, run_steps
+from lexkey.rollups.copying import carry_over
 from lexkey.rows.access import rows_of
 from lexkey.rows.changes import DeleteRows, PutRows, Reset
 from lexkey.rows.kernel import existing
@@ -210,6 +211,8 @@ class _Attempt:
         transaction.delete_range(*starting_with(progress_prefix(source.name)))
         replaced = (source.definition.migrations,)
         new = save_definition(transaction, source.name, replace(self._target, leftovers=replaced))
+        functions = self._declaration.migrations[source.definition.migrations :]
+        carry_over(transaction, new, later_names(source, functions))
         apply(transaction, new, Reset("migration"))
 
     def run(self, router: Router) -> None:

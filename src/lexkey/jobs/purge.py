@@ -22,6 +22,8 @@ from lexkey.transactions.transaction import Transaction
 def _delete_some(rows: TenantRows, cause: Purge, step: Step) -> bytes | None:
     # Maintainers hear of the purge even if it finds no row, since they may outlive the rows.
     apply(step.transaction, rows.layout, DeleteRows([], cause=cause))
+    if rule := rows.layout.rollup:  # Its other buckets have followed the rows of the source.
+        return rows.before(step.transaction, rule.sealed).delete_some(step, cause)
     return rows.delete_some(step, cause)
 
 
@@ -30,7 +32,8 @@ def _purge_some(tenant: Tenant, rows: TenantRows, step: Step) -> bytes | None:
     if (stored := step.transaction.get(definition_key(name))) is None:
         return None
     if stored != rows.layout.stored:
-        if not tenant.is_in(layout := layout_of(name, stored)):
+        layout = layout_of(name, stored)
+        if not (tenant.is_in(layout) or (layout.rollup and rows.layout.rollup)):
             raise SchemaError(
                 f"{layout.owner} lost one of the fields while they were being purged, so "
                 "some of the rows may remain; purge it by the fields that it now has"
@@ -42,16 +45,16 @@ def _purge_some(tenant: Tenant, rows: TenantRows, step: Step) -> bytes | None:
 
 
 def _delete_all(tenant: Tenant, transaction: Transaction) -> list[str]:
-    covered, cause = tenant.rows(transaction), Purge(tenant.fields)
+    covered, cause = tenant.rows_and_buckets(transaction), Purge(tenant.fields)
     for name, rows in covered.items():
-        if rows.is_partition:
+        if rows.is_partition and not rows.layout.rollup:
             apply(transaction, rows.layout, whole_partition(rows.layout, rows.partition, cause))
             rewind_past_deleted_rows(transaction, rows.layout)
         else:
             run_at_once(transaction, partial(_delete_some, rows, cause))
         abandon_copy(transaction, rows.layout)
         run_at_once(transaction, partial(clear_some_leftovers, name))
-    return list(covered)
+    return sorted(covered)
 
 
 def _at_once(tenant: Tenant, transaction: Transaction) -> list[str]:
@@ -77,11 +80,11 @@ def purge(router: Router, tenant: Tenant, *, dry_run: bool, batch_size: Any) -> 
     size = None if batch_size is None else row_count("batch_size", batch_size, 1)
     if not dry_run and size is None and router.backend.max_commit_rows is None:
         return router.write(partial(_at_once, tenant))
-    covered = router.read(tenant.rows)
+    covered = router.read(tenant.rows_and_buckets)
     if not dry_run:
         began = router.read(lambda view: position_of(view) if settings_of(view) else None)
         tasks = [partial(_purge_some, tenant, rows) for rows in covered.values()]
         run_steps(router, *tasks, most_rows=size)
         run_steps(router, *(partial(clear_some_leftovers, name) for name in covered))
         run_steps(router, *erasing(tenant, _log_the_end(router, tenant, began)))
-    return list(covered)
+    return sorted(covered)

@@ -8,15 +8,17 @@ from typing import Any
 from msgspec.structs import replace
 
 from lexkey.backends.contract import View
-from lexkey.catalog.definitions import StoredExpiry
+from lexkey.catalog.definitions import StoredExpiry, stored_requirements
 from lexkey.catalog.layouts import Layout, new_layout
 from lexkey.catalog.names import check_name, marks_prefix, starting_with
 from lexkey.catalog.resolver import Resolver
-from lexkey.catalog.storing import all_layouts, find_layout
+from lexkey.catalog.storing import find_layout, stored_definitions
+from lexkey.conditions.value_sets import ValueSet, implied, joined
 from lexkey.errors import SchemaError, described
 from lexkey.jobs.drop import drop
 from lexkey.jobs.packing import fold_name
 from lexkey.jobs.steps import Step, progress_key, resumable, run_steps
+from lexkey.query.query import Query, Where
 from lexkey.rollups.copying import sealed_at
 from lexkey.rollups.definition import BUILDING, is_same_rule, rule_of, table_for
 from lexkey.rollups.maintainers import Marks, ReadOnly, rollups_of
@@ -135,6 +137,25 @@ def sweep_time(view: View, layout: Layout, now: int) -> int | None:
     return now
 
 
+def refuse_retention(layout: Layout, query: Query) -> None:
+    """Raise if the rows to delete from a source are bounded above in time, and not below."""
+    if not layout.definition.rollups:
+        return
+    time, steps = layout.keys.fields[-1].name, (*query.conditions, *query.steps)
+    tests = [step.test_in(layout.flat) for step in steps if isinstance(step, Where)]
+    bounded = query.source.walked(query.source.resolver.latest).fields[len(query.partition) :]
+    bounds = set(query.bounds or ()) if bounded and bounded[0].name == time else set()
+    if isinstance(times := implied(joined(True, tests), time), ValueSet):
+        is_open_above = times.lowest != len(times.edges) % 2
+        bounds.update(["lower"] * (not times.lowest), ["upper"] * (not is_open_above))
+    if bounds == {"upper"}:
+        raise SchemaError(
+            f"deleting all the rows of {layout.owner} before some time would take them out of its "
+            f"rollups too. To keep those, call set_expiry({time!r}, after) and db.expire(); to "
+            f"correct them, give {time!r} a lower bound as well"
+        )
+
+
 def _settle_some(name: str, step: Step) -> bytes | None:
     layout = find_layout(step.transaction, name)
     if layout is None or layout.rollup is None:
@@ -149,5 +170,6 @@ def _settle_some(name: str, step: Step) -> bytes | None:
 
 def settle_all(router: Router) -> None:
     """Settle every marked bucket, so that reads compute none."""
-    names = [name for name, layout in router.read(all_layouts).items() if layout.rollup]
+    stored = router.read(stored_definitions).items()
+    names = [name for name, each in stored if "rollups" in stored_requirements(each)]
     run_steps(router, *(partial(_settle_some, name) for name in names))

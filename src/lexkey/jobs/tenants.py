@@ -10,12 +10,13 @@ import msgspec
 
 from lexkey.backends.contract import View
 from lexkey.catalog.layouts import Layout, TableLayout, layout_of
-from lexkey.catalog.storing import stored_definitions, unknown_name
+from lexkey.catalog.storing import stored_definitions, stored_layout, unknown_name
 from lexkey.conditions.expressions import Condition, col
 from lexkey.conditions.predicates import StoredCondition, bind
 from lexkey.errors import CorruptionError, EncodeError, SchemaError, brief, described
 from lexkey.jobs.selection import Filter, Selection
 from lexkey.keys.kernel import Packer
+from lexkey.rows.access import rollup_reading
 from lexkey.values.codec import CODEC_ERRORS, as_stored, pack_message
 from lexkey.values.description import Description
 from lexkey.values.equality import is_equal
@@ -107,6 +108,15 @@ class TenantRows(Selection):
         """The wanted values of the fields that lead the key."""
         self.is_partition = len(self.partition) == len(wanted)
 
+    def before(self, view: View, sealed: int | None) -> Selection:
+        """Those of a rollup's buckets that start before a time, in nanoseconds since 1970."""
+        tick = rollup_reading().rollup_in(view, self.layout).buckets.tick
+
+        def is_before(keys: list[bytes], _: list[bytes]) -> list[bool]:
+            return [sealed is not None and tick(key) < sealed for key in keys]
+
+        return Selection(self.layout, self._condition, [*self._filters, is_before])
+
 
 def _type_of(layout: Layout, name: str) -> Description:
     return layout.flat.types[name] if name in _own_fields(layout) else _value_fields(layout)[name]
@@ -173,7 +183,7 @@ class Tenant:
     def is_in(self, layout: Layout) -> bool:
         """Whether it has all the fields. Those of a keyspace's value count only if it was named."""
         inner = _value_fields(layout) if self.names else {}
-        return self.fields.keys() <= _own_fields(layout) | inner.keys()
+        return not layout.rollup and self.fields.keys() <= _own_fields(layout) | inner.keys()
 
     def _refuse_to_pass_over(self, layouts: Iterable[Layout], covered: list[str]) -> None:
         fields, doubts = brief(list(self.fields)), []
@@ -200,12 +210,40 @@ class Tenant:
         """The rows of each name that is meant, in order. Raises if it is in doubt which are."""
         return self.rows_among(stored_definitions(view))
 
+    def buckets(self, view: View, covered: Mapping[str, TenantRows]) -> dict[str, TenantRows]:
+        """The tenant's part of each rollup of those names, where the rollup's key tells it."""
+        found = {}
+        for name in (name for rows in covered.values() for name in rows.layout.definition.rollups):
+            layout = stored_layout(view, name)
+            series = [field.name for field in layout.keys.fields[:-1]]
+            if self.fields.keys() <= set(series):
+                found[name] = TenantRows(layout, self.fields)
+            elif layout.rollup and layout.rollup.sealed is not None and not self.names:
+                raise SchemaError(
+                    f"the rollup {name!r} has sealed buckets, which only {brief(series)} tell "
+                    f"apart; match by those, or pass names={list(covered)} (--name in the command) "
+                    "to leave the sealed buckets out"
+                )
+        return found
+
+    def rows_and_buckets(self, view: View) -> dict[str, TenantRows]:
+        """The rollups come last, since deleting a source's rows may store their buckets."""
+        covered = self.rows(view)
+        return covered | self.buckets(view, covered)
+
     def rows_among(self, stored: Mapping[str, bytes]) -> dict[str, TenantRows]:
         """`rows`, given the stored definitions."""
         for name in self.names or ():
             if not isinstance(name, str) or name not in stored:
                 raise unknown_name(name)
         layouts = [layout_of(name, stored[name]) for name in sorted(set(self.names or stored))]
+        for each in layouts:
+            if each.rollup and each.rollup.source not in (self.names or stored):
+                raise SchemaError(
+                    f"{each.owner} is a rollup, which goes with its source; name "
+                    f"{each.rollup.source!r}"
+                )
+        layouts = [each for each in layouts if not each.rollup]
         covered = {each.name: TenantRows(each, self.fields) for each in layouts if self.is_in(each)}
         self._refuse_to_pass_over((e for e in layouts if e.name not in covered), list(covered))
         if self.fields and not covered:

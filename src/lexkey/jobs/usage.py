@@ -67,7 +67,7 @@ def _of_tenant(view: View, backend: Backend, rows: TenantRows) -> Usage:
 def usage(backend: Backend, tenant: Tenant, view: View) -> dict[str, Usage]:
     found = {
         name: _of_tenant(view, backend, rows) if tenant.fields else _of_name(view, rows.layout)
-        for name, rows in tenant.rows(view).items()
+        for name, rows in tenant.rows_and_buckets(view).items()
     }
     if not (tenant.fields or tenant.names) and settings_of(view):
         commits = sum(1 for track in read_heads(view) for _ in read_places(view, track, 0))

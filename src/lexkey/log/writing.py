@@ -142,7 +142,8 @@ class Log(Maintainer):
 
     @classmethod
     def of(cls, layout: Layout) -> Iterable[Self]:
-        return [cls(layout)] if layout.definition.log and not layout.definition.loading else []
+        is_logged = layout.definition.log and not (layout.definition.loading or layout.rollup)
+        return [cls(layout)] if is_logged else []
 
     @classmethod
     def redefine(

@@ -45,24 +45,20 @@ def rule_of(source: Layout, every: Any, tz: Any, measures: Mapping[str, Any]) ->
                 f"{name} must be a measure such as col(name).sum(), got {described(measure)}"
             )
     # Other processes know a zone only by its name, which `str` gives for a ZoneInfo too.
-    bucket = Bucket("", every, None if tz is None or str(tz) == "UTC" else str(tz))
-    length = bucket.every
+    zone = None if tz is None or str(tz) == "UTC" else str(tz)
+    length = Bucket("", every, zone).every
     return StoredRollup(
         source.name,
         length // timedelta.resolution if isinstance(length, timedelta) else length,
         tuple(StoredMeasure(name, m.field, m.function, m.q) for name, m in measures.items()),
-        bucket.tz and str(bucket.tz),
+        zone,
     )
 
 
-def is_same_rule(one: StoredRollup | None, other: StoredRollup) -> bool:
+def is_same_rule(one: StoredRollup | None, other: StoredRollup | None) -> bool:
     """Whether the two make the same buckets and measures, in whatever order."""
-    return one is not None and (one.source, one.every, one.tz, set(one.measures)) == (
-        other.source,
-        other.every,
-        other.tz,
-        set(other.measures),
-    )
+    first, second = (r and (r.source, r.every, r.tz, set(r.measures)) for r in (one, other))
+    return first == second
 
 
 def _result_type(function: str, measured: Description) -> Description:
@@ -170,8 +166,8 @@ def redefine(transaction: Transaction, name: str, after: StoredDefinition | None
         before, source = None, new_layout(name, after)
         with suppress(CorruptionError):
             before = find_layout(transaction, name)
-        if before and (before.flat.types, before.keys.fields) != (source.flat.types, after.key):
-            # A migration has brought them into line already, since only it knows the new names.
-            if before.definition.migrations == after.migrations:
-                follow_source(transaction, source)
+        # A migration calls `follow_source` itself, since only it knows the new names.
+        is_comparable = before and before.definition.migrations == after.migrations
+        if is_comparable and before and before.flat.types != source.flat.types:
+            follow_source(transaction, source)
         _check_expiry(source)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from lexkey.backends.contract import View
 from lexkey.catalog.definitions import StoredDefinition
 from lexkey.catalog.layouts import Layout, layout_of
-from lexkey.catalog.names import definition_key, marks_prefix, starting_with
+from lexkey.catalog.names import definition_key, marks_prefix, progress_prefix, starting_with
 from lexkey.errors import EncodeError, SchemaError
 from lexkey.rollups import definition
 from lexkey.rows.access import rollup_reading, stored_rows_of
@@ -91,7 +91,7 @@ class Marks(Maintainer):
 
     def _sealed(self, write: Write, keys: Iterable[bytes]) -> dict[bytes, "Rollup"]:
         """Those of the keys that are in a sealed bucket, each with that rollup."""
-        found = {}
+        found: dict[bytes, Rollup] = {}
         for rollup in rollups_of(write.transaction, self.layout):
             if rollup.rule.sealed is not None:
                 # The bucket depends only on the time, and a commit's rows often share a few.
@@ -169,6 +169,8 @@ class ReadOnly(Maintainer):
     def delete(self, write: Write, rows: DeleteRows) -> None:
         if rows.cause == "delete":
             raise self._refusal()
+        if self.layout.definition.loading:  # The place of its build may be a key that is purged.
+            write.transaction.delete_range(*starting_with(progress_prefix(self.layout.name)))
         marks, skipped = marks_prefix(self.layout.name), len(self.layout.keys.prefix)
         write.transaction.delete_many([marks + key[skipped:] for key in rows.keys])
 

@@ -22,7 +22,9 @@ def marks_of(layout: Layout, keys: ByteRange) -> ByteRange:
     if is_empty(start, stop) or stop is None:
         return NOTHING
     marks, skipped = marks_prefix(layout.name), len(layout.keys.prefix)
-    end = starting_with(marks).stop if stop == layout.keys.everything.stop else marks + stop[skipped:]
+    end = (
+        starting_with(marks).stop if stop == layout.keys.everything.stop else marks + stop[skipped:]
+    )
     return ByteRange(marks + start[skipped:], end)
 
 
@@ -50,7 +52,10 @@ class Computed(View):
         keys, values, more = chunk = self._view.read(start, stop, reverse, limit, with_values)
         if more and keys:
             start, stop = (keys[-1], stop) if reverse else (start, keys[-1] + b"\0")
-        marks, skipped = marks_of(self._rollup.layout, ByteRange(start, stop)), len(self._rollup.marks)
+        marks, skipped = (
+            marks_of(self._rollup.layout, ByteRange(start, stop)),
+            len(self._rollup.marks),
+        )
         computed: dict[bytes, bytes] = {}
         sizes = limit, limit
         for found, _ in walk(self._view, *marks, reverse=reverse, chunk_rows=sizes):
@@ -94,7 +99,6 @@ def problems(view: View, layout: Layout) -> Iterator[str]:
             for key, value in rows.items():
                 right = computed.get(key)
                 if not right or not all(map(_is_alike, fields(value), fields(right))):
-                    text = layout.keys.text(key)
-                    yield f"{layout.owner}: the bucket {text} differs from its rows in {source.owner}"
+                    yield f"{layout.owner}: the bucket {layout.keys.text(key)} is wrong"
     except (EncodeError, DecodeError) as error:
         yield f"{layout.owner} cannot be compared with {source.owner}: {error}"

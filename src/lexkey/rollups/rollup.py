@@ -6,7 +6,6 @@ that has no source rows has no stored row either, so computed rows only ever add
 """
 
 from collections.abc import Collection, Iterable, Iterator
-from datetime import timedelta
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -42,9 +41,7 @@ class Rollup:
         self.layout, self.source, self.rule = layout, source, layout.rollup
         self.prefix, self.marks = layout.keys.prefix, marks_prefix(layout.name)
         *series, time = (field.name for field in source.keys.fields)
-        every = self.rule.every
-        length = every if isinstance(every, str) else every * timedelta.resolution
-        bucket = Bucket(time, length, self.rule.tz)
+        bucket = Bucket(time, self.rule.length, self.rule.tz)
         self.buckets = Buckets(source, bucket)
         measures = {m.name: Measure(m.field, m.function, m.q) for m in self.rule.measures}
         self._aggregation = Aggregation([*series, bucket], measures)

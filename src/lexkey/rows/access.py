@@ -1,8 +1,8 @@
-"""The one way to a name's rows, whether the engine holds them singly or in packed blocks."""
+"""The one way to a name's rows, whether they are stored singly, packed, or computed when read."""
 
 from functools import cache, partial
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from lexkey.backends.contract import View
 from lexkey.catalog.layouts import Layout
@@ -18,11 +18,29 @@ def packed_storage() -> Any:
     return import_module("lexkey.packed")
 
 
-def rows_of(view: _View, layout: Layout) -> _View:
+@cache
+def rollup_reading() -> Any:
+    """The module `lexkey.rollups.reading`, which likewise needs an extra."""
+    import_module("lexkey.arrow")  # Its error names the extra.
+    return import_module("lexkey.rollups.reading")
+
+
+def rows_of(view: View, layout: Layout) -> View:
     """A view in which each row of the name is one key and value. Other keys are as in `view`.
 
     Close `view`, and not the result.
     """
+    if layout.rollup is None:
+        return stored_rows_of(view, layout)
+    computed = partial(rollup_reading().Computed, layout=layout)
+    if isinstance(getattr(view, "stored", None), ReadSet):
+        return cast(View, computed(stored_rows_of(view, layout)))
+    # With the computed rows beneath it as loose ones, blocks can still be read as columns.
+    return stored_rows_of(cast(View, computed(view)), layout)
+
+
+def stored_rows_of(view: _View, layout: Layout) -> _View:
+    """`rows_of` for writers: it leaves out the buckets of a rollup that are yet to be stored."""
     if not layout.has_blocks:
         return view
     packed = packed_storage()

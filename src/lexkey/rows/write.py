@@ -11,7 +11,7 @@ from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.layouts import Layout, layout_of
 from lexkey.catalog.storing import store_definition
 from lexkey.errors import EncodeError, UniqueViolationError
-from lexkey.rows.access import rows_of
+from lexkey.rows.access import stored_rows_of
 from lexkey.rows.changes import Change, DeleteRange, DeleteRows, PutColumns, PutRows, Reset
 from lexkey.rows.checked_deletes import CheckedDeletes
 from lexkey.rows.kernel import Indexes, existing, put_rows
@@ -69,7 +69,7 @@ def _apply(layout: Layout, change: Change, now: int, transaction: Transaction) -
     rows: WritableView = transaction
     # A packed name can be dropped and copied without the extra that reading its rows needs.
     if layout.has_blocks and not (type(change) is Reset and not change.puts):
-        rows = rows_of(transaction, layout)
+        rows = stored_rows_of(transaction, layout)
     write = Write(transaction, layout, rows, now, change, apply)
     _APPLIERS[type(change)](write, change, maintainers_of(layout))
 
@@ -149,7 +149,7 @@ def reset_keys(transaction: Transaction, layout: Layout | None, change: Reset) -
 
 def touch(transaction: Transaction, layout: Layout, rows: Mapping[bytes, bytes]) -> None:
     """Write rows again as they are, which is no change, to conflict with their other writers."""
-    rows_of(transaction, layout).put_many(rows, layout.owner)
+    stored_rows_of(transaction, layout).put_many(rows, layout.owner)
 
 
 def index_rows(

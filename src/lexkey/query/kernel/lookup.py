@@ -96,10 +96,10 @@ class Lookup:
     def _find(self, keys: list[Any]) -> Found:
         router, resolver = self._router, self._resolver
         packed = resolver.guessing(router, lambda resolved: resolved.keys.packer.pack_many(keys))
-        if not resolver.latest.layout.has_blocks:
+        if not resolver.latest.layout.is_indirect:
             definition, *values = router.get_many([self._definition_key, *packed])
             resolved = resolver.resolve_stored(definition)
-            if not resolved.layout.has_blocks:
+            if not resolved.layout.is_indirect:
                 return _unexpired(router, (resolved, packed, values))
         return router.read(partial(self._find_in, packed))
 

@@ -46,22 +46,22 @@ class RangeReading:
         resolver = source.resolver
         if moment is None:
             # Index entries sort above their rows, and rows above their definition; but packed
-            # blocks sort above the rows that they hold.
+            # blocks sort above the rows that they hold, and a rollup's source may.
             guess = resolver.latest.layout
-            if guess.name and not guess.has_blocks:
+            if guess.name and not guess.is_indirect:
                 stop = query.selected[1]
             view = router.engine.snapshot(stop) if scope is None else router.open_view(scope, stop)
         else:
             view = moment
         try:
             resolved = resolver.resolve_stored(view.get(resolver.definition_key))
-            if stop is not None and resolved.layout.has_blocks:
+            if stop is not None and resolved.layout.is_indirect:
                 view.close()
                 view = router.open_view(scope)
                 resolved = resolver.resolve(view)
             layout = resolved.layout
             index = None if source.index is None else source.index_in(resolved)
-            self.view = rows_of(view, layout) if layout.has_blocks else view
+            self.view = rows_of(view, layout) if layout.is_indirect else view
             self.now = 0 if layout.expiry is None else router.now(scope)
         except BaseException:
             if moment is None:
