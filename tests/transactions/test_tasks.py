@@ -208,7 +208,24 @@ class Stacked(ExitStack):
         return self.enter_context(self.block)
 
 
-spellings = pytest.mark.parametrize("spelled", [lambda block: block, wrapped, delegating, Stacked])
+def opened_by_a_helper(block):
+    stack = ExitStack()
+    list(stack.enter_context(each) for each in [wrapped(block)])  # noqa: C400
+    return stack
+
+
+class UnitOfWork(Stacked):
+    def begin(self):
+        self.block.__enter__()
+        self.push(self.block)
+
+    def __enter__(self):
+        self.begin()
+
+
+spellings = pytest.mark.parametrize(
+    "spelled", [lambda block: block, wrapped, delegating, Stacked, opened_by_a_helper, UnitOfWork]
+)
 
 
 @spellings
@@ -271,9 +288,13 @@ def test_a_generator_keeps_its_snapshot_on_any_thread_and_its_caller_is_outside(
 
 
 def test_an_async_generators_snapshot_reaches_its_own_threads_only(db, numbers):
+    async def freeze(stack):
+        stack.enter_context(db.snapshot())
+
     @asynccontextmanager
     async def frozen():
-        with db.snapshot():
+        with ExitStack() as stack:
+            await freeze(stack)
             yield
 
     async def export():

@@ -69,7 +69,7 @@ class WithBlock:
         engine = router.engine
         engine.check_open()
         outer = router.joinable() if self._writes else router.scope()
-        generator = holding_generator(sys._getframe(1))
+        generator = holding_generator(sys._getframe(1), is_statement=self.watch is not None)
         self.is_entered = True
         if outer and (outer.transaction is not None or not router.may_outlast(outer, generator)):
             self._scope = outer
