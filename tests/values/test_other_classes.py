@@ -276,7 +276,9 @@ def test_a_pattern_keeps_the_meaning_that_pydantic_gives_it(memory_db):
     Word = model("Word", {"id": int, "text": Annotated[str, Field(pattern=r"^\w+$")]})
     words = memory_db.table("words", Word, key="id")
     words.put(Word(id=1, text="हिन्दी"))
-    assert words[1].text == "हिन्दी"
+    assert words[1].text == memory_db["words"][1]["text"] == "हिन्दी"
+    with pytest.raises(EncodeError):
+        memory_db["words"].put({"id": 2, "text": "two words"})
 
 
 def test_urls_and_paths_serve_as_defaults_and_in_updates(memory_db):
@@ -293,11 +295,15 @@ def test_urls_and_paths_serve_as_defaults_and_in_updates(memory_db):
 
 PIECES = [*"^$.a|()*+?[]-{}\n", r"\z", r"\A", r"\d", r"\$", r"\\", "[$a]", "[^a]", "{1,2}", "(?:"]
 TEXTS = ["", "a", "a\n", "\n", "aa", "a1", "$", "a$", "\\", "1\n", "\na", "-", "]", "a]"]
+PIECES += [r"\w", r"\W", r"\s", r"\S", r"\b", r"[\w-]", r"[^\s]", "(?i)"]
+TEXTS += ["A", " ", "a a", "_"]
+FOREIGN_TEXTS = ["é", "²", "हि", "\x1c", "a\xa0"]
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=5).map("".join))
 @example("^a$")
 @example(r"^a\z")
+@example(r"(?i)^a\s?\b\S*$")
 @example("^a++a")
 @example("^[a[1]]$")
 def test_a_pattern_that_the_catalog_keeps_means_what_it_does_to_pydantic(pattern):
@@ -316,9 +322,19 @@ def test_a_pattern_that_the_catalog_keeps_means_what_it_does_to_pydantic(pattern
     with lexkey.open(":memory:") as db:
         db.table("t", Row, key="id")
         is_kept = "pattern" in db.describe("t").fields[1].type_text
-        assert is_kept or pattern not in ("^a$", r"^a\z")
+        assert is_kept or pattern not in ("^a$", r"^a\z", r"(?i)^a\s?\b\S*$")
         for text in TEXTS:
             assert accepts(db["t"].put, text) == (accepts(Row.model_validate, text) or not is_kept)
+        for text in FOREIGN_TEXTS:
+            assert accepts(db["t"].put, text) or not accepts(Row.model_validate, text)
+
+
+def test_a_model_takes_its_own_words_in_a_table_made_with_pythons(memory_db):
+    text = Annotated[str, msgspec.Meta(pattern=r"^\w+$")]
+    memory_db.table("t", msgspec.defstruct("Word", [("id", int), ("text", text)]), key="id")
+    Word = model("Word", {"id": int, "text": Annotated[str, Field(pattern=r"^\w+$")]})
+    memory_db.table("t", Word, key="id").put(Word(id=1, text="हिन्दी"))
+    assert memory_db["t"][1]["text"] == "हिन्दी"
 
 
 def test_a_model_with_pythons_patterns_keeps_their_meaning(memory_db):

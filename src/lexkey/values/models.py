@@ -32,17 +32,19 @@ _CONSTRAINTS_OF: dict[Any, tuple[str, ...]] = {
     **dict.fromkeys((bytes, list, set, frozenset, dict), _LENGTHS),
 }
 # The part of Rust's pattern syntax, which pydantic uses, that Python reads in the same way or, for
-# the end of the text, can spell otherwise. Left out are the classes of word and space characters,
-# word boundaries, nested sets, flags, and repeats of repeats.
-_ESCAPE = r"\\(?:[dDtnrfv]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|[ -/:;=?@\[-`{-~])"
+# the end of the text, can spell otherwise. Left out are nested sets, most flags, and repeats of
+# repeats.
+_ESCAPE = r"\\(?:[dDwWsStnrfv]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|[ -/:;=?@\[-`{-~])"
 _SHARED_SYNTAX = re.compile(
-    rf"""{_ESCAPE} | \\[Az]
+    rf"""{_ESCAPE} | \\[Az] | \\b (?![*+?{{]) | ^\(\?i\)
     | \[ \^? (?: (?!&&|--|~~|\|\|) [^\[\]\\] | {_ESCAPE} )+ \]
     | \( (?: \?: | \?P<\w+> | (?!\?) )
     | (?: [*+?] | \{{ [0-9]+ (?:,[0-9]*)? \}} ) \?? (?![*+?{{])
     | [^\\\[(*+?{{]""",
     re.VERBOSE,
 )
+ANY_FOREIGN_TEXT = r"[^\x00-\x1b\x20-\x7f]|"
+"""Lets through the text in which Rust and Python disagree about words, spaces or case."""
 # mypy accepts only annotations that are written out, so computed ones go through Any.
 _annotated: Any = Annotated
 _union: Any = Union
@@ -95,7 +97,10 @@ def _flattened(metadata: Iterable[Any]) -> Iterator[Any]:
 
 
 def python_pattern(pattern: object) -> str | None:
-    """A pattern of Rust's as every Python reads it, or None if it cannot be written so."""
+    """One for every Python that takes all that Rust's takes, and in plain ASCII text no more.
+
+    None if there is no such way to write it.
+    """
     if (
         not isinstance(pattern, str)
         or "".join(tokens := _SHARED_SYNTAX.findall(pattern)) != pattern
@@ -103,6 +108,10 @@ def python_pattern(pattern: object) -> str | None:
         return None
     # Python's `$` also matches before a final newline, and its `\z` is new in 3.14.
     translated = "".join(r"\Z" if token in ("$", r"\z") else token for token in tokens)
+    if translated.startswith("(?i)"):
+        translated = f"{ANY_FOREIGN_TEXT}(?i:{translated[4:]})"
+    elif {*re.findall(r"\\(.)", pattern)} & {*"wWsSb"}:
+        translated = ANY_FOREIGN_TEXT + translated
     try:
         return re.compile(translated).pattern
     except re.error:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from lexkey.keys.kinds import KINDS
 from lexkey.values.description import Description, describe, literal_of, union_of
-from lexkey.values.models import python_pattern
+from lexkey.values.models import ANY_FOREIGN_TEXT, python_pattern
 from lexkey.values.restoration import restore
 
 _WIDTHS = [
@@ -164,6 +164,8 @@ def _highest(number: Description) -> tuple[float, bool]:
 
 def _looser_pattern(stored: str | None, declared: str | None) -> str | None:
     """Only patterns that differ in how they mark the end of the text can be compared."""
+    if stored != declared and any(ANY_FOREIGN_TEXT in (each or "") for each in (stored, declared)):
+        return None
     if declared in (stored, python_pattern(stored)):
         return stored if declared else None
     return declared if stored and stored == python_pattern(declared) else None
