@@ -64,6 +64,7 @@ def assert_all_three_refuse(db, target, match, **names):
         *((cls, cls, cls(tenant="acme2")) for cls in (Session, Listed, Pair, Typed)),
         (Session | None, Session, None),
         (Session | str, Session, "acme"),
+        (Session | list[str], Session, ["acme"]),
         (Tagged | Anonymous, Tagged, Anonymous()),
     ],
 )

@@ -106,7 +106,7 @@ def test_fields_that_another_class_added_count_too(memory_db):
     memory_db.table("t", record_class(1024), key="f0")
     other = msgspec.defstruct("Other", [("f0", U8), ("more", int, 0)])
     with pytest.raises(SchemaError, match="at most 1024 fields"):
-        memory_db.table("t", other, key="f0")
+        memory_db.table("t", other, key="f0", retired=[f"f{n}" for n in range(1, 1024)])
     assert len(memory_db.describe("t").fields) == 1024
 
 

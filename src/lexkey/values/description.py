@@ -91,8 +91,8 @@ class Description(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
 
     @property
     def members(self) -> "dict[str, Description]":
-        """The types of a class's fields, by their stored names."""
-        return dict(zip(self.fields or (), self.parts, strict=True))
+        """The types of a class's fields, by their stored names. Any other type has none."""
+        return dict(zip(self.fields, self.parts, strict=True)) if self.fields else {}
 
     @property
     def constraints(self) -> dict[str, Any]:
