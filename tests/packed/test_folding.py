@@ -126,6 +126,7 @@ def test_columns_have_loose_rows_in_place_wherever_a_read_or_batch_ends(
     monkeypatch.setattr("lexkey.packed.batches.BATCH_ROWS", 20)
     readings, chance = readings_in(memory_db, str | None), random.Random(1)
     readings.put_many((("a", s, n), s * (n % 3) or None) for s in "st" for n in range(0, 80, 2))
+    memory_db.compact()
     for _ in range(40):
         readings["a", chance.choice("rstu"), chance.randrange(-3, 83)] = chance.choice(["x", None])
         scan = readings.scan(("a", chance.choice("st")), chance.randrange(40), reverse=reverse)

@@ -136,6 +136,8 @@ class Backend(ABC):
     """How many ranges of a `read_many` share one request, if there are requests."""
     single_writer = True
     """If true, one `Writer` is open at a time. If not, `commit` must detect overlapping writes."""
+    keeps_dead_entries = False
+    """If true, a deleted key slows the reads of its range until the engine has compacted it."""
     waits_for_disk = False
     """If true, a commit is slow enough that writers should wait a moment to share it."""
     max_commit_rows: int | None = None

@@ -98,7 +98,6 @@ def repeated(string: bytes, count: int) -> Column:
 def joined(slices: Sequence[tuple[Column, int, int]]) -> Column:
     """Slices of columns of one kind, end to end. The result may list a string twice, or unused."""
     first = slices[0][0]
-    numbers = np.concatenate([column.numbers[start:stop] for column, start, stop in slices])
     valid = None
     if any(column.valid is not None for column, _, _ in slices):
         valid = np.concatenate(
@@ -107,19 +106,21 @@ def joined(slices: Sequence[tuple[Column, int, int]]) -> Column:
                 for column, start, stop in slices
             ]
         )
-    if first.offsets is None:
-        return Column(numbers, valid)
     # Each list of strings is copied once, however many slices refer to it.
-    identities = [(id(column.offsets), column.data) for column, _, _ in slices]
-    distinct = {identity: each[0] for identity, each in zip(identities, slices, strict=True)}
-    if len(distinct) == 1:
+    identities = [(id(each.offsets), each.data) for each, _, _ in slices if each.data is not None]
+    distinct = {identity: each[0] for identity, each in zip(identities, slices, strict=False)}
+    if len(distinct) <= 1:
+        numbers = np.concatenate([column.numbers[start:stop] for column, start, stop in slices])
         return Column(numbers, valid, first.offsets, first.data)
     ends = [column.offsets[1:] for column in distinct.values()]
     data = [column.data for column in distinct.values()]
     counts = list(map(len, ends))
     places = dict(zip(distinct, accumulate(counts, initial=0), strict=False))
     sizes = [stop - start for _, start, stop in slices]
-    numbers += np.repeat([places[identity] for identity in identities], sizes)
+    numbers = np.array([places[identity] for identity in identities]).repeat(sizes)
+    for (column, start, stop), end in zip(slices, accumulate(sizes), strict=True):
+        if not column.has_one_string:
+            numbers[end - (stop - start) : end] += column.numbers[start:stop]
     offsets = np.concatenate(ends) + np.repeat([0, *accumulate(map(len, data[:-1]))], counts)
     return Column(numbers, valid, np.concatenate([ZEROS[:1], offsets]), b"".join(data))
 

@@ -53,20 +53,27 @@ def short_run() -> int:
 
 
 def cuts(
-    shape: Shape, keys: Sequence[bytes], total_bytes: Sequence[int], start: int, stop: int
+    shape: Shape,
+    keys: Sequence[bytes],
+    total_bytes: Sequence[int],
+    start: int,
+    stop: int,
+    growing: bool = False,
 ) -> Iterator[tuple[int, int]]:
     """Divides sorted rows of one partition. `total_bytes[n]` is the size of the first n rows.
 
     Pieces are of about equal size. A piece ends where a long series does, if that leaves it large
-    enough, so that appending to that series does not rewrite the start of the next one.
+    enough, so that appending to that series does not rewrite the start of the next one. If the
+    series are known to be `growing`, shorter ones are cut apart too.
     """
+    fewest = short_run() if growing else LONG_SERIES
     while start < stop:
         size = total_bytes[stop] - total_bytes[start]
         pieces = max(-((start - stop) // BLOCK_ROWS), -(-size // BLOCK_BYTES))
         fitting = bisect_right(total_bytes, total_bytes[start] + BLOCK_BYTES, start, stop + 1)
         end = max(min(start - (start - stop) // pieces, fitting - 1), start + 1)
-        if start + LONG_SERIES <= end:
-            series = shape.series(keys[start + LONG_SERIES - 1])
+        if start + fewest <= end:
+            series = shape.series(keys[start + fewest - 1])
             first, after = (bisect_left(keys, bound, start, stop) for bound in series)  # type: ignore[type-var]
             if after < end and min(after - first, stop - after) >= short_run():
                 end = after
@@ -121,14 +128,14 @@ class WritablePackedRows(PackedRows, WritableView):
         is_shown = [loose is None for loose in self._stored.get_many(keys)]
         self._stored.put_many(as_rows(*_chosen((keys, values), is_shown)), self._layout.owner)
 
-    def _store(self, keys: list[bytes], values: list[bytes]) -> None:
+    def _store(self, keys: list[bytes], values: list[bytes], growing: bool = False) -> None:
         """Store sorted rows of one partition, which no block overlaps, in as few keys as may be."""
         if longest(values) > LARGEST_VALUE:
             is_large = [len(value) > LARGEST_VALUE for value in values]
             self._loosen(*_chosen((keys, values), is_large))
             keys, values = _chosen((keys, values), [not each for each in is_large])
         total_bytes = list(accumulate(map(add, map(len, keys), map(len, values)), initial=0))
-        for start, stop in cuts(self.shape, keys, total_bytes, 0, len(keys)):
+        for start, stop in cuts(self.shape, keys, total_bytes, 0, len(keys), growing):
             rows = keys[start:stop], values[start:stop]
             if not self._store_parts([Part(Loose(self.shape, *rows), 0, stop - start)]):
                 self._loosen(*rows)
@@ -140,7 +147,9 @@ class WritablePackedRows(PackedRows, WritableView):
             self._stored.put_many(dict([block]), self._layout.owner)
         return bool(block)
 
-    def _fold(self, blocks: Sequence[Block], loose: Rows, new: Rows = _NO_ROWS) -> None:
+    def _fold(
+        self, blocks: Sequence[Block], loose: Rows, new: Rows = _NO_ROWS, growing: bool = False
+    ) -> None:
         """Replace neighbouring blocks and consecutive loose rows, with the new rows added."""
         span = (loose[0][0], loose[0][-1] + b"\0") if loose[0] else None
         self._guard(changes_rows=bool(new[0] or (span and self._stored.has_written(*span))))
@@ -154,7 +163,7 @@ class WritablePackedRows(PackedRows, WritableView):
         parts = list(merged(blocks, Loose(self.shape, *loose), self._start, self._stop, False))
         # Joining the columns is several times as quick as putting each row together again.
         if not (blocks and self._fit_one_block(blocks, loose) and self._store_parts(parts)):
-            self._store(*rows_of_parts(parts))
+            self._store(*rows_of_parts(parts), growing)
 
     def _fit_one_block(self, blocks: Sequence[Block], loose: Rows) -> bool:
         """Whether `cuts` would leave these rows in one piece. If in doubt, it says no."""
@@ -164,7 +173,7 @@ class WritablePackedRows(PackedRows, WritableView):
         if rows > BLOCK_ROWS or size > BLOCK_BYTES or longest(loose[1]) > LARGEST_VALUE:
             return False
         ends = [blocks[0].first, blocks[-1].last, *loose[0][:1], *loose[0][-1:]]
-        return rows < LONG_SERIES + short_run() or self._is_one_series(ends)
+        return rows < 2 * short_run() or self._is_one_series(ends)
 
     def _is_one_series(self, keys: list[bytes]) -> bool:
         return self.shape.series(min(keys)) == self.shape.series(max(keys))
@@ -195,11 +204,12 @@ class WritablePackedRows(PackedRows, WritableView):
 
         A hash picks those keys, so that processes that each write a single row do their share.
         """
-        # Where writers overlap, any two folds conflict and each takes round trips, so they wait.
-        is_eager = self._stored.backend.single_writer
-        enough, stride = (
-            (FOLD_ROWS, max(FOLD_ROWS // 4, 2)) if is_eager else (LONG_SERIES, short_run())
-        )
+        backend, enough = self._stored.backend, FOLD_ROWS
+        if not backend.single_writer:  # Any two folds conflict, and each takes round trips.
+            enough = LONG_SERIES
+        elif backend.keeps_dead_entries:  # Each fold steps over the rows that earlier ones deleted.
+            enough = max(short_run(), enough)
+        stride = max(enough // 4, 2)
         if len(rows) == 1 and zlib.crc32(next(iter(rows))) % stride:
             return self._stored.put_many(rows, owner)
         if rows and self._layout.definition.packed:
@@ -215,7 +225,8 @@ class WritablePackedRows(PackedRows, WritableView):
         seed = zlib.crc32(keys[-1] if len(keys) == 1 else keys[len(keys) // 2] + keys[-1])
         left: Rows = ([], [])
         settled = passed = 0
-        for place in self._worth_a_look(keys, range(first + seed % stride, end, stride), enough):
+        places: Iterable[int] = range(first + seed % stride, end, stride)
+        for place in self._worth_a_look(keys, places) if enough == FOLD_ROWS else places:
             if place < passed:
                 continue
             territory = self._territory(keys[place])
@@ -235,18 +246,21 @@ class WritablePackedRows(PackedRows, WritableView):
                 self._fold_into(territory, loose, _NO_ROWS)
         return as_rows(left[0] + keys[settled:], left[1] + values[settled:])
 
-    def _worth_a_look(self, keys: list[bytes], places: range, enough: int) -> Iterator[int]:
-        """The places whose partitions have enough loose and new rows, which is quick to see."""
+    def _worth_a_look(self, keys: list[bytes], places: Iterable[int]) -> Iterator[int]:
+        """The places whose series have enough loose and new rows, which one read shows.
+
+        Series that are too short for that may be enough together, so a few others are let through.
+        """
         before, stop, is_worth = self._stored.frozen(), b"", False
+        may_share = len(self.shape.key_fields) > 2
         for place in places:
             if keys[place] >= stop:
-                partition = self.shape.partition(keys[place])
-                start, stop = self._own(*partition)
+                series = self.shape.series(keys[place])
+                start, stop = self._own(*series)
                 new = bisect_left(keys, stop) - bisect_left(keys, start)
-                lacking = max(_staggered(enough, partition) - new, 0)
-                found, _, _ = before.read(start, stop, False, lacking, False)
-                is_worth = len(found) == lacking
-            if is_worth:
+                lacking = max(_staggered(FOLD_ROWS, series) - new, 0)
+                is_worth = len(before.read(start, stop, False, lacking, False)[0]) == lacking
+            if is_worth or (may_share and zlib.crc32(keys[place]) % 5 == 0):
                 yield place
 
     def _fold_into(self, territory: _Territory, loose: Rows, new: Rows) -> None:
@@ -263,7 +277,7 @@ class WritablePackedRows(PackedRows, WritableView):
                 start, stop = min(start, block.first), max(stop, block.last + b"\0")
         if weight:
             loose, _ = self._loose_rows(start, stop)
-        self._fold(blocks, loose, new)
+        self._fold(blocks, loose, new, growing=bool(territory.blocks))
 
     def is_vacant(self, start: bytes, stop: bytes) -> bool:
         """Whether a range has no loose row, and no block overlaps it."""

@@ -140,6 +140,7 @@ class _Writer(Writer):
 
 class LsmBackend(EmbeddedBackend):
     store: NativeStore
+    keeps_dead_entries = True
     advice_when_locked = "close it there, or use LMDB, which processes can share"
 
     @abstractmethod
