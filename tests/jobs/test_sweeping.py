@@ -235,6 +235,43 @@ def test_a_stored_naive_time_is_refused_by_set_expiry_and_stops_no_job(
     assert [session.id for session in sessions.scan()] == [0]
 
 
+def test_a_naive_time_written_during_set_expiry_leaves_it_unset(memory_db, clock, monkeypatch):
+    sessions, write = memory_db.table("s", Session, key="id"), memory_db._router.write
+    sessions.put(Session(1, "a", START - 2 * HOUR))
+
+    def after_a_rival(work):
+        monkeypatch.setattr(memory_db._router, "write", write)
+        sessions.put(Session(2, "a", datetime(2000, 1, 1)))
+        return write(work)
+
+    monkeypatch.setattr(memory_db._router, "write", after_a_rival)
+    for _ in range(2):
+        with pytest.raises(SchemaError, match=r"row \(2,\).*no time zone"):
+            sessions.set_expiry("at", HOUR)
+    assert (memory_db.describe("s").expiry, sessions.scan().count()) == (None, 2)
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("revive", [False, True])
+def test_a_migration_neither_revives_a_row_nor_makes_it_last_for_ever(db, clock, packed, revive):
+    sessions = db.table("s", Session, key="id", packed=packed)
+    sessions.put_many(Session(n, "a", START - n * HOUR) for n in range(4))
+    sessions.set_expiry("at", 2 * HOUR)
+
+    def migrated(time_of):
+        change = [lambda row: row | {"at": time_of(row["at"])}]
+        return db.table("s", Session, key="id", migrations=change)
+
+    with pytest.raises(EncodeError, match=r"row \(0,\).*time zone"):
+        migrated(lambda at: at.replace(tzinfo=None))
+    with pytest.raises(SchemaError, match=r"row \(2,\).*set_expiry\(None, revive="):
+        migrated(lambda at: at + HOUR)
+    sessions.set_expiry(None, revive=revive)
+    sessions = migrated(lambda at: at + HOUR)
+    sessions.set_expiry("at", 2 * HOUR)
+    assert [session.id for session in sessions.scan()] == [0, 1, 2][: 2 + revive]
+
+
 def test_a_packed_block_is_not_written_again_for_each_series_in_it(memory_db, clock, monkeypatch):
     key = {"tenant": str, "sensor": int, "at": datetime}
     readings = memory_db.keyspace("r", key=key, value=int, packed=True)

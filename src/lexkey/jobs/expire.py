@@ -102,7 +102,7 @@ def set_expiry(router: Router, resolver: Resolver, field: Any, after: Any, reviv
     if revive is not None and not isinstance(revive, bool):
         raise SchemaError(f"revive is True or False, got {described(revive)}")
 
-    def save(transaction: Transaction) -> None:
+    def save(expiry: StoredExpiry | None, revive: bool | None, transaction: Transaction) -> None:
         old = resolver.resolve(transaction).layout
         new, can_revive = _planned(old, expiry), _can_revive(old, expiry)
         # Rows go on expiring until this commit, so only it can tell which would come back.
@@ -124,10 +124,10 @@ def set_expiry(router: Router, resolver: Resolver, field: Any, after: Any, reviv
     if revive is False and _can_revive(layout, expiry):  # This leaves little for `save` to delete.
         prepare_sweep(router, layout, now := router.now())
         run_steps(router, partial(_sweep_some, layout.name, now))
-    router.write(save)
+    router.write(partial(save, expiry, revive))
     try:
         # The first look took no lock, so that writers need not wait while it read every row.
         router.read(partial(_refuse_naive_times, resolver, expiry))
-    except SchemaError as error:
-        error.add_note("The expiry has been set: this came from a write made at the same time.")
+    except SchemaError:
+        router.write(partial(save, layout.definition.expiry, True))
         raise

@@ -10,16 +10,19 @@ import contextlib
 import os
 import time
 from functools import partial
+from itertools import compress
+from operator import gt
 
 from msgspec.structs import replace
 
 from lexkey.backends.contract import CHUNK_BYTES, View, fetch
+from lexkey.catalog.definitions import StoredDefinition
 from lexkey.catalog.layouts import Layout, new_layout
 from lexkey.catalog.names import heartbeat_key, progress_prefix, starting_with
 from lexkey.catalog.storing import find_layout
 from lexkey.declare.declarations import Declaration
 from lexkey.declare.migrations import Conversion, later_names, target_of
-from lexkey.errors import EncodeError, LexKeyError, UniqueViolationError
+from lexkey.errors import EncodeError, LexKeyError, SchemaError, UniqueViolationError
 from lexkey.jobs.leftovers import abandon_copy, clear_leftovers
 from lexkey.jobs.steps import Step, run_steps
 from lexkey.rollups.copying import carry_over
@@ -35,16 +38,22 @@ from lexkey.transactions.transaction import Transaction
 
 PATIENCE = 2.0
 """Seconds without a step, after which another process's migration is taken to have been killed."""
+_REVIVAL = (
+    "it has expired, and its new time would bring it back; first call set_expiry(None, revive=...) "
+    "through db[name], with True to have such rows back or False to delete them, and set the "
+    "expiry again afterwards"
+)
 
 
 class _Copy:
     """A migrated copy of each row, beside the version that is in use.
 
-    `target` has no expiry, so that a row which has expired is copied like any other.
+    It has no expiry until the switch, so that a row which has expired is copied like any other.
     """
 
-    def __init__(self, source: Layout, target: Layout, declaration: Declaration) -> None:
-        self._source, self._target = source, target
+    def __init__(self, source: Layout, final: StoredDefinition, declaration: Declaration) -> None:
+        self._source, self._expiry = source, new_layout(source.name, final).expiry
+        self._target = target = new_layout(source.name, replace(final, expiry=None))
         self._convert = Conversion(source, target, declaration)
         # To find a row's copy again, its new key is stored under this prefix and its old key.
         self._links = target.storage_name.encode() + b"\3to"
@@ -70,10 +79,18 @@ class _Copy:
                 raise clash
             rows[new_key] = new_value
         try:
+            if self._expiry and self._expiry.admits_naive:
+                self._expiry.check(new_keys, new_values)
             apply(transaction, target, PutRows(rows, "error"))
         except (EncodeError, UniqueViolationError) as refusal:
             self._convert.blame(refusal, keys[refusal.row or 0])
             raise
+        if self._source.expiry and self._expiry:
+            was = self._source.expiry.expired(keys, values, now := time.time_ns())
+            will_be = self._expiry.expired(new_keys, new_values, now)
+            for key in compress(keys, map(gt, was, will_be)):
+                self._convert.blame(revival := SchemaError(_REVIVAL), key)
+                raise revival
         transaction.put_many(dict(zip(map(self._link, keys), new_keys, strict=True)), target.owner)
 
 
@@ -116,7 +133,7 @@ class _Attempt:
         self._source = source
         self._target = target_of(source, declaration)
         self._built = new_layout(source.name, replace(self._target, expiry=None))
-        self._copy = _Copy(source, self._built, declaration)
+        self._copy = _Copy(source, self._target, declaration)
         self._owner = os.urandom(8)
         self._backlog = _Backlog()
 
@@ -151,7 +168,7 @@ class _Attempt:
             ):
                 return False
             self._source, self._target = source, target
-            self._copy = _Copy(source, self._built, self._declaration)
+            self._copy = _Copy(source, target, self._declaration)
         return True
 
     def _take_notes(
