@@ -84,6 +84,25 @@ def kill_before_step(patch, db, module, number):
     patch.setattr(f"lexkey.jobs.{module}.run_steps", pausing(act))
 
 
+@pytest.mark.parametrize(
+    ("module", "change"),
+    [("indexes", {"indexes": {"i": Index("n")}}), ("migrate", {"migrations": [dict]})],
+)
+def test_a_copy_takes_no_deleted_key_from_a_killed_job(db, store_on, monkeypatch, module, change):
+    monkeypatch.setattr(migrate, "PATIENCE", 0)
+    users, copy = db.table("u", User, key="email"), store_on("memory").open()
+    users.put_many(User(f"{n:02}@{'secret' if n else 'kept'}", n) for n in range(50))
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
+        kill_before_step(patch, db, module, 2)
+        db.table("u", User, key="email", **change)
+    users.scan(lower="01").delete()
+    db.copy_to(copy)
+    assert b"@secret" not in b"".join(key + value for key, value in every_key(copy).items())
+    assert copy.check() == []
+    finished = copy.table("u", User, key="email", **change)
+    assert (list(finished.scan()), copy.check()) == ([User("00@kept", 0)], [])
+
+
 def test_a_killed_build_keeps_no_deleted_key_through_a_vacuum(disk_store):
     db, indexes = disk_store.open(), {"i": Index("n")}
     users = db.table("u", User, key="email")

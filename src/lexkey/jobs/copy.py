@@ -15,11 +15,12 @@ from lexkey.catalog.definitions import (
     stored_requirements,
 )
 from lexkey.catalog.layouts import Layout, TableLayout, layout_of, new_layout
-from lexkey.catalog.names import MARKER_KEY, definition_key
+from lexkey.catalog.names import MARKER_KEY, PROGRESS_PREFIX, definition_key, starting_with
 from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolved
 from lexkey.catalog.storing import find_layout, marker_for, stored_definitions, stored_layout
 from lexkey.errors import LexKeyError, SchemaError, StoreError
+from lexkey.jobs.leftovers import unused_ranges
 from lexkey.jobs.rollups import sweep_time
 from lexkey.jobs.steps import clear_some, run_steps, step_rows
 from lexkey.jobs.tenants import Tenant, TenantRows
@@ -31,7 +32,7 @@ from lexkey.rows.access import rows_of
 from lexkey.rows.changes import OnConflict, PutRows, Reset
 from lexkey.rows.kernel import encode, unexpired
 from lexkey.rows.write import apply, reset_keys, save_definition
-from lexkey.structures.byte_range import EVERYTHING
+from lexkey.structures.byte_range import EVERYTHING, ByteRange
 from lexkey.transactions.router import Router
 from lexkey.transactions.sizes import check_sizes
 from lexkey.transactions.transaction import Transaction
@@ -83,16 +84,33 @@ def _check_packed_keys(source: View, target: Backend) -> None:
                 check_sizes(target, dict.fromkeys(keys, b""), layout.owner)
 
 
+def _without_unfinished_work(source: View) -> Iterator[ByteRange]:
+    """All the keys but what jobs have half done, which may hold rows that have since been deleted.
+
+    In the copy, those jobs start again.
+    """
+    skipped, start = [starting_with(PROGRESS_PREFIX)], b""
+    for name, stored in stored_definitions(source).items():
+        with contextlib.suppress(StoreError):
+            layout = layout_of(name, stored)
+            skipped += unused_ranges(layout, layout.unused_versions)
+    for keys in sorted(skipped) if source.get(MARKER_KEY) else ():
+        yield ByteRange(start, keys.start)
+        start = keys.stop or b""
+    yield ByteRange(start, None)
+
+
 def copy_all(router: Router, target: Router, source: View) -> None:
     if target.backend.max_key_size < router.backend.max_key_size:
         _check_packed_keys(source, target.backend)
 
     def parts() -> Iterator[_Part]:
         size = step_rows(target)
-        for keys, values in walk(source, *EVERYTHING, chunk_rows=(size, size)):
-            rows = dict(zip(keys, values, strict=True))
-            rows.pop(MARKER_KEY, None)
-            yield partial(_put, rows)
+        for copied in _without_unfinished_work(source):
+            for keys, values in walk(source, *copied, chunk_rows=(size, size)):
+                rows = dict(zip(keys, values, strict=True))
+                rows.pop(MARKER_KEY, None)
+                yield partial(_put, rows)
 
     _fill_empty(target, parts(), source.get(MARKER_KEY))
 
