@@ -11,6 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 import lexkey
 from support.mirror import Mirror
 from support.packing import use_tiny_blocks
+from support.replica import Replica
 from support.whole_model import KEYS, START, Model
 from support.whole_program import INDEXES, Program, open_name
 
@@ -39,6 +40,7 @@ FIELDS = {
     },
 }
 NEWER = {"status": st.sampled_from(["open", "closed", "held"]), "stars": st.integers(0, 5)}
+KEPT = timedelta(hours=1)
 EVERYTHING = (None, (), None, False, False, None)
 
 
@@ -129,6 +131,7 @@ class WholeMachine(RuleBasedStateMachine):
         self.migrations, self.widened = dict.fromkeys(KEYS, 0), set()
         self.open_transaction = self.held_scan = None
         self.changes = 0
+        self.has_log, self.readers = False, {}
         self.open_handles()
 
     def clock(self):
@@ -151,6 +154,8 @@ class WholeMachine(RuleBasedStateMachine):
 
     @initialize(packed=st.sets(st.sampled_from(["readings", "log"])), data=st.data())
     def start(self, packed, data):
+        if data.draw(st.sampled_from([True, True, False])):
+            self.set_log(True, data.draw(st.booleans()))
         for name in sorted(packed):
             self.program.newest(name).set_packed(True)
         self.several(data)
@@ -300,11 +305,48 @@ class WholeMachine(RuleBasedStateMachine):
         self.mirror.follow(closed, self.db)
         self.open_handles()
 
+    @rule(is_on=st.sampled_from([True, True, True, False]), old_rows=st.booleans())
+    def set_log(self, is_on, old_rows):
+        self.db.set_log(KEPT if is_on else None, old_rows=old_rows)
+        self.has_log, self.changes = is_on, self.changes + 1
+        if not is_on:
+            self.readers = {}
+        elif not self.readers:
+            for tenant, limit in (None, 1000), (None, 2), ("a", 1), ("b", 5):
+                self.start_a_reader(tenant, limit)
+
+    @precondition(lambda self: self.has_log)
+    @rule(tenant=st.none() | TENANTS, limit=st.integers(1, 8))
+    def start_a_reader(self, tenant, limit):
+        self.readers[Replica(self.db, tenant and {"tenant": tenant}, limit)] = self.model.now
+
+    @precondition(lambda self: self.readers)
+    @rule(data=st.data())
+    def read_the_log(self, data):
+        reader = data.draw(st.sampled_from(list(self.readers)))
+        self.check_reader(reader)
+
+    def check_reader(self, reader):
+        """It may lose its place only if it has fallen further behind than the log is kept."""
+        try:
+            found = reader.catch_up(self.db)
+        except lexkey.ChangesLostError:
+            assert self.model.now - self.readers.pop(reader) > KEPT
+            return
+        self.readers[reader] = self.model.now
+        for name in KEYS:
+            rows = [self.program.row(name, row) for _, row in sorted(found.get(name, {}).items())]
+            tenant = reader.matching and reader.matching["tenant"]
+            expected = [row for row in self.model.live(name) if tenant in (None, row["tenant"])]
+            assert [row for row in rows if self.model.is_live(name, row)] == expected
+
     @invariant()
     def holds_the_models_rows(self):
         for name in KEYS:
             assert self.program.scan(name, EVERYTHING, "list") == self.model.live(name)
-        stored = {name: each.rows for name, each in self.db.usage().items()}
+        stored = {name: each.rows for name, each in self.db.usage(names=list(KEYS)).items()}
         assert stored == {name: len(rows) for name, rows in self.model.rows.items()}
         assert self.db.check() == []
         self.mirror.check(self.db)
+        for reader in list(self.readers)[::2][:2]:  # The others fall behind.
+            self.check_reader(reader)

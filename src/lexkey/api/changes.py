@@ -11,9 +11,10 @@ from lexkey.arguments import row_count
 from lexkey.backends.contract import View
 from lexkey.catalog.layouts import Layout
 from lexkey.errors import EncodeError, StoreError, TransactionError, described
+from lexkey.jobs.expire import is_looser
 from lexkey.jobs.tenant_log import Follower
-from lexkey.jobs.tenants import Tenant
-from lexkey.log.reading import Commit, Position, Row, commits_after
+from lexkey.jobs.tenants import Tenant, decode_fields
+from lexkey.log.reading import Commit, Position, Row, Section, commits_after, oldest_position
 from lexkey.rows.kernel import unexpired
 from lexkey.transactions.router import Router
 from lexkey.values.flat_row import Columns
@@ -60,14 +61,27 @@ def _of_rows(layout: Layout, rows: list[Row], now: int, *when: Any) -> Iterator[
         yield Change(layout.name, kind, parts, new.get(key), old.get(key), *when)
 
 
+def _cannot_follow(section: Section, purges: list[dict[str, Any]]) -> bool:
+    """Whether rows may have gone in a way that a reader could not work out from its own."""
+    layout = section.layout
+    if section.before and is_looser(section.before, layout.definition.expiry):
+        return True  # Sweeps under the old expiry are not logged.
+    # The rows that it read before a field was added lack that field, and have its default.
+    defaults = decode_fields(layout, layout.flat.defaults) if purges else {}
+    return any(pair in defaults.items() for purge in purges for pair in purge.items())
+
+
 def _of_commit(follower: Follower, commit: Commit) -> Iterator[Change]:
     when = None
     for section in commit.sections:
         layout = section.layout
-        if layout.definition.loading or (seen := follower.seen(section)) is None or not any(seen):
+        if layout.definition.loading or (seen := follower.seen(section)) is None:
+            continue
+        is_reset = seen.is_reset or _cannot_follow(section, seen.purges)
+        if not (is_reset or seen.purges or seen.rows):
             continue
         when = when or (_EPOCH + timedelta(microseconds=commit.time // 1000), commit.position.token)
-        if seen.is_reset:
+        if is_reset:
             yield Change(layout.name, "reset", (), None, None, *when)
         yield from (Change(layout.name, "purge", (), each, None, *when) for each in seen.purges)
         yield from _of_rows(layout, seen.rows, commit.time, *when)
@@ -79,7 +93,10 @@ class ChangesCall:
     def __init__(
         self, router: Router, after: Any, names: Any, matching: Any, limit: Any, wait: Any
     ) -> None:
-        self._router, self._position = router, Position.of_token(after)
+        self._router = router
+        self._position = (
+            None if isinstance(after, str) and after == "oldest" else Position.of_token(after)
+        )
         self._tenant = Tenant(matching, names, "matching", needs_fields=False)
         self._limit = row_count("limit", limit, 1)
         if isinstance(wait, bool) or not isinstance(wait, int | float) or not wait >= 0:
@@ -98,7 +115,7 @@ class ChangesCall:
 
     def _read(self, view: View) -> Page[Change]:
         items: list[Change] = []
-        follower, position = Follower(self._tenant, view), self._position
+        position, follower = self._position or oldest_position(view), Follower(self._tenant, view)
         for commit in commits_after(view, position):
             changes = list(_of_commit(follower, commit))
             if items and len(items) + len(changes) > self._limit:
@@ -117,7 +134,7 @@ class ChangesCall:
         while seconds := self._seconds_left(page := self._router.read(self._read)):
             from lexkey.log.waiting import wait_for_change
 
-            wait_for_change(self._router, self._position, seconds)
+            wait_for_change(self._router, Position.of_token(page.next), seconds)
         return page
 
     async def run_async(self) -> Page[Change]:
@@ -126,5 +143,5 @@ class ChangesCall:
         from lexkey.log.waiting import wait_for_change_async
 
         while seconds := self._seconds_left(page := await to_thread(self._router.read, self._read)):
-            await wait_for_change_async(self._router, self._position, seconds)
+            await wait_for_change_async(self._router, Position.of_token(page.next), seconds)
         return page

@@ -1,5 +1,7 @@
 """Opens the store that an argument names."""
 
+import time
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +43,22 @@ def open_existing(
     directory_of(location)
     family = given("family") if family is None else family
     return lexkey.open(location, read_only=not writes, create=False, family=family)
+
+
+def following(location: str, follows: bool) -> Generator[tuple[lexkey.Database, float], None, None]:
+    """The open store, and how long to wait on it for changes: once, or else for ever."""
+    while True:
+        with open_existing(location) as db:
+            if follows and db.engine == "leveldb":
+                raise Failure(
+                    "no program could write a LevelDB store meanwhile; leave out --follow"
+                )
+            while follows and db.engine != "rocksdb":
+                yield db, 60
+            yield db, 0  # A read-only RocksDB handle shows one moment, so it is opened again.
+        if not follows:
+            return
+        time.sleep(0.25)
 
 
 def is_inside(path: Path, location: str) -> bool:

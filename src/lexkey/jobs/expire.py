@@ -65,7 +65,7 @@ def _planned(layout: Layout, expiry: StoredExpiry | None) -> Layout:
     return new_layout(layout.name, replace(layout.definition, expiry=expiry))
 
 
-def _can_revive(layout: Layout, new: StoredExpiry | None) -> bool:
+def is_looser(layout: Layout, new: StoredExpiry | None) -> bool:
     old = layout.definition.expiry
     return old is not None and (new is None or new.field != old.field or new.after > old.after)
 
@@ -104,7 +104,7 @@ def set_expiry(router: Router, resolver: Resolver, field: Any, after: Any, reviv
 
     def save(expiry: StoredExpiry | None, revive: bool | None, transaction: Transaction) -> None:
         old = resolver.resolve(transaction).layout
-        new, can_revive = _planned(old, expiry), _can_revive(old, expiry)
+        new, can_revive = _planned(old, expiry), is_looser(old, expiry)
         # Rows go on expiring until this commit, so only it can tell which would come back.
         if can_revive and revive is None:
             _refuse_revival(transaction, old, new, router.now(), _EITHER_WAY)
@@ -121,7 +121,7 @@ def set_expiry(router: Router, resolver: Resolver, field: Any, after: Any, reviv
     if layout.definition.expiry == expiry:
         return
     router.read(partial(_refuse_naive_times, resolver, expiry))
-    if revive is False and _can_revive(layout, expiry):  # This leaves little for `save` to delete.
+    if revive is False and is_looser(layout, expiry):  # This leaves little for `save` to delete.
         prepare_sweep(router, layout, now := router.now())
         run_steps(router, partial(_sweep_some, layout.name, now))
     router.write(partial(save, expiry, revive))

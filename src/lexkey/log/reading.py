@@ -2,6 +2,7 @@
 
 import base64
 import heapq
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -60,6 +61,18 @@ def position_of(view: View) -> Position:
         raise StoreError("the store keeps no log; turn it on with set_log, or `lexkey log --keep`")
     heads = entries.read_heads(view).items()
     return Position(settings.name, {track: (head.number, head.stamp) for track, head in heads})
+
+
+def oldest_position(view: View) -> Position:
+    """The start of the period that the log keeps. Some tracks may not be trimmed up to it yet."""
+    position, settings = position_of(view), settings_of(view)
+    start = time.time_ns() - (settings.rule.keep * 1000 if settings else 0)
+    for track in position.tracks:
+        kept = (place for place in entries.read_places(view, track, 0) if place.time >= start)
+        if first := next(kept, None):
+            _, entry = next(entries.read_entries(view, track, first.number - 1))
+            position.tracks[track] = first.number - 1, entry.previous
+    return position
 
 
 class Definitions:

@@ -4,6 +4,7 @@ from lexkey.cli.commands.aggregate import aggregate
 from lexkey.cli.commands.copy import copy
 from lexkey.cli.commands.delete import delete
 from lexkey.cli.commands.load import load
+from lexkey.cli.commands.log import changes, log
 from lexkey.cli.commands.reading import dump, explain, get, ls, scan
 from lexkey.cli.commands.tenants import purge, usage
 from lexkey.cli.commands.upkeep import check, compact, expire, vacuum
@@ -11,5 +12,6 @@ from lexkey.cli.commands.upkeep import check, compact, expire, vacuum
 COMMANDS = [
     *(ls, scan, get, aggregate, dump, load),
     *(delete, purge, expire),
+    *(log, changes),
     *(usage, check, compact, vacuum, copy, explain),
 ]

@@ -1,0 +1,120 @@
+"""`log`, which turns the log on and off, and `changes`, which prints it."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from datetime import datetime, timedelta
+from typing import Any
+
+import click
+import msgspec
+
+from lexkey import Change, Database, EncodeError, UnknownNameError, col
+from lexkey.cli.arguments import json_args_option
+from lexkey.cli.commands.tenants import matching_option, name_option, read_values, split_pairs
+from lexkey.cli.output import print_json
+from lexkey.cli.stores import following, open_existing
+from lexkey.cli.terminal import tell
+from lexkey.cli.values.building import form_of
+
+_ANY, _TIME = form_of(Any), form_of(datetime)
+
+
+def _length(_: click.Context, __: click.Parameter, word: str | None) -> timedelta | None:
+    if word is None:
+        return None
+    with suppress(EncodeError):
+        if isinstance(length := col("time").bucket(word).every, timedelta):
+            return length
+    raise click.BadParameter(f"expected a length such as 30s, 15min, 6h or 7d, got {word!r}.")
+
+
+@click.command()
+@click.argument("store")
+@click.option("--keep", metavar="LENGTH", callback=_length, help="Keep changes for 7d or the like.")
+@click.option("--old-rows", is_flag=True, help="With --keep, give replaced and deleted rows too.")
+@click.option("--off", is_flag=True, help="Stop the log, and delete it.")
+def log(store: str, keep: timedelta | None, old_rows: bool, off: bool) -> None:
+    """Turn the log of changes on or off.
+
+    With no option, print the token for this moment.
+    """
+    if (keep and off) or (old_rows and not keep):
+        raise click.UsageError("Give --keep, with or without --old-rows, or give --off.")
+    with open_existing(store, writes=bool(keep or off)) as db:
+        if keep or off:
+            db.set_log(keep, old_rows=old_rows)
+            tell("The log is on." if keep else "The log is off, and deleted.")
+        else:
+            print(db.log_position())
+
+
+class _Fields:
+    """Writes values as `scan` does, or by their own types if their fields have since changed."""
+
+    def __init__(self, db: Database, name: str) -> None:
+        self._key, self._forms = [], {}
+        with suppress(UnknownNameError):
+            definition = db.describe(name)
+            self._key = [field.name for field in definition.key]
+            self._forms = {field.name: form_of(field.type) for field in definition.fields}
+
+    def _write(self, field: str | None, value: Any) -> Any:
+        if field in self._forms and isinstance(value, self._forms[field].holds):
+            with suppress(AttributeError, LookupError, TypeError, ValueError):
+                return self._forms[field].write(value)
+        return _ANY.write(msgspec.to_builtins(value, builtin_types=[bytes]))
+
+    def key(self, key: tuple[Any, ...]) -> list[Any]:
+        fields = self._key if len(self._key) == len(key) else [None] * len(key)
+        return list(map(self._write, fields, key))
+
+    def row(self, row: dict[str, Any] | None) -> dict[str, Any] | None:
+        return row and {field: self._write(field, value) for field, value in row.items()}
+
+
+def _lines(db: Database, page: list[Change], token: str) -> Iterator[dict[str, Any]]:
+    """A commit's token goes on its last line, so that a reader who stops inside it skips none."""
+    names = {name: _Fields(db, name) for name in {change.name for change in page}}
+    for change, later in zip(page, [*page[1:], None], strict=False):
+        fields = names[change.name]
+        token = token if later and later.commit == change.commit else change.commit
+        yield change._asdict() | {
+            "key": fields.key(change.key),
+            "row": fields.row(change.row),
+            "old": fields.row(change.old),
+            "time": _TIME.write(change.time),
+            "token": token,
+        }
+
+
+@click.command()
+@click.argument("store")
+@click.option("--after", metavar="TOKEN", default="oldest", help="Start here, not at the oldest.")
+@click.option("--follow", is_flag=True, help="Go on printing changes as they are committed.")
+@matching_option
+@name_option
+@json_args_option
+def changes(
+    store: str,
+    after: str,
+    follow: bool,
+    matching: tuple[str, ...],
+    names: tuple[str, ...] | None,
+    json_args: bool,
+) -> None:
+    """Print the log's changes as JSON Lines, each with a token for --after."""
+    words, values = split_pairs(matching), None
+    with closing(following(store, follow)) as moments:
+        for db, wait in moments:
+            if words and values is None:
+                values = read_values(
+                    db, words, names and [*filter(db.__contains__, names)], json_args
+                )
+            while True:
+                page = db.changes(after, names=names, matching=values, wait=wait)
+                print_json(_lines(db, page.items, after))
+                sys.stdout.flush()
+                after = page.next or after
+                if not page.items:
+                    break
