@@ -6,7 +6,6 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from typing import Protocol
 
 from lexkey.backends.contract import Backend
 from lexkey.errors import ClosedError, LexKeyError, LockedError, ReadOnlyError
@@ -16,10 +15,9 @@ from lexkey.transactions.kernel import EngineCalls
 # A thread that is waited for may itself wait for a lane that has been taken, so a try is short.
 _SHUTTING_SECONDS = 0.5
 
-
-class Revocable(Protocol):
-    def revoke(self) -> None:
-        """Drop whatever was read ahead, so that the next use finds the source gone."""
+last_ending = [object()]
+"""Its item is replaced after any database is closed or any scope ends. So an iterator that has read
+ahead need check its own only when that has changed."""
 
 
 class _Lane(threading.local):
@@ -45,7 +43,6 @@ class Engine(EngineCalls):
         self._joining = threading.RLock()
         super().__init__(backend, _Lane(self._lanes, self._joining))
         self.timeout = timeout
-        self.iterations: WeakGroup[Revocable] = WeakGroup()
         self._closing = threading.RLock()
         self._released = False
         _open_engines.add(self)
@@ -90,8 +87,7 @@ class Engine(EngineCalls):
 
     def _refuse(self, reason: str) -> None:
         self.closed_because = self.closed_because or reason
-        for iteration in self.iterations.members():
-            iteration.revoke()
+        last_ending[0] = object()
 
     def close(self) -> None:
         """Wait for calls in flight, then free every view and the backend. Safe to repeat."""

@@ -9,8 +9,7 @@ from types import FrameType
 
 from lexkey.backends.contract import View
 from lexkey.errors import TransactionError
-from lexkey.structures.weak_group import WeakGroup
-from lexkey.transactions.engine import Revocable
+from lexkey.transactions.engine import last_ending
 from lexkey.transactions.kernel import EngineView
 from lexkey.transactions.transaction import Transaction
 
@@ -53,7 +52,6 @@ class Scope:
         self.view: View = stored if transaction is None else transaction
         self.lock = threading.RLock()
         """Held to use `transaction`, since a scan may be taken to another thread."""
-        self.iterations: WeakGroup[Revocable] = WeakGroup()
         self._now = time.time_ns()
         self._users = set() if users is None else users
         self._users.add(weakref.ref(self))
@@ -96,8 +94,7 @@ class Scope:
     def end(self) -> None:
         """Safe to repeat, from any thread."""
         self.ended, self.generator = True, None
-        for iteration in self.iterations.members():
-            iteration.revoke()
+        last_ending[0] = object()
         self._users.discard(weakref.ref(self))
         if not self._users:
             self.stored.free()

@@ -29,3 +29,4 @@ cdef class FirstKey:
     cdef tuple _kept
 
     cpdef get(self, get, key, moment)
+    cpdef get_many(self, get, keys, moment)

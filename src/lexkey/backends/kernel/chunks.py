@@ -108,7 +108,7 @@ def look_up(get: Callable[[bytes], bytes | None], keys: Iterable[bytes]) -> list
     size = 0
     for key in keys:
         values.append(value := get(key))
-        size += len(value or b"")
+        size += 0 if value is None else len(value)
         if size >= _CHUNK_BYTES:
             break
     return values

@@ -8,9 +8,12 @@ cdef Py_ssize_t _CHUNK_BYTES, _TREE_SIZE
 
 
 cdef class Pairs:
-    cdef object _transaction, _is_family, _cursor
+    cdef readonly object transaction
+    cdef object _is_family, _cursor
+    cdef bytes _below, _above
 
     cdef _own_cursor(self)
+    cdef _find(self, bytes key)
 
     @cython.locals(value=bytes)
     cpdef get(self, bytes key)
@@ -39,8 +42,6 @@ cdef class _SealedRows:
 
 
 cdef class CheckedPairs(Pairs):
-    cdef bytes _below, _above
-
     cdef _seek(self, bytes key)
     cdef _check_absent(self, bytes key)
 

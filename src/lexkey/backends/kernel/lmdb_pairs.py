@@ -23,23 +23,30 @@ class Pairs:
     """A store without checksums. Its sub-databases, which LMDB lists as pairs, are passed over."""
 
     def __init__(self, transaction: Any, is_family: Callable[[bytes, bytes], bool]) -> None:
-        self._transaction = transaction
-        self._is_family = is_family
+        self.transaction, self._is_family = transaction, is_family
         self._cursor: Any = None
+        self._below = b""
+        self._above: bytes | None = b""
+        """With checksums: the two neighbouring keys around the last place that was sought."""
 
     def _own_cursor(self) -> Any:
         if self._cursor is None:
-            self._cursor = self._transaction.cursor()
+            self._cursor = self.transaction.cursor()
         return self._cursor
 
     def let_go(self) -> None:
         """Drop the transaction without ending it."""
         if self._cursor is not None:
             self._cursor.close()
-        self._transaction = self._cursor = None
+        self.transaction = self._cursor = None
+
+    def _find(self, key: bytes) -> Any:
+        # A cursor tries its own page first, which spares a search for a key near the last.
+        finder = self.transaction if self._cursor is None else self._cursor
+        return finder.get(key) if key else None
 
     def get(self, key: bytes) -> bytes | None:
-        value: bytes | None = self._transaction.get(key) if key else None
+        value: bytes | None = self._find(key)
         if value is not None and len(value) == _TREE_SIZE and self._is_hidden(key, value):
             return None
         return value
@@ -48,7 +55,7 @@ class Pairs:
         # A name has no NUL, apart from the one with which LMDB 1.0 ends it.
         if 0 in key and key[-1]:
             return False
-        return self._is_family(key, self._transaction.get(key) if value is None else value)
+        return self._is_family(key, self.transaction.get(key) if value is None else value)
 
     def read(
         self, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool
@@ -88,10 +95,10 @@ class Pairs:
                 cursor.delete()
 
     def delete(self, key: bytes) -> None:
-        self._transaction.delete(key)
+        self.transaction.delete(key)
 
     def put(self, key: bytes, value: bytes) -> None:
-        self._transaction.put(key, value)
+        self.transaction.put(key, value)
 
     def _rows(self, keys: list[bytes], values: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
         return zip(keys, values, strict=True)
@@ -153,13 +160,6 @@ class CheckedPairs(Pairs):
     found absent, or a range begins or ends, the keys on both sides of that place are checked.
     """
 
-    def __init__(self, transaction: Any, is_family: Callable[[bytes, bytes], bool]) -> None:
-        self._transaction = transaction
-        self._cursor = None
-        self._below = b""
-        self._above: bytes | None = b""
-        """Around the last place that was sought: two keys that are known to be neighbours."""
-
     def _seek(self, key: bytes | None) -> Any:
         """Find the place just below `key`, or the end. Returns the cursor, on the pair below."""
         cursor = self._own_cursor()
@@ -182,7 +182,7 @@ class CheckedPairs(Pairs):
     def get(self, key: bytes) -> bytes | None:
         if compiled.is_below(key, self._above) and compiled.is_below(self._below, key):
             return None
-        stored = self._transaction.get(key) if key else None
+        stored = self._find(key)
         if stored is None:
             self._check_absent(key)
             return None
@@ -237,13 +237,14 @@ class CheckedPairs(Pairs):
         self._seek(start)  # A damaged key may have ended the loop early.
 
     def delete(self, key: bytes) -> None:
-        if not self._transaction.delete(key):
+        if not self.transaction.delete(key):
             self._check_absent(key)
 
     def put(self, key: bytes, value: bytes) -> None:
-        if self._transaction.get(key) is None:
+        cursor = self._own_cursor()
+        if not cursor.set_key(key):
             self._check_absent(key)
-        self._transaction.put(key, _stored(key, value))
+        cursor.put(key, _stored(key, value))
 
     def _rows(self, keys: list[bytes], values: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
         self._seek(keys[0])

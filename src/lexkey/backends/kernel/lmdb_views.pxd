@@ -1,12 +1,26 @@
+from lexkey.backends.kernel.chunks cimport FirstKey
 from lexkey.backends.kernel.lmdb_pairs cimport CheckedPairs, Pairs
+
+
+cdef class EnvironmentCalls:
+    cdef public object begin, is_family, kind
+    cdef public bint is_ending
+    cdef readonly set views
+    cdef object _forget_view
+    cdef FirstKey _first_key
+
+    cpdef Pairs read(self)
+
+
+cdef class BackendCalls:
+    cdef public EnvironmentCalls _environment
 
 
 cdef class ViewCalls:
     cdef readonly object transaction
     cdef readonly Pairs pairs
-    cdef object _apply
-
-    cpdef close(self)
+    cdef object _backend
+    cdef FirstKey _first_key
 
 
 cpdef put_all(pairs, batch)

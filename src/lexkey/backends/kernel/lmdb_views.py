@@ -1,10 +1,14 @@
 """Reads one moment of an LMDB store, and writes a batch to it."""
 
 import traceback
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from lexkey.backends.kernel.chunks import look_up
+import lmdb
+
+from lexkey.backends.contract import Backend
+from lexkey.backends.kernel.chunks import FirstKey, look_up
 from lexkey.backends.kernel.lmdb_pairs import CATALOG, CheckedPairs, Pairs
 from lexkey.errors import ConflictError, StoreError
 from lexkey.structures.sorted_rows import in_order
@@ -13,22 +17,72 @@ _T = TypeVar("_T")
 _FEW_ROWS = 8
 
 
+class EnvironmentCalls:
+    """The part of `Environment` that is compiled."""
+
+    def __init__(self, begin: Any, is_family: Callable[[bytes, bytes], bool]) -> None:
+        self.begin, self.is_family = begin, is_family
+        self.kind: type[Pairs] | None = None
+        """Whether the pairs have checksums. It can change until the store has a catalog."""
+        self.is_ending = False
+        """Whether new views must wait, since it may be about to be replaced."""
+        self.views: set[weakref.ref[Any]] = set()
+        self._forget_view, self._first_key = self.views.discard, FirstKey()
+
+    def read(self: Any) -> Any:
+        """The pairs of a new read transaction."""
+        kind = self.kind  # First, since it says nothing of a transaction that began earlier.
+        transaction = self.begin()
+        return (kind or self._kind_in(transaction))(transaction, self.is_family)
+
+
+class BackendCalls:
+    """The part of `LmdbBackend` that is compiled."""
+
+    def get_many(self: Any, keys: Sequence[bytes]) -> list[bytes | None]:
+        environment: EnvironmentCalls = self._environment
+        try:
+            pairs = environment.read()
+            return environment._first_key.get_many(pairs.get, keys, pairs.transaction.id())
+        except lmdb.Error:
+            pass  # A view copes with a remap and with full slots.
+        finally:
+            pairs = None  # Or a traceback would keep the transaction.
+        return Backend.get_many(self, keys)
+
+    def snapshot(self: Any, stop: bytes | None = None) -> Any:
+        while True:
+            environment: EnvironmentCalls = self._environment
+            try:
+                view = self._view_class(environment.read(), environment._first_key, self)
+            except lmdb.Error as error:
+                self._recover(environment, error)
+                continue
+            # In this order no lock is needed: a thread that closes the environment sets
+            # `is_ending` first, and then looks for views.
+            environment.views.add(weakref.ref(view, environment._forget_view))
+            if not environment.is_ending:
+                return view
+            view.close()
+            self._catch_up(environment)
+
+
 class ViewCalls:
     """The part of `LmdbView` that is compiled."""
 
-    def __init__(
-        self, transaction: Any, pairs: Pairs, apply: Callable[[Any, int, type[Pairs]], None]
-    ) -> None:
-        self.transaction = transaction
+    def __init__(self, pairs: Pairs, first_key: FirstKey | None, backend: Any) -> None:
+        self.pairs, self._first_key, self._backend = pairs, first_key, backend
+        self.transaction = pairs.transaction
         """None once the view is closed."""
-        self.pairs = pairs
-        self._apply = apply
 
     def get(self, key: bytes) -> bytes | None:
-        return self.pairs.get(key)
+        first_key, self._first_key = self._first_key, None
+        if first_key is None:
+            return self.pairs.get(key)
+        return first_key.get(self.pairs.get, key, self.transaction.id())
 
     def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        return [*map(self.pairs.get, keys)]
+        return [self.pairs.get(key) for key in keys]
 
     def get_some(self, keys: Sequence[bytes]) -> list[bytes | None]:
         return look_up(self.pairs.get, keys)
@@ -44,7 +98,7 @@ class ViewCalls:
     def commit(self, batch: Any) -> None:
         moment = self.transaction.id()
         self.close()
-        self._apply(batch, moment, type(self.pairs))
+        self._backend.apply(batch, moment, type(self.pairs))
 
     def close(self) -> None:
         if self.transaction is not None:

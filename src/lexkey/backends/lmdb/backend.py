@@ -5,8 +5,6 @@ import errno
 import os
 import threading
 import time
-import weakref
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +15,7 @@ from lexkey.backends.embedded.base import Claim, EmbeddedBackend
 from lexkey.backends.embedded.file_lock import FileLock, acquire_by
 from lexkey.backends.embedded.files import sync_directory
 from lexkey.backends.kernel import Pairs
-from lexkey.backends.kernel.lmdb_views import commit_batch, in_write_transaction
+from lexkey.backends.kernel.lmdb_views import BackendCalls, commit_batch, in_write_transaction
 from lexkey.backends.lmdb import files, vacuum
 from lexkey.backends.lmdb.environment import (
     Environment,
@@ -53,12 +51,14 @@ _DAMAGE = (
 _open_backends: "WeakGroup[LmdbBackend]" = WeakGroup()
 
 
-class LmdbBackend(EmbeddedBackend):
+class LmdbBackend(BackendCalls, EmbeddedBackend):
     """Writers take turns on a `flock`, which unlike LMDB's mutex has a timeout and no thread."""
 
     engine = "lmdb"
     min_key_size = 1
+    begin = BackendCalls.snapshot
     _environment: Environment
+    _view_class = LmdbView
 
     def _make_claim(self) -> Claim:
         claim = Claim(self.path)
@@ -139,41 +139,17 @@ class LmdbBackend(EmbeddedBackend):
         finally:
             self.unlock()
 
-    def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        environment = self._environment
-        try:
-            transaction, pairs = environment.read()
-            return environment.first_key.get_many(pairs.get, keys, transaction.id())
-        except lmdb.Error:
-            pass  # A view copes with a remap and with full slots.
-        finally:
-            transaction = pairs = None  # type: ignore[assignment]  # Or a traceback keeps them.
-        return super().get_many(keys)
-
-    def snapshot(self, stop: bytes | None = None) -> LmdbView:
-        while True:
-            environment = self._environment
-            try:
-                view = LmdbView(*environment.read(), self._apply)
-            except lmdb.ReadersFullError:
-                if not environment.native.reader_check():
-                    raise
-                continue
-            except lmdb.Error as error:
-                if not (environment.is_ending or isinstance(error, _OUT_OF_DATE)):
-                    raise
-            else:
-                # In this order no lock is needed: a thread that closes the environment sets
-                # `is_ending` first, and then looks for views.
-                environment.views.add(weakref.ref(view, environment.views.discard))
-                if not environment.is_ending:
-                    return view
-                view.close()
+    def _recover(self, environment: Environment, error: Exception) -> None:
+        """After `environment` has refused a view: remove the cause, or raise the error."""
+        if isinstance(error, lmdb.ReadersFullError):
+            if not environment.native.reader_check():
+                raise error
+        elif environment.is_ending or isinstance(error, _OUT_OF_DATE):
             self._catch_up(environment)
+        else:
+            raise error
 
-    begin = snapshot
-
-    def _apply(self, batch: Batch, moment: int, kind: type[Pairs]) -> None:
+    def apply(self, batch: Batch, moment: int, kind: type[Pairs]) -> None:
         self.check_in_place(self._environment.file)
         checksums = self.settings.checksums
         while True:

@@ -3,7 +3,6 @@
 import os
 import re
 import time
-import weakref
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
@@ -15,9 +14,9 @@ import lmdb
 from lexkey.backends.contract import Writer
 from lexkey.backends.embedded.file_lock import FileLock, acquire_by
 from lexkey.backends.embedded.files import sync_directory, sync_file
-from lexkey.backends.kernel import CheckedPairs, FirstKey, Pairs
+from lexkey.backends.kernel import CheckedPairs, Pairs
 from lexkey.backends.kernel.lmdb_pairs import CATALOG, MARKER, sound_value
-from lexkey.backends.kernel.lmdb_views import ViewCalls
+from lexkey.backends.kernel.lmdb_views import EnvironmentCalls, ViewCalls
 from lexkey.backends.lmdb import files
 from lexkey.backends.lmdb.families import Families
 from lexkey.errors import LockedError
@@ -67,7 +66,7 @@ class LmdbView(ViewCalls, Writer):
     """A read transaction. A write transaction belongs to its thread, so one lasts one `commit`."""
 
 
-class Environment:
+class Environment(EnvironmentCalls):
     """One map of the data file. A larger map, or a vacuumed file, takes a new `Environment`.
 
     Make it while `holding_directory`. `turn` is a lock on the data file that is open already.
@@ -95,18 +94,11 @@ class Environment:
             raise
         self.families = Families(self.native)
         self.handle: Any = None
-        self.begin = self.native.begin
-        self.is_family: Callable[[bytes, bytes], bool] = self.families.is_entry
-        self.kind: type[Pairs] | None = None
-        """Whether the pairs have checksums. It can change until the store has a catalog."""
+        super().__init__(self.native.begin, self.families.is_entry)
         self._last_kind: tuple[int, type[Pairs]] = -1, Pairs
         self.map_size: int = self.native.info()["map_size"]
-        self.first_key = FirstKey()
-        self.is_ending = False
-        """Whether new views must wait, since it may be about to be replaced."""
         self.is_ended = False
-        """Whether that has gone too far to be called off."""
-        self.views: set[weakref.ref[LmdbView]] = set()
+        """Whether its replacement has gone too far to be called off."""
 
     def enter(self, family: str | None) -> bool:
         """From now on use only this sub-database, or the main one. False if there is none."""
@@ -118,12 +110,6 @@ class Environment:
             self.begin = partial(self.native.begin, self.handle)
             self.is_family = lambda key, value: False
         return True
-
-    def read(self) -> tuple[Any, Pairs]:
-        """A new read transaction, and its pairs."""
-        kind = self.kind  # First, since it says nothing of a transaction that began earlier.
-        transaction = self.begin()
-        return transaction, (kind or self._kind_in(transaction))(transaction, self.is_family)
 
     def _kind_in(self, transaction: Any) -> type[Pairs]:
         moment, kind = self._last_kind

@@ -132,8 +132,7 @@ def _switch(path: Path, environment: Environment) -> None:
 def _copy_rows(path: Path, environment: Environment) -> None:
     """LMDB's own compacting copy keeps half-empty pages, and deleted keys in its branch pages."""
     size = (path / files.DATA).stat().st_size
-    transaction, pairs = environment.read()
-    source = LmdbView(transaction, pairs, lambda *_: None)
+    source = LmdbView(pairs := environment.read(), None, None)
     with (
         contextlib.closing(source),
         open_native(

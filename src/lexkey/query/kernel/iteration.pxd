@@ -1,12 +1,12 @@
 cimport cython
 
-cdef list _NO_ITEMS
+cdef list _NO_ITEMS, _last_ending
 cdef object _END
 
 
 @cython.final
 cdef class Iteration:
-    cdef object _engine, _scope, _view, _chunks, _decode, __weakref__
+    cdef object _engine, _scope, _view, _chunks, _decode, _checked_at
     cdef list _items
     cdef Py_ssize_t _position
 

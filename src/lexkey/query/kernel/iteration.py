@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from lexkey.backends.contract import View
-from lexkey.transactions.engine import Engine
+from lexkey.transactions.engine import Engine, last_ending
 from lexkey.transactions.scopes import Scope
 
 _NO_ITEMS: list[Any] = []
 _END = object()
+_last_ending = last_ending  # Compiled, this is a C variable.
 
 
 class Iteration:
@@ -33,16 +34,14 @@ class Iteration:
         self._decode: Any = decode
         self._items = _NO_ITEMS
         self._position = 0
-        engine.iterations.add(self)
-        if scope is not None:
-            scope.iterations.add(self)
+        self._checked_at: object = None
 
     def __iter__(self) -> Iterator[Any]:
         return self
 
     def __next__(self) -> Any:
         items = self._items
-        while self._position >= len(items):
+        while self._position >= len(items) or self._checked_at is not _last_ending[0]:
             if not self._advance():
                 raise StopIteration
             items = self._items
@@ -52,11 +51,14 @@ class Iteration:
     def _advance(self) -> bool:
         if self._chunks is None:
             return False
-        self._items = _NO_ITEMS
         try:
-            self._engine.check_open()
-            if self._scope is not None:
-                self._scope.check_open()
+            if (ending := _last_ending[0]) is not self._checked_at:
+                self._engine.check_open()
+                if self._scope is not None:
+                    self._scope.check_open()
+                self._checked_at = ending
+                return True
+            self._items = _NO_ITEMS
             decode = self._decode
             chunk = next(self._chunks, _END)
             if chunk is not _END:
@@ -68,10 +70,6 @@ class Iteration:
             raise
         self.close()
         return False
-
-    def revoke(self) -> None:
-        """Drop the items that were read ahead, so that the next step checks again."""
-        self._items = _NO_ITEMS
 
     def close(self) -> None:
         self._items = _NO_ITEMS
