@@ -246,6 +246,23 @@ class Scan(Generic[_Item, _Value]):
         scope = self._scope or stream_scope(self, self._router)
         return open_stream(self._router, scope, self._query, requested_schema)
 
+    def to_dataset(self) -> Any:
+        """A `pyarrow.dataset.Dataset`, for DuckDB. A query's columns and filter narrow the scan.
+
+        Each query reads afresh, in the `with` block that the dataset was made in, or outside any.
+        """
+        from lexkey.query.dataset import ScanDataset
+        from lexkey.query.pushdown import Source
+
+        return ScanDataset(Source(self._router, self._scope or self._router.scope(), self._query))
+
+    def to_polars(self) -> Any:
+        """A polars `LazyFrame`, which is narrowed and read as the result of `to_dataset` is."""
+        from lexkey.query.lazy_frame import lazy_frame
+        from lexkey.query.pushdown import Source
+
+        return lazy_frame(Source(self._router, self._scope or self._router.scope(), self._query))
+
     def aggregate(self, /, *by: str | Bucket, **measures: Measure) -> Any:
         """A `pyarrow.Table` with a row for each group, sorted, and a column for each measure.
 
@@ -326,6 +343,13 @@ class Scan(Generic[_Item, _Value]):
 
     def __repr__(self) -> str:
         return f"<lexkey scan of {summary(self._query)}>"
+
+    def _repr_html_(self) -> str:
+        """For notebooks: the fields and the first rows."""
+        from lexkey.query.preview import preview
+
+        with self._reading() as reading:
+            return preview(reading)
 
     def __bool__(self) -> NoReturn:
         raise TypeError("a scan has no truth value; test `scan.first() is not None`, or count()")

@@ -99,6 +99,10 @@ class Selectable(Generic[_Item, _Value]):
 
         return router.read(list_values)
 
+    def _repr_html_(self) -> str:
+        """For notebooks: the fields and the first rows."""
+        return self.scan()._repr_html_()
+
     def __iter__(self) -> NoReturn:
         raise TypeError(
             f"a {type(self).__name__} is not iterable; iterate over its scan(), "

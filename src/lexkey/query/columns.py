@@ -130,20 +130,23 @@ def stream_scope(scan: object, router: Router) -> Scope | None:
     return scopes.pop() if scopes else None
 
 
-def open_stream(router: Router, scope: Scope | None, query: Query, requested: object) -> object:
-    """An Arrow C stream. Until it is read it holds no snapshot, since it may never be."""
+def promised_batches(
+    router: Router, scope: Scope | None, query: Query, schema: Any
+) -> Iterator[Any]:
+    """Batches in a schema that was given out earlier. No snapshot is held until one is read."""
     with Reading(router, scope, query) as reading:
-        promised = export_of(reading.resolved, query.fields)
+        export = export_of(reading.resolved, tuple(schema.names))
+        if export.schema != schema:
+            raise SchemaError(
+                f"{reading.layout.owner}: its types changed after this stream was opened; "
+                "hand the scan over again"
+            )
+        found = batches_of(reading, export)
+        yield from Iteration(router.engine, scope, reading.moment, found, lambda each: [each])
 
-    def batches() -> Iterator[Any]:
-        with Reading(router, scope, query) as reading:
-            export = export_of(reading.resolved, tuple(promised.schema.names))
-            if export.schema != promised.schema:
-                raise SchemaError(
-                    f"{reading.layout.owner}: its types changed after this stream was opened; "
-                    "hand the scan over again"
-                )
-            found = batches_of(reading, export)
-            yield from Iteration(router.engine, scope, reading.moment, found, lambda each: [each])
 
-    return promised.stream(batches(), requested)
+def open_stream(router: Router, scope: Scope | None, query: Query, requested: object) -> object:
+    """An Arrow C stream, which may never be read."""
+    with Reading(router, scope, query) as reading:
+        export = export_of(reading.resolved, query.fields)
+    return export.stream(promised_batches(router, scope, query, export.schema), requested)
