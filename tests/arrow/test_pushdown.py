@@ -289,9 +289,11 @@ def test_each_type_narrows_and_keeps_nan_and_none_where_the_engine_does(name, ro
     scan, value = rows.scan().select(name), VALUES[name][1]
     whole, frame, source = scan.to_arrow(), scan.to_polars(), scan.to_dataset()
     for tree in [(">", name, value), ("not", (">=", name, value)), ("in", name, value)]:
+        if tree[:2] == ("in", "nanos"):
+            tree = ("in", name, STRANGERS[name][1])
         test = as_expression(pl, *tree)
         assert frame.filter(test).collect().equals(pl.DataFrame(whole).filter(test))
-        assert conditions[-1] is not None or (tree[0], name) == ("in", "nanos")
+        assert conditions[-1] is not None
     if name not in ("uuid", "span", "nanos"):  # DuckDB filters these itself.
         column, value = pc.field(name), pa.scalar(plain(name, value), whole[name].type)
         for test in [column > value, ~(column >= value), column.isin(pa.array([value]))]:
