@@ -6,7 +6,7 @@ import stat
 
 import pytest
 from backends.test_existing_stores import PROGRAMS
-from cli.command import run
+from cli.command import Terminal, run
 from support.stores import require
 
 from lexkey import I32, KeySchema
@@ -84,6 +84,13 @@ def test_mistakes(tmp_path, arguments, message):
     (theirs := PROGRAMS["lmdb"](tmp_path)).write({"events": EVENTS})
     assert message in run(arguments[0], tmp_path, *arguments[1:], "--family", "events").error
     assert theirs.read("events") == EVENTS
+
+
+def test_a_delete_that_would_ask_does_not_take_a_short_key_for_no_rows(tmp_path):
+    PROGRAMS["lmdb"](tmp_path).write({"": EVENTS})
+    with Terminal("delete", tmp_path, "-", "acme", "--key", "t:str", *OPTIONS[4:]) as terminal:
+        assert terminal.finish() == 2
+        assert "Correct the fields" in terminal.screen
 
 
 @pytest.mark.parametrize(("mode", "allowed"), [(0o700, 0), (0o755, 0o044)])

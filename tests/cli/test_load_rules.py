@@ -19,7 +19,7 @@ from support.effort import examples
 from support.stores import require
 
 import lexkey
-from lexkey import UnixNanos
+from lexkey import F32, UnixNanos
 
 
 @pytest.fixture(autouse=True)
@@ -142,6 +142,8 @@ ADVICE = [
     (objects(1, 2, "?"), "", "line 3: field 'x': \"?\"", "--type x=Any", [1, 2, "?"]),
     (objects("1.50"), "", "line 1: field 'x': \"1.50\"", "--type x=Decimal", ["1.50"]),
     (objects("01/02/2025"), "", "line 1: ", "--date-format %m/%d/%Y", ["2025-01-02"]),
+    (column("'@al'", "@bo"), "", "line 2: field 'x'", "--raw", ["'@al'", "@bo"]),
+    (column("- a", "'- b"), "--type x=str", "line 3: field 'x'", "--raw", ["- a", "'- b"]),
     ("// May\n" + objects(1), "", "line 1: ", "--comment //", [1]),
     ("id,x\n1,a\n1,b\n", "", "line 3: ", "--on-conflict replace", ["b"]),
 ]
@@ -181,7 +183,9 @@ def test_advice_leads_to_the_right_rows(text, first, said, then, values):
         (objects("12345", "67890"), "", ["12345", "67890"]),
         (column("\uff11\uff12.\uff15"), "", [12.5]),
         (column("10²", "12e4567"), "", ["10²", "12e4567"]),
-        (column("'-5", "'+7"), "", ["-5", "+7"]),
+        (column("'+7", "'(empty)", "''=a", "-5"), "", ["+7", "", "'=a", "-5"]),
+        (column("'-5", "'", "''", "' ", "'tis"), "", ["'-5", "'", "''", "' ", "'tis"]),
+        (objects("true", "false"), "", ["true", "false"]),
         (column("'=a", "'"), "--raw", ["'=a", "'"]),
     ],
 )
@@ -197,6 +201,7 @@ def test_an_ordinary_file_loads(text, options, values):
     [
         (column("1/1/2025 8 PM"), "--date-format '%d/%m/%Y %H %p'", "need both %I"),
         (column("1/1/2025 0:00 CET"), "--date-format '%d/%m/%Y %H:%M %Z'", "fits no column"),
+        (column(59), "--type x=date --epoch excel", "line 2: field 'x'"),
         (column("$1", "€2"), "--type x=int", "line 3: field 'x': \"€2\" has another currency"),
         (
             column("2024-10-27 03:00", "2024-10-27 02:00"),
@@ -217,6 +222,19 @@ def test_without_a_key_the_rows_are_numbered():
     assert stored("column 2") == ["a", "a", "b"]
 
 
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("x,y\n1,2\n,\n\n3,4\n,\n", [1, None, 3, None]),
+        ('x\n1\n""\n3\n', [1, None, 3]),
+        ("x\n\n1\n\n# May\n\n3\n\n", [None, 1, None, None, 3]),
+    ],
+)
+def test_an_empty_row_is_numbered_like_any_other(text, values):
+    assert load(text, "--create --comment '#'").status == 0
+    assert stored() == values
+
+
 def test_parquet_without_a_key_and_with_unix_seconds():
     table = require("pyarrow").table({"row": ["a"], "x": [1735689600]})
     require("pyarrow.parquet").write_table(table, "a.parquet")
@@ -231,6 +249,28 @@ def test_a_time_without_a_zone_is_refused_beside_stored_times_with_one():
     assert "--timezone" in load(column("2025-01-01T01:00:00")).error
     assert load(column("2025-01-01T01:00:00"), BERLIN).status == 0
     assert stored() == [NEW_YEAR]
+
+
+@pytest.mark.parametrize("last", [datetime(2025, 1, 1), datetime(2025, 1, 1, tzinfo=UTC)])
+def test_every_stored_row_counts_in_whether_a_field_has_zones(last):
+    with lexkey.open("store") as db:
+        times = db.keyspace("t", key={"id": int}, value=datetime | None)
+        times.put_many([*dict.fromkeys(range(200)).items(), (200, last)])
+    for time in "2025-01-01T01:00:00", "2025-01-01 01:00":
+        loaded = load(f"id,value\n0,{time}\n")
+        assert "--timezone" in loaded.error if last.tzinfo else loaded.status == 0
+    assert stored("value")[0] == (None if last.tzinfo else "2025-01-01T01:00:00")
+
+
+def test_times_with_and_without_a_zone_load_back_over_themselves():
+    items = [(n, datetime(2025, 1, 1, tzinfo=UTC if n < 600 else None)) for n in range(601)]
+    with lexkey.open("store") as db, lexkey.open("empty") as empty:
+        db.keyspace("t", key={"id": int}, value=datetime).put_many(items)
+        empty.keyspace("t", key={"id": int}, value=datetime)
+    dumped = run("dump", "store", "t").out
+    for store in "store", "empty":
+        assert load(dumped, store=store).status == 0
+        assert run("dump", store, "t").out == dumped
 
 
 @pytest.mark.parametrize("annotation", [datetime, UnixNanos])
@@ -264,9 +304,8 @@ def test_the_ways_on_from_a_time_that_meets_a_text_field():
 
 
 _pieces = ["=", "-", "+1", "@", "'", '"', " ", "\t", "\n", "\r", ",", ";", "|", "#", "\ufeff", "\0"]
-_text = st.lists(st.sampled_from([*_pieces, "id", "a", "5", "null", "NA", "{}"]), max_size=3).map(
-    "".join
-)
+_words = ["5", "null", "NA", "{}", "(empty)"]
+_text = st.lists(st.sampled_from([*_pieces, "id", "a", *_words]), max_size=3).map("".join)
 _aware = st.datetimes(datetime(1700, 1, 1), datetime(2200, 1, 1), timezones=st.just(UTC))
 _json = st.recursive(
     st.none() | st.booleans() | st.integers(-9, 9) | st.floats() | _text | st.binary(max_size=1),
@@ -331,10 +370,15 @@ def test_any_table_comes_back_from_its_dump(tmp_path_factory, form, data):
     [
         ("csv", str, {"id": "value"}),
         ("tsv", str, {"a": "b\nc\td"}),
+        ("csv", str | None, {" ": None}),
+        ("parquet", F32 | None, {"a": None, "b": 0.1}),
+        ("parquet", dict[str, list[F32]], {"a": {"b": [0.5, 2.0**24 + 1]}}),
         ("csv", datetime, {"a": datetime(2025, 1, 1), "b": datetime(2025, 1, 1, tzinfo=UTC)}),
     ],
 )
 def test_dump_says_what_a_format_cannot_hold(form, annotation, items):
+    if form == "parquet":
+        require("pyarrow")
     with lexkey.open("store") as db:
         db.keyspace("t", key={"id": str}, value=annotation).put_many(items)
     assert "dump JSON Lines, or use --raw" in run("dump", "store", "t", f"a.{form}").error

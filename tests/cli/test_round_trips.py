@@ -296,9 +296,10 @@ def test_a_key_field_called_value(store_on, file):
         assert file.read_text() == '{"value":1,"value_":"a"}\n'
 
 
-def test_an_f32_value_is_rounded_only_by_parquet(prepared, file):
+def test_an_f32_value_is_rounded_only_by_a_raw_parquet_dump(prepared, file):
     store = prepared(lambda db: values_of(F32)(db).put(1, 0.1))
-    assert run("dump", store, "rows", file).status == run("load", store, "rows", file).status == 0
+    dumped = run("dump", store, "rows", file, "--raw")
+    assert dumped.status == run("load", store, "rows", file).status == 0
     [rounded] = struct.unpack("f", struct.pack("f", 0.1))
     [row] = run("scan", store, "rows").rows
     assert row["value"] == (rounded if file.suffix == ".parquet" else 0.1)

@@ -1,7 +1,8 @@
 """Writes rows as CSV and TSV in such a way that `load` can undo it, with the rules for undoing it.
 
-A leading apostrophe is the guard: it keeps a spreadsheet from running text as a formula, and tells
-empty text from None. Text that looks guarded already gets one more.
+A leading apostrophe is the guard: it keeps a spreadsheet from running text as a formula. Where an
+empty cell would be None, empty text is `'(empty)`. Text that looks guarded already gets one more
+apostrophe. No other cell is changed in either direction.
 """
 
 import csv
@@ -16,18 +17,20 @@ import msgspec
 from lexkey.cli.failure import Failure
 from lexkey.cli.terminal import printable
 from lexkey.cli.values.building import Nature, nature_of
-from lexkey.cli.values.form import Form, Misfit, parse_json
-from lexkey.cli.values.spellings import is_number
+from lexkey.cli.values.form import NUMBER, Form, Misfit, parse_json
 from lexkey.cli.values.times import time_trait
 
-# Spreadsheets in East Asia also take the full-width forms of the four marks.
-_FORMULA = r"[\t\r]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]"
-_is_formula = re.compile(_FORMULA).match
-_is_guarded = re.compile(rf"'+({_FORMULA}|\s*\Z)").match
+# A negative number is no formula. Spreadsheets in East Asia also take full-width marks.
+_FORMULA = rf"(?!(?=-)(?a:{NUMBER})\Z)([\t\r]|\s*[-=+@\uff0d\uff1d\uff0b\uff20])"
+_EMPTY = "(empty)"
+is_formula = re.compile(_FORMULA).match
+is_guarded = re.compile(rf"'+({_FORMULA}|{re.escape(_EMPTY)}\Z)").match
 
 
 def unguarded(cell: str) -> str:
-    return cell[1:] if _is_guarded(cell) else cell
+    if not is_guarded(cell):
+        return cell
+    return "" if cell[1:] == _EMPTY else cell[1:]
 
 
 def read_mixed(form: Form, cell: str) -> Any:
@@ -65,7 +68,7 @@ class CsvWriter:
 
     def _guard(self, text: str) -> str:
         self.guarded += not self._raw
-        return text if self._raw else f"'{text}"
+        return text if self._raw else f"'{text or _EMPTY}"
 
     def _cell(self, plain: Any, nature: Nature) -> str:
         if type(plain) is not str:
@@ -76,9 +79,8 @@ class CsvWriter:
             with suppress(Misfit):
                 parse_json(plain)
                 return json.dumps(plain, ensure_ascii=False)
-        if _is_formula(plain):
-            return plain if nature.kind == "number" and is_number(plain) else self._guard(plain)
-        return self._guard(plain) if (_is_guarded(plain) if plain else nature.nullable) else plain
+        needs_guard = (is_formula(plain) or is_guarded(plain)) if plain else nature.nullable
+        return self._guard(plain) if needs_guard else plain
 
     def _loss(self, cells: list[str], header: list[str], moments: Sequence[int]) -> str | None:
         """What `load` would not read back, if there is any such thing in the row."""
@@ -90,7 +92,7 @@ class CsvWriter:
             return "a row that repeats the header"
         if self._separator == "\t" and could_be_rows(cells):
             return "a row whose text has the tabs and line breaks of several rows"
-        return None if any(cells) else "a row whose every field is None"
+        return None if "".join(cells).strip() else "a row of nothing but None and spaces"
 
     def write_rows(self, types: Mapping[str, Any], rows: Iterable[dict[str, Any]]) -> None:
         """A header of the fields in `types`, and then plain rows that have those, in order."""
@@ -103,7 +105,7 @@ class CsvWriter:
             cells = list(map(self._cell, row.values(), natures))
             if not "".join(cells).strip():  # load passes over a blank row.
                 pairs = zip(row.values(), cells, strict=True)
-                cells = [cell if plain is None else self._guard(cell) for plain, cell in pairs]
+                cells = [self._guard(cell) if plain == "" else cell for plain, cell in pairs]
             if self._is_exact and (loss := self._loss(cells, header, moments)):
                 raise Failure(f"this format cannot hold {loss}; dump JSON Lines, or use --raw")
             writer.writerow(map(printable, cells) if self._is_shown else cells)

@@ -44,7 +44,7 @@ json_option = click.option(
 )
 csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV, with a header.")
 raw_option = click.option(
-    "--raw", is_flag=True, help="In CSV, put no apostrophe before text that looks like a formula."
+    "--raw", is_flag=True, help="Put no apostrophe before formulas, and accept a format's losses."
 )
 
 

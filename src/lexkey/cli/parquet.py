@@ -2,7 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
 from typing import IO, Any
+
+import msgspec
 
 from lexkey import Scan
 from lexkey.cli import interrupts
@@ -16,7 +20,7 @@ try:
 except ModuleNotFoundError as error:
     raise Failure(f"Parquet needs the module {error.name}: install lexkey[arrow]") from None
 
-__all__ = ["pc", "pyarrow", "write_parquet"]
+__all__ = ["pc", "pyarrow", "refuse_rounding", "write_parquet"]
 
 _GROUP_BYTES = 32 << 20
 
@@ -33,6 +37,34 @@ def _batches(stream: Any) -> Iterator[Any]:
         if batch is None:
             return
         yield batch
+
+
+def _numbers(value: Any) -> set[float]:
+    """Those at any depth of a value, but for NaN."""
+    if isinstance(value, int | float):
+        return {value} if value == value else set()
+    if isinstance(value, msgspec.Struct):
+        value = msgspec.structs.astuple(value)
+    if not isinstance(value, dict | list | tuple | set | frozenset):
+        return set()
+    return set().union(*map(_numbers, value.items() if isinstance(value, dict) else value))
+
+
+def refuse_rounding(scan: Scan[Any, Any]) -> None:
+    """Outside a key, an `F32` field keeps all 64 bits of a float, and its column has only 32."""
+    with pyarrow.RecordBatchReader.from_stream(scan) as stream:
+        narrow = [field.name for field in stream.schema if "float" in str(field.type)]
+    for name in narrow:
+        with (
+            pyarrow.RecordBatchReader.from_stream(scan.select(name)) as stream,
+            closing(iter(scan.select(name))) as stored,
+        ):
+            for batch in _batches(stream):
+                if _numbers(batch[0].to_pylist()) - _numbers(list(islice(stored, len(batch)))):
+                    raise Failure(
+                        f"this format cannot hold the numbers in field {name!r}, which it would "
+                        "round to 32 bits; dump JSON Lines, or use --raw to round them"
+                    )
 
 
 def write_parquet(scan: Scan[Any, Any], file: IO[bytes], advance: Advance) -> int:

@@ -43,6 +43,10 @@ def delete(
                 tell("This was a dry run: nothing was deleted.")
                 return
             if not found:
+                # Only a delete checks that --key fits the store. This one can take no row.
+                with db.transaction():
+                    if not rows.count():
+                        rows.delete()
                 tell(f"Found no such row in {name}.")
                 return
             if not confirm(f"Delete {counted(found, 'row')} from {name}, for good?"):

@@ -228,7 +228,7 @@ def dump(store: str, name: str, file: str, form: str | None, raw: bool, **select
     if is_shown and form == "parquet":
         raise Failure("Parquet is not for a terminal; give a FILE")
     formulas = 0
-    with open_existing(store) as db:
+    with open_existing(store) as db, db.snapshot():
         handle, definition = handle_of(db, name)
         rows = selection.scan(handle, definition)
         if not is_standard and is_inside(Path(file), store):
@@ -240,8 +240,10 @@ def dump(store: str, name: str, file: str, form: str | None, raw: bool, **select
             working(f"Dumping {name}", "rows", rows.count, shown=not is_shown) as advance,
         ):
             if form == "parquet":
-                from lexkey.cli.parquet import write_parquet
+                from lexkey.cli.parquet import refuse_rounding, write_parquet
 
+                if not raw:
+                    refuse_rounding(rows)
                 count = write_parquet(rows, output, advance)
             else:
                 with closing(iter(rows)) as items:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import filterfalse
 from typing import Any
 
-from lexkey.cli.csv_cells import read_mixed, unguarded
+from lexkey.cli.csv_cells import is_formula, is_guarded, read_mixed, unguarded
 from lexkey.cli.failure import Failure
 from lexkey.cli.load.inputs import Options, Target
 from lexkey.cli.values import spellings, times
@@ -40,7 +40,8 @@ def _spellings(kind: str | None, options: Options) -> list[Spelling]:
     if kind is None:
         # 20250131 is a number, unless the user's format says that it is a date.
         first = [*dates[:1], *numbers] if options.date_format else numbers
-        return [*dict.fromkeys([*first, *dates, spellings.TRUTH])]
+        truths = [] if options.form == "jsonl" else [spellings.TRUTH]  # JSON has bare ones.
+        return [*dict.fromkeys([*first, *dates, *truths])]
     return {"number": numbers, "bool": [spellings.DECLARED_TRUTH]}.get(kind, [])
 
 
@@ -67,6 +68,9 @@ class CellReader:
         """The first few cells that no spelling reads, with their lines."""
         self._two_way: str | None = None
         """The first cell that two spellings read differently."""
+        self._guarded: tuple[int, str] | None = None
+        """The first cell that looks guarded against formulas, with its line."""
+        self._has_formula = False
 
     def is_null(self, text: str) -> bool:
         """Whether a cell stands for None, in a column that is not text."""
@@ -112,10 +116,27 @@ class CellReader:
         pattern = "|".join(sorted(set.intersection(*known))) or "(?!)"
         return filterfalse(re.compile(pattern, re.ASCII).fullmatch, cells)
 
+    def _check_guards(self, cells: Sequence[str], lines: Sequence[int]) -> None:
+        """A program that guards formulas guards them all, so a bare one makes a guard doubtful."""
+        distinct = dict.fromkeys(cells)
+        self._has_formula = self._has_formula or any(map(is_formula, distinct))
+        if not self._guarded and (cell := next(filter(is_guarded, distinct), None)):
+            self._guarded = lines[cells.index(cell)], cell
+        if self._guarded and self._has_formula:
+            line, cell = self._guarded
+            raise Failure(
+                f"line {line}: field {self.field!r}: {sketch(cell)} looks guarded against "
+                "formulas, but other cells are not; keep its apostrophe with --raw, or remove it"
+            )
+
     def survey(self, cells: Sequence[str], lines: Sequence[int]) -> None:
         is_text = len(self._odd_cells) > _FEW and self._odd > self._fitting + _REMEMBERED_CELLS
-        if is_text or not self._all:
-            return
+        if self._all and not is_text:
+            self._narrow(cells, lines)
+        if self._unguarded is unguarded and (self._kind == "text" or self._odd):
+            self._check_guards(cells, lines)
+
+    def _narrow(self, cells: Sequence[str], lines: Sequence[int]) -> None:
         if len(self._seen) >= _REMEMBERED_CELLS:
             self._seen, self._nulls, self._odds = set(), set(), set()
         fresh = set(cells) - self._seen
@@ -246,14 +267,14 @@ class CellReader:
             return lambda text: read_word(form, self._standard(text))
         read = times.TimeReader(nature.kind, options.zone, options.repeated_hour or "error").read
         has_zones = any("aware" in traits for traits in self._left.values())
-        if options.zone or has_zones or self.field not in self._target.may_be_naive:
+        if options.zone or has_zones or nature.kind != "aware":
             return lambda text: read(self._standard(text))
 
         def read_or_keep(text: str) -> Any:
-            # In CSV, only a time that is spelled exactly as dump spells it goes without a zone.
             standard = self._standard(text)
-            is_exact = options.form == "jsonl" or standard == text
-            is_kept = is_exact and times.time_trait(standard) == "naive"
+            is_as_dumped = options.form == "jsonl" or standard == text
+            is_naive = times.time_trait(standard) == "naive"
+            is_kept = is_naive and self._target.keeps_naive(self.field, is_as_dumped)
             return form.read(standard) if is_kept else read(standard)
 
         return read_or_keep

@@ -1,6 +1,7 @@
 """CSV and its relatives. The file is read twice, so that a late row can settle an early one."""
 
 import csv
+from array import array
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -29,6 +30,7 @@ from lexkey.cli.values.form import Misfit, shortened, sketch
 _HEADER_LINES = 100
 """How far down the header is looked for."""
 _LONGEST_CELL = 1 << 24
+_Chunk = tuple[list[int], list[tuple[str, ...]]]
 
 
 class _Line(NamedTuple):
@@ -46,14 +48,22 @@ class _Line(NamedTuple):
 
 
 def _rows(
-    text: Iterable[str], first: _Line, options: Options, *, strict: bool
+    text: Iterable[str], first: _Line, options: Options, *, strict: bool, keeps_empty: bool = False
 ) -> Iterator[tuple[int, list[str]]]:
-    """The rows from the line `first` on, with their lines, but for blank ones and comments."""
+    """The rows from the line `first` on, with their lines, but for comments and empty rows.
+
+    With `keeps_empty`, a row of empty cells is given too. So is a blank line above another row, if
+    there is one column.
+    """
     lines, number = islice(text, first.number - 1, None), first.number
+    blanks, comment = array("q"), 0
 
     def uncommented(line: str) -> str:
-        starts_row = first.number + reader.line_num == number
-        return "\n" if starts_row and line.startswith(options.comments) else line
+        nonlocal comment
+        if first.number + reader.line_num == number and line.startswith(options.comments):
+            comment = number
+            return "\n"
+        return line
 
     reader = csv.reader(
         map(uncommented, lines) if options.comments else lines,
@@ -70,8 +80,14 @@ def _rows(
                     f"line {number}: its quotes join {end - number} lines that could each be a "
                     "row; if the file has no quoting, use --no-quotes"
                 )
-            if row and (row[0].strip() or "".join(row).strip()):
+            is_whole = keeps_empty and len(row) == len(first.cells)
+            if row and (row[0].strip() or is_whole or "".join(row).strip()):
+                if blanks:
+                    yield from ((blank, [""]) for blank in blanks)
+                    del blanks[:]
                 yield number, row
+            elif keeps_empty and len(first.cells) == 1 and number != comment:
+                blanks.append(number)
             number = end
     except csv.Error as error:
         raise Failure(
@@ -184,12 +200,15 @@ def _check_width(row: list[str], fields: Sequence[str], least: int, usual: int) 
         raise Misfit(f"{sizes}, but the rows above have {usual}; {quote}")
 
 
-def _read_chunks(
-    text: Iterable[str], header: _Line, fields: Sequence[str], options: Options, size: int
-) -> Iterator[tuple[list[int], list[tuple[str, ...]]]]:
+def _chunks(
+    rows: Iterator[tuple[int, list[str]]],
+    header: _Line,
+    fields: Sequence[str],
+    options: Options,
+    size: int,
+) -> Iterator[_Chunk]:
     """The lines and the columns of `size` rows at a time, without repeats of the header."""
-    rows, repeats = _rows(text, header, options, strict=True), []
-    width, usual = len(fields), 0
+    width, usual, repeats = len(fields), 0, []
     least = 0 if options.pad_rows else width if options.no_header else header.filled[-1] + 1
     if not options.no_header:
         first, *rest = next(rows)[1]
@@ -216,6 +235,8 @@ def _read_chunks(
 
 
 class CsvInput(Input):
+    fields: list[str]
+
     def __init__(self, file: TextFile, options: Options) -> None:
         file.keep()
         self._file, self._options = file, options
@@ -225,15 +246,22 @@ class CsvInput(Input):
         with self._file.reading(title, "", shown=bool(title)) as text:
             yield chain([text.readline().removeprefix(BYTE_ORDER_MARK)], text)
 
+    @contextmanager
+    def _reading(self, title: str, size: int) -> Iterator[Iterator[_Chunk]]:
+        header, options = self._header, self._options
+        with self._lines(title) as text:
+            rows = _rows(text, header, options, strict=True, keeps_empty=self._is_numbered)
+            yield _chunks(rows, header, self.fields, options, size)
+
     def _check_extra(self, places: list[int]) -> None:
         if places and not self._options.ignore_extra:
-            column = self._columns[places[0]]
+            column = self.fields[places[0]]
             raise Failure(f"line {self._header.number}: column {column!r}: {UNKNOWN}")
 
     def survey(self, target: Target) -> dict[str, Any]:
-        options = self._options
+        options, self._is_numbered = self._options, not target.key
         with self._lines("") as text:
-            self._header, self._columns = header, fields = _find_header(text, target, options)
+            self._header, self.fields = header, fields = _find_header(text, target, options)
         target.check_found(fields, options.renames)
         known, filled = set(target.names), set(header.filled)
         self._readers = readers = {
@@ -245,8 +273,8 @@ class CsvInput(Input):
         # A column with no name and no cells comes from a separator at the end of each line.
         unused = {n for n, field in enumerate(fields) if n not in filled and field not in known}
         self._check_extra(sorted(filled - readers.keys()))
-        with self._lines("Checking the file") as text:
-            for lines, columns in _read_chunks(text, header, fields, options, ROWS_AT_ONCE):
+        with self._reading("Checking the file", ROWS_AT_ONCE) as chunks:
+            for lines, columns in chunks:
                 unused -= {place for place in unused if "".join(columns[place]).strip()}
                 for place, reader in readers.items():
                     reader.survey(columns[place], lines)
@@ -254,23 +282,20 @@ class CsvInput(Input):
         for place in unused:
             readers.pop(place, None)
         settle_all(readers.values(), options, "," if header.separator == ";" else ".")
-        self.fields = fields
         return {reader.field: reader.annotation for reader in readers.values()}
 
     def batches(self, title: str, size: int) -> Generator[Batch, None, None]:
         reads = {place: reader.reader() for place, reader in self._readers.items()}
-        names = [self._columns[place] for place in reads]
-        with self._lines(title) as text:
-            for lines, cells in _read_chunks(
-                text, self._header, self._columns, self._options, size
-            ):
+        names = [self.fields[place] for place in reads]
+        with self._reading(title, size) as chunks:
+            for lines, cells in chunks:
                 columns: list[list[Any]] = [[] for _ in reads]
                 misfits = []
                 for values, (place, read) in zip(columns, reads.items(), strict=True):
                     try:
                         values.extend(map(read, cells[place]))
                     except Misfit as misfit:
-                        problem = misfit.inside(self._columns[place]).explained()
+                        problem = misfit.inside(self.fields[place]).explained()
                         misfits.append((len(values), place, problem))
                 if misfits:
                     position, _, problem = min(misfits)

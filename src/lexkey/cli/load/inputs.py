@@ -11,7 +11,7 @@ import unicodedata
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -59,8 +59,8 @@ class Target(NamedTuple):
     types: Mapping[str, Any]
     """Of every field, or for a new table those that the user gave."""
     is_new: bool
-    may_be_naive: Collection[str] = ()
-    """The `datetime` fields that can keep a time without a zone as it is."""
+    keeps_naive: Callable[[str, bool], bool] = lambda field, is_as_dumped: False
+    """Whether a `datetime` field takes a time without a zone, spelled as `dump` would or not."""
 
     @property
     def names(self) -> list[str]:

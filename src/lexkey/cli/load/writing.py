@@ -7,6 +7,7 @@ import tempfile
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
+from functools import cache
 from typing import Any
 
 import lexkey
@@ -203,15 +204,22 @@ class Load:
             self.read, self.repeats = counts
             self._is_committing = False
 
-    def _may_be_naive(self) -> list[str]:
-        """A `datetime` outside the key may lack a zone, unless the stored rows show one."""
-        fields = [f for f, each in self._types.items() if nature_of(each).kind == "aware"]
-        rows = list(map(self._rows.row_of, self._handle.scan(limit=100))) if fields else []
-        zoned = {f for f in fields for row in rows if getattr(row[f], "tzinfo", None)}
-        return [field for field in fields if field not in zoned and field not in self._key]
+    def _keeps_naive(self, field: str, is_as_dumped: bool) -> bool:
+        """A field takes times without a zone if it has one already, or is restored from a dump."""
+        if field in self._key:
+            return False
+        has_times = False
+        if not self._was_empty:
+            with closing(iter(self._handle.scan().select(field))) as rows:
+                for (time,) in rows:
+                    if time and not time.tzinfo:
+                        return True
+                    has_times |= time is not None
+        return is_as_dumped and not has_times
 
     def run(self, file: Input) -> None:
-        file.survey(Target(self._key, self._types, False, self._may_be_naive()))
+        self._was_empty = not self._handle.scan(limit=1).count()
+        file.survey(Target(self._key, self._types, False, cache(self._keeps_naive)))
         title = f"Loading {self.definition.name}"
         with ExitStack() as cleanup:
             self._seen = _FileKeys(lambda keys: list(map(self._pack, self._keys(keys))), cleanup)

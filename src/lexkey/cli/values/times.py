@@ -117,6 +117,8 @@ def _by_epoch(unit: str) -> Spelling:
     def read(text: str) -> str | None:
         if not is_number(text) or not abs(float(text)) < 2**64:
             return None
+        if unit == "excel" and float(text) < 61:  # Spreadsheets disagree before March 1900.
+            return None
         # The fraction of a spreadsheet's day is exact only to about a millisecond.
         count = round(int(Decimal(text) * EPOCHS[unit]), -6 if unit == "excel" else 0)
         seconds, rest = divmod(count, 10**9)
