@@ -105,15 +105,21 @@ class _Scanner:
     def _applied_to(self, batches: list[Any]) -> Any:
         return ds.InMemoryDataset(batches, self.dataset_schema).scanner(**self._options)
 
+    def _narrowing(self) -> tuple[set[str], Condition | None]:
+        """The columns to read, and a condition that every wanted row meets."""
+        names, columns = self.dataset_schema.names, self._options["columns"]
+        # `columns` may also hold expressions, or paths into structs.
+        if not (isinstance(columns, list) and all(name in names for name in columns)):
+            columns = names
+        if self._expression is None:
+            return set(columns), None
+        with suppress(Exception):  # A filter that we cannot read costs only time.
+            read = _Filter(self._source, self._expression)
+            return {*columns, *read.columns}, read.condition
+        return set(names), None
+
     def to_batches(self) -> Iterator[Any]:
-        schema, columns = self.dataset_schema, self._options["columns"]
-        is_plain = isinstance(columns, list) and all(name in schema.names for name in columns)
-        needed, condition = set(columns if is_plain else schema.names), None
-        if self._expression is not None:
-            wanted, needed = needed, set(schema.names)
-            with suppress(Exception):  # A filter that we cannot read costs only time.
-                read = _Filter(self._source, self._expression)
-                needed, condition = wanted | read.columns, read.condition
+        schema, (needed, condition) = self.dataset_schema, self._narrowing()
         names = [name for name in schema.names if name in needed]
         for batch in self._source.batches(names, condition):
             # The columns that nothing uses are nulls, so that the others keep their positions.
