@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 
@@ -20,7 +20,7 @@ from lexkey.catalog.layouts import Layout, TableLayout
 from lexkey.catalog.names import check_name
 from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolver
-from lexkey.catalog.storing import find_layout, open_catalog, unknown_name, usable_names
+from lexkey.catalog.storing import find_layout, unknown_name, usable_names
 from lexkey.declare.declarations import KeyspaceDeclaration, Migration, TableDeclaration
 from lexkey.declare.indexes import Index
 from lexkey.declare.unnamed import unnamed_resolver
@@ -30,7 +30,8 @@ from lexkey.errors import (
     described,
 )
 from lexkey.jobs.check import check
-from lexkey.jobs.copy import copy_all, copy_tenant
+from lexkey.jobs.copies.afresh import open_store
+from lexkey.jobs.copies.update import copy_to
 from lexkey.jobs.declare import declare
 from lexkey.jobs.drop import drop
 from lexkey.jobs.expire import expire
@@ -42,10 +43,8 @@ from lexkey.jobs.tenants import Tenant
 from lexkey.jobs.usage import Usage, usage
 from lexkey.jobs.vacuum import vacuum
 from lexkey.jobs.whole_store import (
-    prepare_copy,
     refuse_empty_default,
     refuse_families,
-    refuse_partial_copy,
 )
 from lexkey.log.reading import position_of
 from lexkey.rows.changes import (
@@ -84,7 +83,7 @@ class Database:
             )
         self._router = Router(Engine(backend, check_timeout(timeout)))
         try:
-            open_catalog(self._router)
+            open_store(self._router)
         except BaseException:
             self.close()
             raise
@@ -377,6 +376,8 @@ class Database:
         *,
         matching: Mapping[str, Any] | None = None,
         names: Sequence[str] | None = None,
+        update: bool = False,
+        until: datetime | None = None,
         on_conflict: OnConflict = "error",
     ) -> None:
         """Stream one moment of every key and value into an empty database of any engine.
@@ -385,18 +386,16 @@ class Database:
         its definitions. The target may then hold other rows: the copy is one commit, which settles
         a taken key by `on_conflict` as `put_many` does, and changes nothing if it raises. An empty
         target becomes as private as this store.
+
+        With `update`, the target may be an earlier such copy that nobody has written since. It gets
+        what it lacks from the log, or else is made afresh. `until` stops at the last commit not
+        after that time; if that cannot be reached, `StoreError` gives the times that can.
         """
         if not isinstance(other, Database):
             raise StoreError(f"copy_to takes an open Database, got {described(other)}")
         check_on_conflict(on_conflict)
-        routers = self._router, other._router
-        if matching is None and names is None:
-            refuse_partial_copy(self._router)
-            prepare_copy(*routers)
-            return self._router.read(partial(copy_all, *routers))
         tenant = Tenant(matching, names, "matching", needs_fields=False)
-        prepare_copy(*routers)
-        self._router.read(partial(copy_tenant, *routers, tenant, on_conflict))
+        copy_to(self._router, other._router, tenant, update, until, on_conflict)
 
     def compact(self) -> None:
         """Bring packed rows and rollups to their quickest form, and give back space if it can."""

@@ -29,6 +29,17 @@ FEATURES = {
 }
 """What a definition may require of this release, each with the format that introduced it."""
 
+SWITCHING = b'{"format":3,"requires":["switching"]}'
+"""Stands for the marker and each definition of a copy while its new rows are moved into place."""
+
+
+class SwitchingError(StoreError):
+    def __init__(self, *_: object) -> None:
+        super().__init__(
+            "the store is a copy whose new rows are being moved into place; try again shortly, or, "
+            "if its update was cut short, finish that by updating it or opening it for writing"
+        )
+
 
 class _Stored(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     pass
@@ -185,6 +196,8 @@ def stored_requirements(stored: bytes) -> tuple[str, ...]:
 
 def decode_definition(name: str, stored: bytes) -> StoredDefinition:
     """Raises `StoreError` if it needs a newer release, and `CorruptionError` if it is malformed."""
+    if stored == SWITCHING:
+        raise SwitchingError
     if unknown := set(stored_requirements(stored)) - FEATURES.keys():
         raise StoreError(
             f"{brief(name)} needs the feature {brief(min(unknown))}, which this release does not "

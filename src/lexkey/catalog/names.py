@@ -12,6 +12,7 @@ MAX_NAME_SIZE = 128
 MARKER_KEY = encode_composite([b"", b"lexkey", b"format"])
 DEFINITION_PREFIX = encode_composite([b"", b"lexkey", b"name", b""])
 PROGRESS_PREFIX = encode_composite([b"", b"lexkey", b"progress", b""])
+COPY_KEY = encode_composite([b"", b"lexkey", b"copy"])
 LOG_PREFIX = encode_composite([b"", b"lexkey", b"log", b""])
 
 

@@ -10,9 +10,11 @@ import msgspec
 from lexkey.backends.contract import View, walk
 from lexkey.catalog.definitions import (
     FEATURES,
+    SWITCHING,
     StoredDefinition,
     StoredLog,
     StoredTable,
+    SwitchingError,
     damaged_definition,
     encode_definition,
     required_features,
@@ -58,6 +60,8 @@ def read_marker(stored: bytes | None) -> Marker:
     """A store without one has the format 0. Raises if this release cannot read the store."""
     if stored is None:
         return Marker(0)
+    if stored == SWITCHING:
+        raise SwitchingError
     try:
         marker = msgspec.json.decode(stored, type=Marker)
     except CODEC_ERRORS as error:

@@ -133,6 +133,7 @@ def _problems(view: View) -> Iterator[str]:
         ByteRange(names.MARKER_KEY, encode_range_lower(names.MARKER_KEY)),
         definitions,
         WHOLE_LOG,
+        names.starting_with(names.COPY_KEY),
     ]
     for name, stored in stored_definitions(view).items():
         try:

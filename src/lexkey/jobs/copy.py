@@ -15,7 +15,13 @@ from lexkey.catalog.definitions import (
     stored_requirements,
 )
 from lexkey.catalog.layouts import Layout, TableLayout, layout_of, new_layout
-from lexkey.catalog.names import MARKER_KEY, PROGRESS_PREFIX, definition_key, starting_with
+from lexkey.catalog.names import (
+    COPY_KEY,
+    MARKER_KEY,
+    PROGRESS_PREFIX,
+    definition_key,
+    starting_with,
+)
 from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolved
 from lexkey.catalog.storing import find_layout, marker_for, stored_definitions, stored_layout
@@ -46,6 +52,13 @@ def _put(rows: Mapping[bytes, bytes], transaction: Transaction) -> None:
     reset_keys(transaction, None, Reset("copy", rows))
 
 
+def announce_copy(transaction: Transaction) -> None:
+    """Tell each maintainer that its keys have come from another store."""
+    for name, stored in stored_definitions(transaction).items():
+        with contextlib.suppress(StoreError):  # A damaged definition is copied as it is.
+            apply(transaction, layout_of(name, stored), Reset("copy"))
+
+
 def _fill_empty(target: Router, parts: Iterable[_Part], marker: bytes | None) -> None:
     """Commit each part. The marker goes last, so an unfinished copy never looks like a store."""
     has_begun = False
@@ -58,9 +71,7 @@ def _fill_empty(target: Router, parts: Iterable[_Part], marker: bytes | None) ->
 
     def finish(transaction: Transaction) -> None:
         _put({MARKER_KEY: marker} if marker else {}, transaction)
-        for name, stored in stored_definitions(transaction).items():
-            with contextlib.suppress(StoreError):  # A damaged definition is copied as it is.
-                apply(transaction, layout_of(name, stored), Reset("copy"))
+        announce_copy(transaction)
 
     try:
         for part in parts:
@@ -74,8 +85,10 @@ def _fill_empty(target: Router, parts: Iterable[_Part], marker: bytes | None) ->
         raise
 
 
-def _check_packed_keys(source: View, target: Backend) -> None:
+def check_packed_keys(router: Router, target: Backend, source: View) -> None:
     """The target's engine sees only a block's key, so it cannot refuse the keys inside."""
+    if target.max_key_size >= router.backend.max_key_size:
+        return
     for name, stored in stored_definitions(source).items():
         if "packed" in stored_requirements(stored):
             layout = layout_of(name, stored)
@@ -87,9 +100,9 @@ def _check_packed_keys(source: View, target: Backend) -> None:
 def _without_unfinished_work(source: View) -> Iterator[ByteRange]:
     """All the keys but what jobs have half done, which may hold rows that have since been deleted.
 
-    In the copy, those jobs start again.
+    In the copy, those jobs start again. If the source is a copy, its state stays behind too.
     """
-    skipped, start = [starting_with(PROGRESS_PREFIX)], b""
+    skipped, start = [starting_with(COPY_KEY), starting_with(PROGRESS_PREFIX)], b""
     for name, stored in stored_definitions(source).items():
         with contextlib.suppress(StoreError):
             layout = layout_of(name, stored)
@@ -100,22 +113,25 @@ def _without_unfinished_work(source: View) -> Iterator[ByteRange]:
     yield ByteRange(start, None)
 
 
+def copied_chunks(source: View, size: int = 2048) -> Iterator[tuple[list[bytes], list[bytes]]]:
+    """The keys and values of a whole copy, in order."""
+    for keys in _without_unfinished_work(source):
+        yield from walk(source, *keys, chunk_rows=(size, size))
+
+
 def copy_all(router: Router, target: Router, source: View) -> None:
-    if target.backend.max_key_size < router.backend.max_key_size:
-        _check_packed_keys(source, target.backend)
+    check_packed_keys(router, target.backend, source)
 
     def parts() -> Iterator[_Part]:
-        size = step_rows(target)
-        for copied in _without_unfinished_work(source):
-            for keys, values in walk(source, *copied, chunk_rows=(size, size)):
-                rows = dict(zip(keys, values, strict=True))
-                rows.pop(MARKER_KEY, None)
-                yield partial(_put, rows)
+        for keys, values in copied_chunks(source, step_rows(target)):
+            rows = dict(zip(keys, values, strict=True))
+            rows.pop(MARKER_KEY, None)
+            yield partial(_put, rows)
 
     _fill_empty(target, parts(), source.get(MARKER_KEY))
 
 
-def _settled(layout: Layout, copied: Container[str]) -> StoredDefinition:
+def settled(layout: Layout, copied: Container[str]) -> StoredDefinition:
     """The definition without its unfinished jobs, and with no bucket sealed."""
     definition = replace(layout.definition, unpacking=False, migrating=0, leftovers=(), log=None)
     definition = replace(definition, rollups=tuple(filter(copied.__contains__, definition.rollups)))
@@ -201,7 +217,7 @@ def copy_tenant(
     for name in [name for layout in layouts.values() for name in layout.definition.rollups]:
         if not (rollup := stored_layout(source, name)).definition.loading:
             layouts[name] = rollup
-    definitions = {name: _settled(layout, layouts) for name, layout in layouts.items()}
+    definitions = {name: settled(layout, layouts) for name, layout in layouts.items()}
     buckets = {n: rows for n, rows in tenant.buckets(source, covered).items() if n in layouts}
 
     def living(rows: TenantRows, layout: Layout) -> Iterator[Mapping[bytes, bytes]]:

@@ -69,11 +69,14 @@ def set_log(router: Router, keep: Any, old_rows: Any) -> None:
         run_steps(router, save, clear_some_if_off)
 
 
-def trim_some(step: Step) -> bytes | None:
-    """A task that does the trimming which an idle store has had no writer to do."""
+def trim_some(step: Step, before: int = 0) -> bytes | None:
+    """A task that does the trimming which an idle store has had no writer to do.
+
+    It deletes the commits before a time, which by default is the oldest that the log keeps.
+    """
     if (settings := settings_of(step.transaction)) is None:
         return clear_some_if_off(step)
-    before = time.time_ns() - settings.rule.keep * 1000
+    before = before or time.time_ns() - settings.rule.keep * 1000
     for track, head in entries.read_heads(step.transaction).items():
         if (trim(step.transaction, track, head, before) or before) < before:
             return b""

@@ -8,6 +8,7 @@ from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolver
 from lexkey.catalog.storing import all_layouts, find_layout
 from lexkey.errors import TransactionError
+from lexkey.jobs.copies.afresh import clear_some_staged
 from lexkey.jobs.fields import finish_dropping_fields
 from lexkey.jobs.leftovers import abandon_copy, clear_some_leftovers
 from lexkey.jobs.log import trim_some
@@ -30,7 +31,8 @@ def vacuum(router: Router) -> None:
         raise TransactionError("cannot vacuum inside a transaction")
     if type(router.backend).vacuum is not Backend.vacuum:  # Else it raises, with nothing changed.
         layouts, tasks = router.read(all_layouts), (_forget_deleted_rows, clear_some_leftovers)
-        run_steps(router, *(partial(task, name) for name in layouts for task in tasks), trim_some)
+        run_steps(router, *(partial(task, name) for name in layouts for task in tasks))
+        run_steps(router, trim_some, clear_some_staged)
         for name, layout in layouts.items():
             if isinstance(layout, TableLayout) and layout.definition.dropping:
                 finish_dropping_fields(router, Resolver(layout, catalog_codec))

@@ -173,6 +173,8 @@ class Commit(NamedTuple):
     sections: list[Section]
     position: Position
     """Just after it."""
+    place: Place
+    entry: Entry
 
 
 def _track(
@@ -211,4 +213,5 @@ def commits_after(view: View, after: Position) -> Iterator[Commit]:
     for place, entry in heapq.merge(*runs, key=lambda each: each[1].order):
         definitions = definitions or Definitions(view)
         tracks = tracks | {place.track: (place.number, entry.stamp)}
-        yield Commit(place.time, sections_of(entry.steps, definitions), Position(after.log, tracks))
+        sections = sections_of(entry.steps, definitions)
+        yield Commit(place.time, sections, Position(after.log, tracks), place, entry)

@@ -66,14 +66,14 @@ def _tidy(transaction: Transaction, track: int, head: Head, now: int) -> None:
     head.epoch = settings.epoch
 
 
-def _retire(transaction: Transaction, name: str, stored: bytes) -> None:
+def retire(transaction: Transaction, name: str, stored: bytes) -> None:
     """Keep a definition for the entries that name it."""
     heads = {track: head.number for track, head in entries.read_heads(transaction).items()}
     retired = encode(Retired(name, stored, heads))
     transaction.put_many({RETIRED + digest_of(name, stored): retired}, OWNER)
 
 
-def _forget_definitions(transaction: Transaction) -> None:
+def forget_definitions(transaction: Transaction) -> None:
     """Delete the retired definitions whose entries have all been trimmed."""
     oldest = [
         place
@@ -113,7 +113,7 @@ def _commit(transaction: Transaction, pending: list[Pending]) -> None:
     if steps:
         _append(transaction, steps)
         if transaction.exclusive:  # As every commit is that changes a definition.
-            _forget_definitions(transaction)
+            forget_definitions(transaction)
 
 
 def record(transaction: Transaction, item: Pending) -> None:
@@ -157,7 +157,7 @@ class Log(Maintainer):
         before, stored = transaction.get(definition_key(name)), after and encode_definition(after)
         if before != stored:
             if before is not None:
-                _retire(transaction, name, before)
+                retire(transaction, name, before)
             digests = [digest_of(name, each) for each in (stored, before) if each is not None]
             record(transaction, Step("define" if stored else "drop", name, digests[0], digests[1:]))
         return after

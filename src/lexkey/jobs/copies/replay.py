@@ -1,0 +1,232 @@
+"""Applies the source's commits to a copy, each whole, and many small ones together."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from lexkey.backends.contract import CHUNK_BYTES, View
+from lexkey.catalog.definitions import StoredTable
+from lexkey.catalog.layouts import Layout, TableLayout
+from lexkey.catalog.records import catalog_codec
+from lexkey.catalog.resolver import Resolver
+from lexkey.catalog.storing import find_layout, stored_layout
+from lexkey.errors import ConflictError, EncodeError, StoreError, UniqueViolationError
+from lexkey.jobs.copies.state import Copy
+from lexkey.jobs.copy import settled
+from lexkey.jobs.drop import drop
+from lexkey.jobs.expire import is_looser
+from lexkey.jobs.fields import finish_dropping_fields
+from lexkey.jobs.indexes import build_index, drop_index
+from lexkey.jobs.leftovers import abandon_copy, clear_leftovers
+from lexkey.jobs.log import trim_some
+from lexkey.jobs.packing import set_packed
+from lexkey.jobs.purge import purge
+from lexkey.jobs.steps import run_steps, step_rows
+from lexkey.jobs.tenant_log import Follower, Seen
+from lexkey.jobs.tenants import Tenant
+from lexkey.log.mirroring import mirror
+from lexkey.log.reading import Commit, Definitions, Section
+from lexkey.log.writing import save_settings, settings_of
+from lexkey.rows.changes import DeleteRows, PutRows
+from lexkey.rows.kernel import existing, unexpired
+from lexkey.rows.write import apply, save_definition
+from lexkey.transactions.router import Router
+from lexkey.transactions.transaction import Transaction
+
+_MOST_COMMITS = 500
+"""In one commit of the copy. One trim takes more, so that the copy's log stays level."""
+
+
+class CannotReplay(Exception):
+    """The copy is whole, and can go no further by the log."""
+
+
+class Work(NamedTuple):
+    """A commit, and what the copy sees of it."""
+
+    commit: Commit
+    parts: list[tuple[Section, Seen]]
+
+    @property
+    def has_only_rows(self) -> bool:
+        return not any(s.is_redefined or s.is_dropped or seen.purges for s, seen in self.parts)
+
+
+def _is_reset(section: Section, seen: Seen) -> bool:
+    """Whether the log lacks what it would take to follow this section."""
+    old, new = section.before, section.layout.definition
+    if section.is_dropped or seen.is_reset:
+        return not section.is_dropped
+    if old is None:
+        return bool(new.rollups)
+    return (
+        not old.definition.log  # It had its rows before the log began.
+        or bool(old.definition.loading and not new.loading)
+        or not set(new.rollups) <= set(old.definition.rollups)
+        or is_looser(old, new.expiry)
+    )
+
+
+def work_of(follower: Follower, commit: Commit) -> Work:
+    parts = []
+    for section in commit.sections:
+        # Of a rollup the log has only the definition, which says how far it is sealed.
+        seen = Seen(section.is_reset, [], []) if section.layout.rollup else follower.seen(section)
+        if seen is not None:
+            if _is_reset(section, seen):
+                raise CannotReplay
+            if section.is_dropped or not section.layout.definition.loading:
+                parts.append((section, seen))
+    return Work(commit, parts)
+
+
+def _batches(works: Iterable[Work], most_rows: int) -> Iterator[list[Work]]:
+    batch: list[Work] = []
+    rows = size = 0
+    for work in works:
+        more = sum(len(seen.rows) * (1 + len(s.layout.indexes)) for s, seen in work.parts)
+        is_full = rows + more > most_rows or size > CHUNK_BYTES or len(batch) == _MOST_COMMITS
+        if batch and (is_full or not (work.has_only_rows and batch[0].has_only_rows)):
+            yield batch
+            batch, rows, size = [], 0, 0
+        batch.append(work)
+        rows += more
+        for step in work.commit.entry.steps:
+            size += sum(map(len, filter(None, (*step.keys, *step.values, *step.olds))))
+    if batch:
+        yield batch
+
+
+def _catch_up_on_jobs(copy: Copy, wanted: Layout) -> None:
+    """Do what the source did on its way to a definition, as far as that changes no row."""
+    if (own := copy.read(partial(find_layout, name=wanted.name))) is None:
+        return
+    resolver = Resolver(own, catalog_codec)
+    if own.unused_versions:
+        copy.write(partial(abandon_copy, layout=own))
+        clear_leftovers(copy, own.name)
+    if isinstance(own, TableLayout) and own.definition.dropping:
+        finish_dropping_fields(copy, resolver)
+    for name, index in own.indexes.items():
+        if name not in wanted.indexes or not wanted.indexes[name].succeeds(index):
+            drop_index(copy, resolver, name)
+    if own.definition.packed != wanted.definition.packed or own.definition.unpacking:
+        set_packed(copy, resolver, wanted.definition.packed)
+
+
+def _define(transaction: Transaction, wanted: Layout) -> list[tuple[str, str]]:
+    """Returns the indexes that are still to be built."""
+    settings, rule = settings_of(transaction), wanted.definition.log
+    if settings and rule and settings.rule != rule:
+        save_settings(transaction, replace(settings, rule=rule))
+    own = find_layout(transaction, wanted.name)
+    definition = settled(wanted, own.definition.rollups if own else ())
+    if own and isinstance(definition, StoredTable):
+        ready = {name for name, index in own.indexes.items() if not index.definition.building}
+        indexes = {n: replace(i, building=n not in ready) for n, i in definition.indexes.items()}
+        definition = replace(definition, indexes=indexes, rollup=wanted.rollup)
+    saved = save_definition(transaction, wanted.name, definition).indexes.items()
+    return [(wanted.name, name) for name, index in saved if index.definition.building]
+
+
+def _remove(router: Router, section: Section, seen: Seen) -> None:
+    name = section.layout.name
+    if section.is_dropped and router.read(partial(find_layout, name=name)):
+        drop(router, name)
+    for fields in seen.purges:
+        tenant = Tenant(fields, [name], "purge", needs_fields=True)
+        purge(router, tenant, dry_run=False, batch_size=None)
+
+
+def _put(transaction: Transaction, layout: Layout, rows: dict[bytes, bytes], now: int) -> None:
+    def put(some: dict[bytes, bytes], transaction: Transaction) -> None:
+        apply(transaction, layout, PutRows(some, checks_expiry=False), lambda: now)
+
+    try:
+        transaction.attempt(partial(put, rows))
+    except UniqueViolationError:
+        # The log does not say how the value's holder lost it: it was swept, or has been purged.
+        assert isinstance(layout, TableLayout)
+        live = dict(unexpired(layout, rows, now))
+        for some in [*({key: row} for key, row in rows.items() if key not in live), live]:
+            keys, values = list(some), list(some.values())
+            for index in (each for each in layout.indexes.values() if each.definition.unique):
+                claimed, _ = index.entries(keys, values, layout.indexed.decode_many(values))
+                held = existing(transaction, claimed)
+                holders = index.row_keys(list(held), list(held.values()))
+                apply(transaction, layout, DeleteRows(holders))
+            put(some, transaction)
+
+
+def _apply(copy: Copy, batch: list[Work], source: Definitions, transaction: Transaction) -> None:
+    parts = [part for work in batch for part in work.parts]
+    unbuilt: list[tuple[str, str]] = []
+    rows: dict[str, dict[bytes, bytes | None]] = defaultdict(dict)
+    # A rollup is dropped before its source, and sealed after its source's rows have come.
+    for section, seen in sorted(parts, key=lambda part: not part[0].layout.rollup):
+        if section.is_redefined and not (section.is_dropped or section.layout.rollup):
+            unbuilt += _define(transaction, section.layout)
+        if section.is_dropped or seen.purges:
+            copy.target.run_inside(partial(_remove, copy.target, section, seen), transaction)
+        if seen.rows:
+            rows[section.layout.name].update((key, new) for key, _, new in seen.rows)
+    for name, changed in rows.items():
+        layout = stored_layout(transaction, name)
+        apply(transaction, layout, DeleteRows([key for key in changed if changed[key] is None]))
+        puts = {key: row for key, row in changed.items() if row is not None}
+        _put(transaction, layout, puts, batch[-1].commit.time)
+    for section, _ in parts:
+        if section.layout.rollup and find_layout(transaction, section.layout.name):
+            _define(transaction, section.layout)
+    if copy.is_whole:
+        mirror(transaction, [work.commit for work in batch], source)
+    time = max(copy.state.time, *(work.commit.time for work in batch))
+    position = batch[-1].commit.position
+    copy.next_state = replace(copy.state, position=position, time=time, unbuilt=tuple(unbuilt))
+
+
+def _prepare(copy: Copy, work: Work) -> None:
+    """What may take several commits, before the one that applies `work`."""
+    # If this is cut short, no `until` may ask for the moment before it.
+    copy.state = replace(copy.state, time=max(copy.state.time, work.commit.time))
+    if any(seen.purges for _, seen in work.parts):
+        # The copy cannot tell in which dropped names the source erased the tenant's changes.
+        run_steps(copy, partial(trim_some, before=2**63))
+    for section, seen in sorted(work.parts, key=lambda part: not part[0].layout.rollup):
+        if section.is_redefined and not section.is_dropped:
+            _catch_up_on_jobs(copy, section.layout)
+        elif copy.backend.max_commit_rows is not None:
+            _remove(copy, section, seen)
+
+
+def _build_indexes(copy: Copy) -> None:
+    for table, index in copy.state.unbuilt:
+        layout = copy.read(partial(stored_layout, name=table))
+        if index not in layout.indexes:  # A build that fails removes its index.
+            raise CannotReplay
+        build_index(copy, Resolver(layout, catalog_codec), index)
+    if copy.state.unbuilt:
+        copy.state = replace(copy.state, unbuilt=())
+        copy.save()
+
+
+def replay(copy: Copy, works: Iterable[Work], source: View) -> None:
+    """Raises `CannotReplay` where only a fresh copy can go on."""
+    definitions, limit = Definitions(source), copy.backend.max_commit_rows
+    try:
+        _build_indexes(copy)
+        for batch in _batches(works, step_rows(copy)):
+            if not batch[0].has_only_rows:
+                _prepare(copy, batch[0])
+            try:
+                copy.write(partial(_apply, copy, batch, definitions))
+            except (StoreError, ConflictError) as error:
+                if limit and sum(len(seen.rows) for _, seen in batch[0].parts) > limit:
+                    raise CannotReplay from error  # The commit is too large for this engine.
+                raise
+            _build_indexes(copy)
+    except (UniqueViolationError, EncodeError) as error:
+        raise CannotReplay from error
