@@ -1,14 +1,18 @@
 """Scans as Arrow tables and back, against doing the same through lexkey's own rows."""
 
 import random
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
+import duckdb
 import msgspec
+import polars as pl
 import pyarrow as pa
 from peers import ENGINES, new_lexkey
 from timing import Contender, Result, race
+
+import lexkey
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
 SCHEMA = pa.schema(
@@ -105,6 +109,37 @@ def imports(job, define, put_rows, data, engine):
         for name, way in ways.items()
     }
     return race(job, "row", len(data), contenders)
+
+
+def through_duckdb(source):
+    return duckdb.from_arrow(source).filter("sensor = 'sensor-42'").to_arrow_table().num_rows
+
+
+def one_series(rows):
+    """A query for one sensor of a hundred, against the same query over the whole scan's stream."""
+    data, wanted = series(rows), pl.col("sensor") == "sensor-42"
+    for job, hand_over, narrowed, whole in [
+        ("DuckDB", lexkey.Scan.to_dataset, through_duckdb, through_duckdb),
+        (
+            "polars",
+            lexkey.Scan.to_polars,
+            lambda frame: len(frame.filter(wanted).collect()),
+            lambda scan: len(pl.DataFrame(scan).filter(wanted)),
+        ),
+    ]:
+        for is_packed in (False, True):
+            costs = {}
+            for engine in ENGINES:
+                with empty(keyspace, engine) as readings:
+                    readings.set_packed(is_packed)
+                    readings.put_arrow(data)
+                    scan = readings.scan()
+                    contenders = {
+                        engine: Contender(narrowed, partial(nullcontext, hand_over(scan))),
+                        f"{engine} whole scan": Contender(whole, partial(nullcontext, scan)),
+                    }
+                    costs |= race(job, "query", 1, contenders).costs
+            yield Result(f"one series of 100, {job}{', packed' * is_packed}", "query", costs)
 
 
 def results(rows):

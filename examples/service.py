@@ -1,6 +1,10 @@
 """A helpdesk for many tenants, on FastAPI. Any number of workers share its store.
 
-    HELPDESK_STORE=helpdesk uvicorn --app-dir examples service:app --workers 3
+    HELPDESK_STORE=helpdesk uvicorn --app-dir examples service:app --workers 3 \\
+        --timeout-graceful-shutdown 5
+
+The timeout is for streams of changes, which would keep a worker from stopping. Gets and pages are
+plain calls, since on a store that fits in memory they are quicker than a change of thread.
 
 It lets anyone sign up, and sign in by email alone: a real one would ask for proof.
 """
@@ -13,11 +17,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
+from itertools import groupby
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Depends, FastAPI, HTTPException, Query
+from fastapi import APIRouter, Body, Depends, FastAPI, Header, HTTPException, Query, Request
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import AwareDatetime, BaseModel, EmailStr
 
 import lexkey
@@ -81,6 +87,7 @@ tickets = db.table(
     indexes={"by_tag": Index("tenant", each("tags"), desc("number"))},
 )
 last_numbers = db.keyspace("last_numbers", key={"tenant": str}, value=int)
+db.set_log(keep=timedelta(days=1))
 
 
 @asynccontextmanager
@@ -104,11 +111,15 @@ routes = APIRouter(prefix="/tenants/{tenant}")
 
 
 def refuse_with(status: int, *errors: type[Exception]) -> None:
+    async def refuse(_: Request, error: Exception) -> JSONResponse:
+        return JSONResponse({"detail": str(error)}, status)
+
     for error in errors:
-        app.add_exception_handler(error, lambda _, e: JSONResponse({"detail": str(e)}, status))
+        app.add_exception_handler(error, refuse)
 
 
 refuse_with(409, lexkey.ConflictError, lexkey.UniqueViolationError)
+refuse_with(410, lexkey.ChangesLostError)
 refuse_with(422, lexkey.EncodeError)
 refuse_with(503, lexkey.LockedError)
 
@@ -117,7 +128,7 @@ def hashed(token: str) -> str:
     return hashlib.sha256(token.encode()).hexdigest()
 
 
-def signed_in(
+async def signed_in(
     tenant: str, bearer: Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer())]
 ) -> Session:
     if (session := sessions.get((tenant, hashed(bearer.credentials)))) is None:
@@ -126,9 +137,8 @@ def signed_in(
 
 
 async def transaction() -> AsyncIterator[lexkey.Transaction]:
-    with db.begin() as tx:
+    async with db.begin() as tx:
         yield tx
-        await asyncio.to_thread(tx.commit)  # It waits for the writer's lock, and for the disk.
 
 
 SignedIn = Annotated[Session, Depends(signed_in)]
@@ -137,13 +147,16 @@ InTransaction = Annotated[lexkey.Transaction, Depends(transaction, scope="functi
 
 
 @routes.post("/users", status_code=201)
-def sign_up(tenant: str, email: Annotated[EmailStr, Body(embed=True)]) -> User:
-    users.insert(user := User(tenant=tenant, id=secrets.token_hex(8), email=email))
+async def sign_up(tenant: str, email: Annotated[EmailStr, Body(embed=True)]) -> User:
+    user = User(tenant=tenant, id=secrets.token_hex(8), email=email)
+    await db.transact_async(lambda: users.insert(user))
     return user
 
 
 @routes.post("/sessions", status_code=201)
-def sign_in(tenant: str, email: Annotated[EmailStr, Body(embed=True)], tx: InTransaction) -> str:
+async def sign_in(
+    tenant: str, email: Annotated[EmailStr, Body(embed=True)], tx: InTransaction
+) -> str:
     if (user := tx[users].index("by_email").get((tenant, email))) is None:
         raise HTTPException(401, "nobody here has that email")
     token, now = secrets.token_urlsafe(), datetime.now(UTC)
@@ -154,8 +167,7 @@ def sign_in(tenant: str, email: Annotated[EmailStr, Body(embed=True)], tx: InTra
 def file_ticket(session: Session, draft: Draft, tx: lexkey.Transaction | None = None) -> Ticket:
     """Runs in `tx`, or else in the caller's block. If it raises, the number is not used up."""
     tenant, people = session.tenant, tx[users] if tx else users
-    numbers = tx[last_numbers] if tx else last_numbers
-    numbers[tenant] = number = numbers.get(tenant, 0) + 1
+    number = (tx[last_numbers] if tx else last_numbers).add(tenant)
     if (tenant, session.user) not in people:
         raise HTTPException(401, "the tenant has been erased")
     if draft.assignee and people.index("by_email").get((tenant, draft.assignee)) is None:
@@ -166,9 +178,9 @@ def file_ticket(session: Session, draft: Draft, tx: lexkey.Transaction | None = 
 
 
 @routes.post("/tickets", status_code=201)
-def open_ticket(session: SignedIn, draft: Draft) -> Ticket:
+async def open_ticket(session: SignedIn, draft: Draft) -> Ticket:
     """Everyone wants the next number, so this takes its turn and never conflicts."""
-    return db.transact(lambda: file_ticket(session, draft))
+    return await db.transact_async(lambda: file_ticket(session, draft))
 
 
 @routes.post("/tickets/{number}/successor", status_code=201)
@@ -182,10 +194,11 @@ async def supersede(session: SignedIn, number: int, draft: Draft, tx: InTransact
 
 
 @routes.put("/tickets/{number}")
-def edit_ticket(session: SignedIn, number: int, edit: Edit) -> int:
+async def edit_ticket(session: SignedIn, number: int, edit: Edit) -> int:
     """Gives the new version, unless someone has edited the one that the client read."""
     unchanged = tickets.scan((session.tenant, number)).where(version=edit.version)
-    if not unchanged.update(title=edit.title, status=edit.status, version=edit.version + 1):
+    values = {"title": edit.title, "status": edit.status, "version": edit.version + 1}
+    if not await db.transact_async(lambda: unchanged.update(**values)):
         raise HTTPException(409, "there is no such version of the ticket; read it again")
     return edit.version + 1
 
@@ -193,39 +206,80 @@ def edit_ticket(session: SignedIn, number: int, edit: Edit) -> int:
 class Listing(BaseModel):
     tickets: list[Ticket]
     next: str | None
+    prev: str | None
 
 
 @routes.get("/tickets")
-def list_tickets(
+async def list_tickets(
     session: SignedIn,
     tag: str | None = None,
     status: Status | None = None,
     size: Annotated[int, Query(ge=1, le=100)] = 20,
     after: str | None = None,
+    before: str | None = None,
 ) -> Listing:
-    """Newest first."""
+    """Newest first. Send a page's `next` as `after`, or its `prev` as `before`."""
     if tag is None:
         scan = tickets.scan(session.tenant, reverse=True)
     else:
         scan = tickets.index("by_tag").scan((session.tenant, tag))
+    if status is not None:
+        scan = scan.where(status=status)
     try:
-        page = (scan if status is None else scan.where(status=status)).page(size, after)
+        page = scan.page(size, after, before=before)
     except lexkey.DecodeError as error:
         raise HTTPException(400, str(error)) from error
-    return Listing(tickets=page.items, next=page.next)
+    return Listing(tickets=page.items, next=page.next, prev=page.prev)
+
+
+async def changes_of(tenant: str, after: str, wait: float = 0) -> lexkey.Page[lexkey.Change]:
+    """Sessions are left out, since they are secret."""
+    names = ["users", "tickets"]
+    return await db.changes_async(after, names=names, matching={"tenant": tenant}, wait=wait)
+
+
+async def first_changes(
+    session: SignedIn, last_event_id: Annotated[str | None, Header()] = None
+) -> lexkey.Page[lexkey.Change]:
+    """A dependency runs before the stream begins, so a bad or lost token still gets a status."""
+    try:
+        return await changes_of(session.tenant, last_event_id or db.log_position())
+    except lexkey.DecodeError as error:
+        raise HTTPException(400, str(error)) from error
+
+
+@routes.get("/changes", response_class=EventSourceResponse)
+async def stream_changes(
+    session: SignedIn, page: Annotated[Any, Depends(first_changes)]
+) -> AsyncIterator[ServerSentEvent]:
+    """The tenant's changes from now, or after `Last-Event-ID`, for as long as the session lasts.
+
+    An event is a whole commit, so a client never resumes from the middle of one. After a 410, it
+    opens a new stream and reads the tickets again.
+    """
+    with suppress(lexkey.ChangesLostError):  # The client gets its 410 when it reconnects.
+        while (session.tenant, session.token_hash) in sessions:
+            for commit, changes in groupby(page.items, lambda change: change.commit):
+                data = [
+                    {"name": c.name, "kind": c.kind, "key": c.key, "row": c.row} for c in changes
+                ]
+                yield ServerSentEvent(data=data, id=commit)
+            if not page.items:  # A quiet tenant's token must move on too, or it would grow too old.
+                yield ServerSentEvent(data=[], id=page.next)
+            page = await changes_of(session.tenant, page.next, wait=30)
 
 
 @routes.get("")
-def export(session: SignedIn) -> dict[str, list[Any]]:
+async def export(session: SignedIn) -> dict[str, list[Any]]:
     """Everything that erasing would delete, at one moment, whatever tables are added later."""
     with lexkey.open(":memory:") as copy:
-        db.copy_to(copy, matching={"tenant": session.tenant})
-        return {name: list(copy[name].scan()) for name in copy.names()}
+        await asyncio.to_thread(db.copy_to, copy, matching={"tenant": session.tenant})
+        return {name: [row async for row in copy[name].scan()] for name in copy.names()}
 
 
 @routes.delete("", status_code=204)
-def erase(session: SignedIn) -> None:
-    db.purge({"tenant": session.tenant})
+async def erase(session: SignedIn) -> None:
+    await asyncio.to_thread(db.purge, {"tenant": session.tenant})
 
 
 app.include_router(routes)

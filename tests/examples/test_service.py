@@ -5,11 +5,14 @@ import json
 import os
 import random
 import re
+import signal
 import subprocess
 import sys
 from collections import Counter
-from contextlib import closing, contextmanager
-from datetime import UTC, datetime
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from operator import itemgetter
 
 import pytest
 from support.concurrency import race
@@ -72,6 +75,25 @@ class Client:
             connection.request(method, f"/tenants/{self.tenant}{path}", sent, headers)
             response = connection.getresponse()
             return response.status, json.loads(response.read() or "null")
+
+    @contextmanager
+    def stream(self, last_id=None, mark=""):
+        """The status, and the id and data of each event. The server logs `mark`."""
+        headers = {"Authorization": f"Bearer {self.token}"}
+        headers |= {"Last-Event-ID": last_id} if last_id else {}
+
+        def events(response):
+            fields = {}
+            for line in response:
+                if line != b"\n":
+                    name, _, fields[name] = line.decode().rstrip("\n").partition(": ")
+                elif "id" in fields:
+                    yield fields.pop("id"), json.loads(fields["data"])
+
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)) as connection:
+            connection.request("GET", f"/tenants/{self.tenant}/changes?{mark}", None, headers)
+            with connection.getresponse() as response:
+                yield response.status, events(response)
 
     def tickets(self, query=""):
         found, after = [], ""
@@ -160,6 +182,10 @@ def test_lists_are_filtered_and_paged(server):
         "tag=mod0&status=waiting": range(27, 0, -6),
     }.items():
         assert [ticket["number"] for ticket in client.tickets(query)] == list(numbers)
+    first = client("GET", "/tickets?size=7")[1]
+    second = client("GET", f"/tickets?size=7&after={first['next']}")[1]
+    back = client("GET", f"/tickets?size=7&before={second['prev']}")[1]
+    assert (back["tickets"], back["prev"], first["prev"]) == (first["tickets"], None, None)
     assert client("GET", "/tickets?after=nonsense")[0] == 400
     assert client("PUT", f"/tickets/{10**30}", version=1, title="", status="open")[0] == 422
 
@@ -185,3 +211,67 @@ def test_a_tenant_is_exported_and_erased_alone(server):
     assert len(staying.tickets("tag=t")) == 1
     staying.tenant = "lists"
     assert staying("GET", "/tickets")[0] == 401
+
+
+def test_streams_give_each_change_once_though_a_worker_is_killed(server):
+    clients = [Client(server, name) for name in ("live", "live2")]
+    listeners = clients * 3
+    heard, connections = [[] for _ in listeners], Counter()
+
+    def listen(n):
+        last_id = None
+        while True:
+            connections[n] += 1
+            with (
+                suppress(ConnectionError, http.client.HTTPException),
+                listeners[n].stream(last_id, f"listener{n}") as (status, events),
+            ):
+                assert status == 200
+                for last_id, changes in events:  # noqa: B007
+                    heard[n].append(changes)
+                    if changes and changes[-1]["row"]["title"] == "last":
+                        return
+
+    def write(client):
+        for number in range(40):
+            if number == 15 and client is clients[0]:
+                os.kill(int(server.said(r"^(\d+) .*changes\?listener0 ")[-1]), signal.SIGKILL)
+            path = f"/tickets/{number}/successor" if number % 3 else "/tickets"
+            with suppress(ConnectionError, http.client.HTTPException):  # It may have been stored.
+                client("POST", path, title=client.tenant)
+
+    with ThreadPoolExecutor(len(listeners)) as pool:
+        listening = [pool.submit(listen, n) for n in range(len(listeners))]
+        wait_for(lambda: all(heard), "the first events")
+        race(2, lambda n: write(clients[n]))
+        wait_for(lambda: len(server.said("startup complete")) == 4, "a new worker")
+        for client in clients:
+            assert client("POST", "/tickets", title="last")[0] == 201
+        for each in listening:
+            each.result()
+    assert connections[0] > 1
+    for client, commits in zip(listeners, heard, strict=True):
+        # A ticket is put when it is opened, and again when it is closed.
+        expected = []
+        for ticket in client.tickets():
+            expected += [ticket | {"status": "open", "version": 1}]
+            expected += [ticket] * (ticket["status"] == "closed")
+        rows = [change["row"] for changes in commits for change in changes]
+        by_change = itemgetter("number", "version")
+        assert len(rows) > 40 and sorted(rows, key=by_change) == sorted(expected, key=by_change)
+        opened = [row["number"] for row in rows if row["version"] == 1]
+        assert opened == sorted(opened)
+
+
+def test_a_stream_refuses_a_bad_or_foreign_token_and_ends_with_its_tenant(server):
+    client = Client(server, "streamed")
+    with lexkey.open(":memory:") as other:
+        other.set_log(timedelta(days=1))
+        for last_id, expected in [("nonsense", 400), (other.log_position(), 410)]:
+            with client.stream(last_id) as (status, _):
+                assert status == expected
+    with client.stream() as (_, events):
+        assert next(events)[1] == []
+        assert client("DELETE", "")[0] == 204
+        Client(server, "streamed", "newcomer@example.com")
+        assert list(events) == []
