@@ -11,7 +11,7 @@ import pytest
 from support import format1
 
 import lexkey
-from lexkey import DecodeError, EncodeError, Index, col
+from lexkey import DecodeError, EncodeError, Index, StoreError, col
 
 MARKER = b"\0lexkey\0format"
 
@@ -166,6 +166,27 @@ def test_an_older_store_gains_a_secret_when_first_writable_and_keeps_its_plain_t
     again, same = opened_on(changed)
     again.close()
     assert same == changed
+
+
+def test_a_writable_store_that_lacks_its_secret_never_gives_a_plain_token(store_on, monkeypatch):
+    def refuse(*_):
+        raise StoreError("the disk is full")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("lexkey.transactions.router.commit", refuse)
+        unlucky, _ = opened_on(format1.stored_rows())
+        name = next(name for name in unlucky.names() if unlucky[name].scan().count() > 1)
+        with pytest.raises(StoreError, match="full") as refusal:
+            unlucky[name].scan().page(1)
+    assert "read_only=True" in refusal.value.__notes__[0]
+    old, copy = opened_on(format1.stored_rows(), read_only=True)[0], store_on("memory").open()
+    with old, unlucky:
+        old.copy_to(copy)
+        for db in (unlucky, copy):
+            scan = db[name].scan()
+            sealed, plain = scan.page(1).next, old[name].scan().page(1).next
+            assert bytes_of(sealed)[0] == 2
+            assert scan.page(1, sealed).items == scan.page(1, plain).items == list(scan)[1:2]
 
 
 @pytest.mark.parametrize("rows", [{}, {b"a": b"", b"b": b""}], ids=["empty", "foreign"])

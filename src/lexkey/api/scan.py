@@ -212,7 +212,7 @@ class Scan(Generic[_Item, _Value]):
         if after is not None and before is not None:
             raise EncodeError("page takes a token as after or as before, and got both")
         with self._reading() as reading:
-            items, following, previous = read_page(reading, size, after, before)
+            items, following, previous = read_page(self._router, reading, size, after, before)
         page: Page[_Item] = Page(items, following)
         page.prev = previous
         return page

@@ -111,19 +111,25 @@ def store_log_settings(transaction: Transaction, log: LogSettings | None) -> Non
     _change_marker(transaction, marker, format=max(marker.format, FEATURES["log"]), log=log)
 
 
-def open_catalog(router: Router) -> None:
-    """Raise if this release cannot read the store. Give one from an earlier release its secret."""
+def with_secret(router: Router, found: Marker) -> Marker:
+    """The marker, once a writable store from an earlier release has been given its secret."""
 
-    def add_secret(transaction: Transaction) -> None:
+    def add_secret(transaction: Transaction) -> Marker:
         marker = read_marker(transaction.get(MARKER_KEY))
         if marker.format and not marker.secret:
             _change_marker(transaction, marker, secret=os.urandom(_SECRET_SIZE), plain_tokens=True)
+        return read_marker(transaction.get(MARKER_KEY))
 
+    is_due = found.format and not found.secret and not router.backend.read_only
+    return router.write(add_secret) if is_due else found
+
+
+def open_catalog(router: Router) -> None:
+    """Raise if this release cannot read the store. Give one from an earlier release its secret."""
     found = read_marker(*router.get_many([MARKER_KEY]))
-    if found.format and not found.secret and not router.backend.read_only:
-        # A store that refuses the write, as on a full disk, must still open. Next time may succeed.
-        with suppress(StoreError):
-            router.write(add_secret)
+    # A store that refuses the write, as on a full disk, must still open. Paging tries it again.
+    with suppress(StoreError):
+        with_secret(router, found)
 
 
 def stored_definitions(view: View) -> dict[str, bytes]:

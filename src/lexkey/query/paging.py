@@ -9,12 +9,13 @@ from functools import cached_property
 from typing import Any
 
 from lexkey.catalog.names import MARKER_KEY
-from lexkey.catalog.storing import Marker, read_marker
-from lexkey.errors import DecodeError, described
+from lexkey.catalog.storing import Marker, read_marker, with_secret
+from lexkey.errors import DecodeError, LexKeyError, described
 from lexkey.query.fields import decoder_for
 from lexkey.query.reading import Reading
 from lexkey.query.series import beyond_series
 from lexkey.structures.byte_range import EVERYTHING, ByteRange
+from lexkey.transactions.router import Router
 
 _PLAIN, _SEALED = b"\1", b"\2"
 _COUNT = struct.Struct(">Q")
@@ -29,15 +30,23 @@ def _text(data: bytes) -> str:
 class _Tokens:
     """A token stands just after one walked key, and counts the scan's rows up to there."""
 
-    def __init__(self, reading: Reading) -> None:
-        self._reading, query = reading, reading.query
+    def __init__(self, router: Router, reading: Reading) -> None:
+        self._router, self._reading, query = router, reading, reading.query
         self.keys = (reading.index or reading.layout).keys
         # A token serves only the scans of its own partition and direction.
         self._scans = self.keys.range_of(query.partition).start + bytes([query.reverse])
 
     @cached_property
     def _marker(self) -> Marker:
-        return read_marker(self._reading.moment.get(MARKER_KEY))
+        found = read_marker(self._reading.moment.get(MARKER_KEY))
+        try:
+            return with_secret(self._router, found)
+        except LexKeyError as error:
+            error.add_note(
+                "The store has yet to save the secret that seals its page tokens. Read a page "
+                "where it can write, or open it with read_only=True for tokens that show their key."
+            )
+            raise
 
     @cached_property
     def _cipher(self) -> Any:
@@ -96,10 +105,10 @@ def first_items(
 
 
 def read_page(
-    reading: Reading, size: int, after: str | None, before: str | None
+    router: Router, reading: Reading, size: int, after: str | None, before: str | None
 ) -> tuple[list[Any], str | None, str | None]:
     """The items on one side of a token, or else the first; and the tokens after and before them."""
-    query, tokens = reading.query, _Tokens(reading)
+    query, tokens = reading.query, _Tokens(router, reading)
     given = after if before is None else before
     ahead, done = EVERYTHING, 0
     if given is not None:
