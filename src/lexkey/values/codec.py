@@ -282,8 +282,9 @@ def as_stored(owner: str, annotation: Any, description: Description, value: Any)
         return codec.round_trip(value)[1]
     except EncodeError as refusal:
         try:
+            data = _bounded(pack_message)(value)  # First, since a vast value cannot be searched.
             if has_own_classes(value):
-                copy = codec.unchecked(data := pack_message(value))
+                copy = codec.unchecked(data)
                 given, kept = map(msgspec.msgpack.decode, (data, pack_message(copy)))
                 if _entry_count(kept) >= _entry_count(given):  # No field has been ignored.
                     return copy
