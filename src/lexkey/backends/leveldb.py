@@ -10,13 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lexkey.backends.contract import Backend, Batch, Chunk
-from lexkey.backends.embedded.files import sync_directory
+from lexkey.backends.contract import Backend, Batch, Chunk, View, walk
 from lexkey.backends.kernel import pump_cursor
 from lexkey.backends.lsm.backend import REOPEN, LsmBackend
 from lexkey.backends.lsm.native import NativeStore, put_each
 from lexkey.backends.lsm.torn_log import early_edit
 from lexkey.errors import ClosedError, CorruptionError, LexKeyError, StoreError
+from lexkey.files import sync_directory
 
 if sys.version_info >= (3, 13):
     import plyvel_next as plyvel
@@ -28,7 +28,7 @@ _TABLE_CUT_SHORT = re.compile(r"IO error: .*\.(ldb|sst): Invalid argument")
 _TABLE_MISSING = re.compile(r"Corruption: \d+ missing files")
 
 
-class _LevelReader:
+class _LevelReader(View):
     def __init__(self, snapshot: Any) -> None:
         self._snapshot = snapshot
         self._iterator: Any = None
@@ -88,20 +88,13 @@ class _LevelStore(NativeStore):
     def write(self, batch: Batch) -> None:
         changes = self._native.write_batch(sync=self._sync)
         for start, stop in batch.ranges:
-            self._delete_range(changes, start, stop)
+            with closing(self.reader(stop)) as reader:
+                for keys, _ in walk(reader, start, stop, with_values=False):
+                    deque(map(changes.delete, keys), 0)
         for key in batch.deletes:
             changes.delete(key)
         put_each(changes.put, batch.puts)
         self._write(changes)
-
-    def _delete_range(self, changes: Any, start: bytes, stop: bytes) -> None:
-        with closing(self.reader(stop)) as reader:
-            while True:
-                keys, _, more = reader.read(start, stop, False, 4096, False)
-                deque(map(changes.delete, keys), 0)
-                if not more:
-                    return
-                start = keys[-1] + b"\0"
 
     def _write(self, changes: Any) -> None:
         # After a failed write, LevelDB accepts later ones and loses them when it reopens.

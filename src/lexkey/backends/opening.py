@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from lexkey.backends.contract import Backend
-from lexkey.backends.embedded.files import make_directory
 from lexkey.backends.embedded.identify import identify
 from lexkey.backends.memory import MemoryBackend
 from lexkey.backends.settings import Settings
 from lexkey.errors import LexKeyError, StoreError, brief, described
+from lexkey.files import make_directory
 
 _ADAPTERS = {
     "lmdb": ("lmdb.backend", "LmdbBackend"),

@@ -5,25 +5,16 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from lexkey.permissions import keep_private
-
-
-def _sync_directory(directory: Path) -> None:
-    with suppress(OSError):  # Not every system and file system allows it.
-        descriptor = os.open(directory, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+from lexkey.files import keep_private, sync_directory
 
 
 @contextmanager
 def staged(path: Path, *, parents: bool = False) -> Iterator[Path]:
-    """A path to make, which takes the place of `path` if the block succeeds.
+    """A path to make, which takes the place of `path` if the `with` block succeeds.
 
     With `parents`, the directories above it that are missing appear then too.
     """
@@ -40,7 +31,7 @@ def staged(path: Path, *, parents: bool = False) -> Iterator[Path]:
         draft.replace(place)
     # Until its directory is on disk, a new name can vanish in a power cut.
     for directory in place.parents[: place.parents.index(near) + 1]:
-        _sync_directory(directory)
+        sync_directory(directory)
 
 
 @contextmanager

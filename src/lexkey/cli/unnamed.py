@@ -24,7 +24,7 @@ _FIRST_KEYS = 5
 
 
 def codec_options(command: Command) -> Command:
-    """The options but for `--key`, which `load` has already."""
+    """`--codec` and `--prefix`, for `load`, which has a `--key` of its own."""
     kept: dict[str, Any] = {"callback": remember, "expose_value": False}
     prefix = click.option("--prefix", metavar="HEX", help="With -: what starts each key.", **kept)
     codecs = click.Choice(["json", "msgpack"])

@@ -2,7 +2,7 @@
 
 from lexkey.backends.contract import View
 from lexkey.errors import StoreError, brief
-from lexkey.permissions import keep_private
+from lexkey.files import keep_private
 from lexkey.structures.byte_range import EVERYTHING
 from lexkey.transactions.router import Router
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from lexkey.backends.contract import Backend
 from lexkey.backends.embedded.file_lock import FileLock
-from lexkey.backends.embedded.files import OpenFile, sync_directory
 from lexkey.backends.settings import Settings
 from lexkey.errors import LexKeyError, LockedError, StoreError, brief
+from lexkey.files import OpenFile, sync_directory
 
 _claims: weakref.WeakValueDictionary[tuple[int, int], "Claim"] = weakref.WeakValueDictionary()
 

@@ -1,4 +1,9 @@
-"""LMDB, through the `lmdb` binding."""
+"""The LMDB adapter: it opens a store, follows its growth, and makes writers take turns.
+
+A writer's *turn* is a `flock` on the data file, which unlike LMDB's mutex has a timeout and belongs
+to no thread. A writer that waits for its turn holds the *queue*, a `flock` on the directory, so
+that a process that writes in a loop cannot starve it.
+"""
 
 import contextlib
 import errno
@@ -13,8 +18,7 @@ import lmdb
 from lexkey.backends.contract import Alone, Batch
 from lexkey.backends.embedded.base import Claim, EmbeddedBackend
 from lexkey.backends.embedded.file_lock import FileLock, acquire_by
-from lexkey.backends.embedded.files import sync_directory
-from lexkey.backends.kernel import Pairs
+from lexkey.backends.kernel.lmdb_pairs import Pairs
 from lexkey.backends.kernel.lmdb_views import BackendCalls, commit_batch, in_write_transaction
 from lexkey.backends.lmdb import files, vacuum
 from lexkey.backends.lmdb.environment import (
@@ -22,19 +26,20 @@ from lexkey.backends.lmdb.environment import (
     LmdbView,
     create_data_file,
     holding_directory,
+    initial_map_size,
 )
 from lexkey.backends.lmdb.families import refuse_other_order
-from lexkey.backends.lmdb.map_size import initial_map_size
 from lexkey.errors import CorruptionError, LexKeyError, LockedError, StoreError
+from lexkey.files import sync_directory
 from lexkey.structures.weak_group import WeakGroup
 
 _SKIP_QUEUE_FOR = 0.001
 """For this many seconds after it has queued, a writer takes a free turn without queueing again."""
 _HOLD_QUEUE_FOR, _LEAVE_QUEUE_FOR = 0.025, 0.0015
-"""The queue is the lock on the directory, which processes that open the store need too. So a
-waiter leaves it now and then, for longer than they pause between their tries."""
+"""A process that opens the store locks the directory too. So a waiting writer lets go of the queue
+now and then, for longer than such a process pauses between its tries."""
 _LONG_TURN = 0.05
-"""After a turn as long as this, its holder lets a waiter that has left the queue come back."""
+"""After a turn this long, a writer pauses, so that one that let go of the queue can retake it."""
 
 _OUT_OF_DATE = (lmdb.MapResizedError, lmdb.InvalidError)
 """What beginning raises once another process has outgrown the map, or vacuumed the file."""
@@ -52,8 +57,6 @@ _open_backends: "WeakGroup[LmdbBackend]" = WeakGroup()
 
 
 class LmdbBackend(BackendCalls, EmbeddedBackend):
-    """Writers take turns on a `flock`, which unlike LMDB's mutex has a timeout and no thread."""
-
     engine = "lmdb"
     min_key_size = 1
     begin = BackendCalls.snapshot
@@ -89,7 +92,7 @@ class LmdbBackend(BackendCalls, EmbeddedBackend):
             {
                 "map_size": initial_map_size(size, others),
                 "max_readers": 4096,
-                "max_dbs": 2,  # The family, and one that is being recognised.
+                "max_dbs": 2,  # The family in use, and one that `Families.exists` tries.
                 "mode": 0o666,
             },
             {
@@ -98,7 +101,7 @@ class LmdbBackend(BackendCalls, EmbeddedBackend):
                 "sync": self.settings.sync,
                 "metasync": self.settings.sync,
                 "writemap": False,
-                # A forked child that closed a spare would free the parent's reader slot.
+                # A child that closed a cached transaction would free its parent's reader slot.
                 "max_spare_txns": 0,
                 # Without the lock file, a commit would overwrite the pages of an open scan.
                 **({} if self.read_only else {"lock": True}),
@@ -164,7 +167,9 @@ class LmdbBackend(BackendCalls, EmbeddedBackend):
                 if not (is_full or environment.is_ending):
                     raise
             self._grow(environment)
-        if batch.deletes or batch.ranges:  # Only these free pages that they have just taken.
+        # A delete can free a page that its own commit added. LMDB never writes such a page, so the
+        # file would look cut short at the next open.
+        if batch.deletes or batch.ranges:
             environment.file.extend_to(environment.last_page())
 
     def _catch_up(self, environment: Environment) -> None:
@@ -192,7 +197,7 @@ class LmdbBackend(BackendCalls, EmbeddedBackend):
                     "cannot grow while a scan or snapshot is open; close them, or pass a larger "
                     'options={"map_size": ...}'
                 )
-            time.sleep(0.005)  # The owner of a view may need another one before it can finish.
+            time.sleep(0.005)  # A thread with an open view may need a second view to finish.
         if self._environment.map_size <= environment.map_size and (
             self._environment.file.turn is environment.file.turn
         ):
@@ -241,7 +246,7 @@ class LmdbBackend(BackendCalls, EmbeddedBackend):
             # The lock counts only if no vacuum has replaced the file that it is on.
             try:
                 environment.begin()
-                if not is_taken:  # Pages that a killed reader could see would never be reused.
+                if not is_taken:  # Clear killed readers, or their pages would never be reused.
                     environment.native.reader_check()
                 return True
             except lmdb.Error:
@@ -251,7 +256,6 @@ class LmdbBackend(BackendCalls, EmbeddedBackend):
             turn.release()
 
     def _queue_for(self, turn: FileLock, deadline: float) -> bool:
-        """A waiter holds the queue, so that a process that writes in a loop cannot starve it."""
         if self._unlocked_at - self._queue_due > _LONG_TURN:
             time.sleep(max(self._unlocked_at + 2 * _LEAVE_QUEUE_FOR - time.monotonic(), 0))
         while True:

@@ -2,8 +2,9 @@
 
 import os
 import re
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -13,19 +14,42 @@ import lmdb
 
 from lexkey.backends.contract import Writer
 from lexkey.backends.embedded.file_lock import FileLock, acquire_by
-from lexkey.backends.embedded.files import sync_directory, sync_file
-from lexkey.backends.kernel import CheckedPairs, Pairs
-from lexkey.backends.kernel.lmdb_pairs import CATALOG, MARKER, sound_value
+from lexkey.backends.kernel.lmdb_pairs import CATALOG, MARKER, CheckedPairs, Pairs, sound_value
 from lexkey.backends.kernel.lmdb_views import EnvironmentCalls, ViewCalls
 from lexkey.backends.lmdb import files
 from lexkey.backends.lmdb.families import Families
 from lexkey.errors import LockedError
+from lexkey.files import sync_directory, sync_file
 
 _T = TypeVar("_T")
 # Others hold the directory for milliseconds, which should not fail an open with `timeout=0`.
 _LEAST_PATIENCE = 2.0
 _CLOSING_SECONDS = 1.0
 _NEW_DATA = "new.data"
+_MEBIBYTE = 1 << 20
+_ADDRESS_SPACE, _GENEROUS = (1 << 47, 256 << 30) if sys.maxsize > 2**32 else (1 << 31, 256 << 20)
+
+
+def _address_space() -> int:
+    if sys.platform == "win32":
+        return _ADDRESS_SPACE
+    import resource
+
+    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    return _ADDRESS_SPACE if limit == resource.RLIM_INFINITY else min(limit, _ADDRESS_SPACE)
+
+
+def initial_map_size(file_size: int, other_maps: Iterable[int]) -> int:
+    """The address space to reserve, which costs no memory or disk until it is used.
+
+    It is generous, since a map cannot grow while a scan or snapshot is open.
+    """
+    space = _address_space()
+    # The maps of one process share half of the space, and each takes half of what is left of that.
+    share = min(_GENEROUS, (space // 2 - sum(other_maps)) // 2)
+    # Later stores would get almost nothing, so there is a floor that leaves room for 256 more.
+    least = min(space // 1024, 1 << 30)
+    return max(share, least, _MEBIBYTE) // _MEBIBYTE * _MEBIBYTE + file_size
 
 
 def holding_directory(path: Path, timeout: float, work: Callable[..., _T], *arguments: Any) -> _T:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from lexkey.backends.embedded.file_lock import FileLock
-from lexkey.backends.embedded.files import OpenFile
 from lexkey.backends.embedded.identify import LMDB_MAGIC, is_lmdb_file
 from lexkey.errors import CorruptionError
+from lexkey.files import OpenFile
 
 DATA, LOCK = "data.mdb", "lock.mdb"
 HEADER = struct.Struct("IIPN IHH5N IHH5N NN")
@@ -27,7 +27,7 @@ def files_of(path: Path) -> tuple[Path, Path]:
 
 
 def refuse_foreign_file(data: Path) -> None:
-    """Before LMDB takes it for a new store, or makes a lock file beside what is not its own."""
+    """LMDB would take an empty file for a new store, and make a lock file beside any other."""
     if not data.exists() or not data.stat().st_size:
         raise CorruptionError(
             f"{data} is empty or missing, so the store's rows are gone; restore it from a backup, "
@@ -101,7 +101,7 @@ class DataFile(OpenFile):
         self._pages_seen = 0
 
     def holds(self, last_page: int) -> bool:
-        """If not, it is cut short, or else sound: LMDB may leave out its last free pages."""
+        """Whether the file reaches this page. A sound one may not, if its last pages are free."""
         if last_page >= self._pages_seen:
             self._pages_seen = os.stat(self.path).st_size // self._page_size
         return last_page < self._pages_seen
@@ -118,7 +118,7 @@ class DataFile(OpenFile):
             raise CorruptionError(f"{self.path} has been cut short: {problems[0]}")
 
     def extend_to(self, last_page: int) -> None:
-        """Spare the next open that walk, if the disk allows. Writers must be shut out."""
+        """Lengthen the file, so that the next open need not `verify`. Writers must be shut out."""
         with contextlib.suppress(OSError):
             if hasattr(os, "posix_fallocate") and not self.holds(last_page):
                 with open(self.path, "r+b") as file:

@@ -20,11 +20,11 @@ from typing import Any, BinaryIO
 
 from lexkey.backends.contract import Batch, walk
 from lexkey.backends.embedded.file_lock import FileLock
-from lexkey.backends.embedded.files import give_permissions, sync_directory, sync_file
 from lexkey.backends.kernel.lmdb_views import in_write_transaction, put_all
 from lexkey.backends.lmdb import files
 from lexkey.backends.lmdb.environment import Environment, LmdbView, holding_directory, open_native
 from lexkey.errors import StoreError, brief
+from lexkey.files import give_permissions, sync_directory, sync_file
 from lexkey.structures.sorted_rows import SortedRows
 
 _NEW_DATA, _NEW_LOCK = "vacuum.data", "vacuum.lock"

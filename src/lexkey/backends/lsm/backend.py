@@ -10,7 +10,6 @@ from time import perf_counter
 
 from lexkey.backends.contract import Alone, Batch, Chunk, View, Writer
 from lexkey.backends.embedded.base import Claim, EmbeddedBackend
-from lexkey.backends.embedded.files import OpenFile
 from lexkey.backends.kernel import FirstKey, look_up
 from lexkey.backends.lsm import vacuum
 from lexkey.backends.lsm.cleaner import SLOW, Cleaner, EmptySpans, SlowRead, Span, fair_time
@@ -18,6 +17,7 @@ from lexkey.backends.lsm.native import NativeStore, Reader
 from lexkey.backends.lsm.torn_log import cutting_off, refuse_damaged_headers, torn_files
 from lexkey.backends.lsm.vacuum import SavedRows
 from lexkey.errors import CorruptionError, LockedError
+from lexkey.files import OpenFile
 
 REOPEN = "remove the cause, then close and reopen the database"
 """The advice for an engine that stops taking writes after one has failed."""

@@ -18,9 +18,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from lexkey.backends.contract import Batch, Chunk, View, walk
-from lexkey.backends.embedded.files import give_permissions, sync_directory, sync_file
 from lexkey.backends.kernel import pump_iterator
 from lexkey.backends.lsm.native import NativeStore
+from lexkey.files import give_permissions, sync_directory, sync_file
 from lexkey.structures.sorted_rows import SortedRows
 
 _WORKSHOP = "lexkey-vacuum.tmp"

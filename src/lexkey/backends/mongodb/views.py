@@ -18,8 +18,8 @@ from lexkey.backends.kernel import pump_iterator
 from lexkey.backends.mongodb.connection import Connection, Document
 from lexkey.backends.mongodb.layout import ROWS, in_lists, in_range, keys_of, requests, rows_of
 
+_T = TypeVar("_T")
 _Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 _LARGEST_REPLY = 4 * CHUNK_BYTES
 
@@ -53,14 +53,14 @@ class _ByteBudget:
     def leading(
         self,
         items: Sequence[_Item],
-        fetch: Callable[[Sequence[_Item]], list[_Result]],
-        size_of: Callable[[_Result], int],
-    ) -> list[_Result]:
+        fetch: Callable[[Sequence[_Item]], list[_T]],
+        size_of: Callable[[_T], int],
+    ) -> list[_T]:
         """The results of the first items, until `CHUNK_BYTES` are held.
 
         `fetch` gives results for at least the first of its items, and never overflows with one.
         """
-        results: list[_Result] = []
+        results: list[_T] = []
         size = 0
         while len(results) < len(items):
             start, size_before = len(results), size
@@ -80,8 +80,6 @@ class _ByteBudget:
                 break
         return results
 
-
-_T = TypeVar("_T")
 
 Range: TypeAlias = tuple[bytes, bytes | None]
 

@@ -9,8 +9,7 @@ from lexkey.backends.contract import MARKER, Alone
 from lexkey.backends.embedded.base import Claim
 from lexkey.backends.lsm.backend import REOPEN, LsmBackend
 from lexkey.backends.lsm.native import NativeStore
-from lexkey.backends.rocksdb.foreign import Recorded
-from lexkey.backends.rocksdb.options import native_options, refuse_logs_elsewhere, with_settings
+from lexkey.backends.rocksdb.options import Recorded, native_options, with_settings
 from lexkey.backends.rocksdb.read_only import (
     open_one_moment,
     refuse_linked_blobs,
@@ -47,7 +46,7 @@ class RocksdbBackend(LsmBackend):
         self._families = sorted(set(names) - {"default"})
         if family not in names:
             raise self.no_such_family(self._families)
-        # Every family is given options, or those in the store's files would beat ours.
+        # Every family is given options, or those in the store's files would override ours.
         names = ["default", family] if self.read_only else names
         families = {name: self._theirs.get(name, options) for name in names}
         if family in self._theirs:
@@ -66,7 +65,7 @@ class RocksdbBackend(LsmBackend):
         self._recorded = Recorded(self.path)
         self._recorded.refuse_other_order(self.family or "default")
         self._theirs = self._recorded.of_families()
-        refuse_logs_elsewhere(self.path, self._recorded.text)
+        self._recorded.refuse_logs_elsewhere()
         remove_abandoned_links(self.path)
         if not self.read_only:
             return super()._open_first()

@@ -1,8 +1,14 @@
-"""Turns the user's options into RocksDB's, and refuses those that would void a guarantee."""
+"""The options that a store is opened with: the user's, lexkey's, and those of another program.
 
+Every open records its options in a new `OPTIONS` file and in `rocksdict-config.json`. The program
+that owns the store may reopen it with whatever it finds there, so its own are put back.
+"""
+
+import contextlib
+import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +16,11 @@ import rocksdict
 
 from lexkey.backends.settings import Settings
 from lexkey.errors import StoreError
+from lexkey.files import give_permissions, sync_file
 
+_CONFIG = "rocksdict-config.json"
+_OUR_MARKS = ("wal_recovery_mode=kTolerateCorruptedTailRecords\n", "keep_log_file_num=3\n")
+"""Lines of an `OPTIONS` file by which the defaults of `native_options` are recognised."""
 _MOVES_FILES = {
     "wal_dir": "the newest commits, which an open without it would lose",
     "db_paths": "tables, which an open without it would miss",
@@ -65,12 +75,70 @@ def with_settings(options: Any, chosen: Mapping[str, Any]) -> Any:
     return options
 
 
-def refuse_logs_elsewhere(path: Path, text: str) -> None:
-    """The store's `OPTIONS` may name a `wal_dir`, and it may have commits only there."""
-    if found := re.search(r"^ *wal_dir=(.+)$", text, re.MULTILINE):
-        elsewhere = Path(re.sub(r"\\(.)", r"\1", found[1])).resolve()
-        if elsewhere != path and any(log.stat().st_size for log in elsewhere.glob("[0-9]*.log")):
+def _options_file(path: Path) -> Path | None:
+    files = path.glob("OPTIONS-*[0-9]")
+    return max(files, key=lambda file: (len(file.name), file.name), default=None)
+
+
+class Recorded:
+    """The settings that a store was last opened with."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._text = path, ""
+        with contextlib.suppress(FileNotFoundError):  # A writer has just replaced it.
+            if file := _options_file(path):
+                self._text = file.read_text(errors="surrogateescape")
+        is_ours = self._text.count("[CFOptions") == 1 and all(m in self._text for m in _OUR_MARKS)
+        self.are_foreign = bool(self._text) and not is_ours
+
+    def of_families(self) -> dict[str, Any]:
+        """The options of each column family, if another program chose them and they can be read."""
+        with contextlib.suppress(Exception):
+            if self.are_foreign:
+                cache = rocksdict.Cache(64 << 20)
+                load = rocksdict.Options.load_latest
+                return dict(load(str(self._path), ignore_unknown_options=True, cache=cache)[1])
+        return {}
+
+    def refuse_other_order(self, family: str) -> None:
+        section = self._text.partition(f'[CFOptions "{family}"]')[2]
+        found = re.search(r"^ *comparator=(.+)$", section, re.MULTILINE)
+        if found and found[1] != "leveldb.BytewiseComparator":
             raise StoreError(
-                f"{path} was last opened with wal_dir, and its newest commits may be in "
-                f"{elsewhere}; stop its writer, and move the .log files from there into {path}"
+                f"the store was made with the comparator {found[1]!r}, and lexkey needs keys in "
+                "bytewise order; have the program that wrote it copy the rows to a family without"
             )
+
+    def refuse_logs_elsewhere(self) -> None:
+        """A store that was opened with a `wal_dir` may have commits only there."""
+        if found := re.search(r"^ *wal_dir=(.+)$", self._text, re.MULTILINE):
+            path, folder = self._path, Path(re.sub(r"\\(.)", r"\1", found[1])).resolve()
+            if folder != path and any(log.stat().st_size for log in folder.glob("[0-9]*.log")):
+                raise StoreError(
+                    f"{path} was last opened with wal_dir, and its newest commits may be in "
+                    f"{folder}; stop its writer, and move the .log files from there into {path}"
+                )
+
+    @contextlib.contextmanager
+    def config_kept(self) -> Iterator[None]:
+        """Restore the binding's config file, which even a read-only or failed open rewrites."""
+        file = self._path / _CONFIG
+        before = (file.read_bytes(), file.stat()) if self.are_foreign and file.exists() else None
+        try:
+            yield
+        finally:
+            if before is not None:
+                file.write_bytes(before[0])
+                with contextlib.suppress(PermissionError):  # Only its owner may.
+                    os.utime(file, ns=(before[1].st_atime_ns, before[1].st_mtime_ns))
+            elif self.are_foreign:
+                file.unlink(missing_ok=True)
+
+    def restore(self) -> None:
+        """Put these settings back in the `OPTIONS` file that an open for writing has made."""
+        if file := _options_file(self._path):
+            draft = file.with_suffix(".dbtmp")  # RocksDB removes one that is left behind.
+            draft.write_text(self._text, errors="surrogateescape")
+            give_permissions(draft, file.stat())
+            sync_file(draft)
+            draft.replace(file)

@@ -1,7 +1,7 @@
 """The commands that show a store: `ls`, `scan`, `get`, `dump` and `explain`."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,6 @@ from rich.console import Console
 from rich.text import Text
 
 from lexkey import FieldInfo, KeyInfo, KeySchema, SchemaError
-from lexkey.cli import output
 from lexkey.cli.arguments import TakesNegatives, json_args_option, names_of, values_of
 from lexkey.cli.definitions import show_definitions
 from lexkey.cli.failure import NO, Failure
@@ -19,7 +18,9 @@ from lexkey.cli.grid import cell, label, show_table
 from lexkey.cli.output import (
     FORMATS,
     STANDARD,
+    csv_option,
     format_of,
+    goes_to_a_file,
     json_option,
     print_json,
     printed_format,
@@ -76,9 +77,9 @@ def ls(store: str, as_json: bool) -> None:
 @filter_options
 @select_option
 @click.option("--count", is_flag=True, help="Print only the number of rows.")
-@output.json_option
-@output.csv_option
-@output.raw_option
+@json_option
+@csv_option
+@raw_option
 @unnamed_options
 def scan(
     store: str, name: str, count: bool, as_json: bool, as_csv: bool, raw: bool, **selected: Any
@@ -87,7 +88,7 @@ def scan(
 
     PARTITION is the values of the key's leading fields, matched whole.
     """
-    selection, form = Selection(**selected), output.printed_format(as_json, as_csv)
+    selection, form = Selection(**selected), printed_format(as_json, as_csv)
     with open_existing(store) as db:
         handle, definition = handle_of(db, name)
         rows = selection.scan(handle, definition)
@@ -99,15 +100,15 @@ def scan(
             tell("No rows.")
         else:
             # What reads a pipe may well write to the terminal, and a bar would garble that.
-            shown = output.goes_to_a_file()
+            shown = goes_to_a_file()
             with (
                 working(f"Scanning {name}", "rows", rows.count, shown=shown) as advance,
                 closing(iter(rows)) as items,
             ):
                 plain = selection.plain(definition, Tally(items, advance))
                 types = types_of(definition, selection.select)
-                formulas = output.write_rows(types, plain, form, raw=raw)
-            output.tell_of_formulas(formulas)
+                formulas = write_rows(types, plain, form, raw=raw)
+            tell_of_formulas(formulas)
 
 
 @click.command(cls=TakesNegatives)
@@ -133,25 +134,17 @@ def get(store: str, name: str, key: tuple[str, ...], as_json: bool, json_args: b
     write_rows(types_of(definition), [Rows(definition).write(item)], printed_format(as_json))
 
 
-_Pairs = Sequence[tuple[str, Any]]
+def _plain(fields: Sequence[FieldInfo], pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    named = zip(fields, pairs, strict=False)
+    return {name: form_of(field.type).write(value) for field, (name, value) in named}
 
 
-def _plain(fields: Sequence[FieldInfo], pairs: _Pairs) -> dict[str, Any]:
-    return {
-        name: form_of(field.type).write(value)
-        for field, (name, value) in zip(fields, pairs, strict=False)
-    }
-
-
-def _lines(fields: Sequence[FieldInfo], pairs: _Pairs) -> list[list[Text]]:
-    lines = []
-    plain = _plain(fields, pairs)
+def _lines(fields: Sequence[FieldInfo], pairs: Sequence[tuple[str, Any]]) -> Iterator[list[Text]]:
     for field, (name, value) in zip(fields, pairs, strict=False):
         part = KeySchema({name: field.type}).pack((value,))
-        shown = cell(plain[name])
+        shown = cell(form_of(field.type).write(value))
         shown.justify = None
-        lines.append([label(name), label(field.type_text), shown, label(part.hex())])
-    return lines
+        yield [label(name), label(field.type_text), shown, label(part.hex())]
 
 
 @click.command()
@@ -188,7 +181,7 @@ def explain(store: str, digits: str, as_json: bool) -> None:
         f"A row of {owner}" if info.index is None else f"An entry of index {info.index} of {owner}"
     )
     console.print(label(heading), "")
-    lines = _lines(indexed, info.indexed)
+    lines = list(_lines(indexed, info.indexed))
     if info.indexed and info.key:
         lines.append([label("for the row", "dim"), Text(), Text(), Text()])
     lines += _lines(definition.key, info.key)
