@@ -91,6 +91,10 @@ def _count_packable(values: list[bytes]) -> int:
     return sum(len(value) <= LARGEST_VALUE for value in values)
 
 
+def _fills_a_block(rows: Rows) -> bool:
+    return measure_rows(rows)[1] >= BLOCK_BYTES
+
+
 def _staggered(enough: int, series: ByteRange) -> int:
     """From half to one and a half times `enough`, so series that grow alike do not fold at once."""
     return max(enough // 2 + zlib.crc32(series.start) % enough, FEWEST_ROWS)
@@ -232,7 +236,7 @@ class WritablePackedRows(PackedRows, WritableView):
             territory = self._territory(keys[place])
             start = max(bisect_left(keys, territory.start), passed)
             passed = bisect_left(keys, territory.stop)
-            loose, more = self._loose_rows(territory.start, territory.stop)
+            loose, _ = self._loose_rows(territory.start, territory.stop)
             rewritten = sum(block.count for block in territory.blocks)
             needed = max(
                 _staggered(enough, self.shape.series(keys[place])), rewritten // _REWRITTEN
@@ -242,7 +246,7 @@ class WritablePackedRows(PackedRows, WritableView):
                 left[0].extend(keys[settled:start])
                 left[1].extend(values[settled:start])
                 settled = passed
-            elif _count_packable(loose[1]) >= (FEWEST_ROWS if more else needed):
+            elif _count_packable(loose[1]) >= (FEWEST_ROWS if _fills_a_block(loose) else needed):
                 self._fold_into(territory, loose, _NO_ROWS)
         return as_rows(left[0] + keys[settled:], left[1] + values[settled:])
 
