@@ -158,6 +158,7 @@ def test_a_vast_value_made_of_shared_parts_is_refused_without_encoding_it(memory
             with pytest.raises(EncodeError, match="more than 268,435,456 bytes") as refusal:
                 write(vast)
             assert refusal.value.field in ("data", "value")
+    for vast in (lists, maps):
         with pytest.raises(EncodeError, match="field 'data'"):
             memory_db.purge({"data": vast})
 
