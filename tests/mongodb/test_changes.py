@@ -3,12 +3,14 @@
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 import pytest
 from hypothesis import given, settings
 from hypothesis.stateful import run_state_machine_as_test
 from support.migrating import RACE_STEPS, backlog_steps, check_race, every_key
 from support.overlapping_jobs import Overlap
+from support.stores import Store
 from support.tenants import check_move
 
 from lexkey import SchemaError
@@ -66,8 +68,9 @@ def test_a_tenant_moves_to_and_from_an_embedded_store(store, store_on, direction
     check_move(*(stores if direction == "to" else stores[::-1]))
 
 
-def test_every_feature_together_matches_the_model(new_store):
+def test_every_feature_together_matches_the_model(new_store, cluster):
     from support.whole_machine import WholeMachine
 
     few = settings(max_examples=settings().max_examples // 50, stateful_step_count=20)
-    run_state_machine_as_test(lambda: WholeMachine(new_store), settings=few)
+    copies = (Store(cluster.url(f"copy{n}")) for n in count())
+    run_state_machine_as_test(lambda: WholeMachine(new_store, copies.__next__), settings=few)

@@ -14,6 +14,8 @@ class Moment(NamedTuple):
     migrations: dict
     resets: int
     """How many changes have been made that the log does not itemise."""
+    logs: int
+    """How often the log has been turned on or off."""
 
 
 class Copy:

@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 import lexkey
+from support.copies import Copy, Moment
 from support.mirror import Mirror
 from support.packing import use_tiny_blocks
 from support.replica import Replica
+from support.stores import Store
 from support.whole_model import KEYS, START, Model
 from support.whole_program import INDEXES, Program, open_name
 
@@ -40,7 +42,7 @@ FIELDS = {
     },
 }
 NEWER = {"status": st.sampled_from(["open", "closed", "held"]), "stars": st.integers(0, 5)}
-KEPT = timedelta(hours=1)
+KEPT = timedelta(minutes=61)
 EVERYTHING = (None, (), None, False, False, None)
 
 
@@ -118,8 +120,9 @@ def is_idle(machine):
 
 
 class WholeMachine(RuleBasedStateMachine):
-    def __init__(self, new_store):
+    def __init__(self, new_store, new_copy_store=None):
         super().__init__()
+        self.moments, self.resets, self.logs = [], 0, 0
         self.model, self.cleanup = Model(), ExitStack()
         patch = self.cleanup.enter_context(pytest.MonkeyPatch.context())
         patch.setattr(time, "time_ns", self.clock)
@@ -132,10 +135,13 @@ class WholeMachine(RuleBasedStateMachine):
         self.open_transaction = self.held_scan = None
         self.changes = 0
         self.has_log, self.readers = False, {}
+        self.followers, self.laggards = [], []
+        self.new_copy_store = new_copy_store or new_store
         self.open_handles()
 
     def clock(self):
-        return int(self.model.now.timestamp()) * 10**9
+        """It goes on by a microsecond after each step, so that each moment has its own time."""
+        return int(self.model.now.timestamp()) * 10**9 + len(self.moments) * 1000
 
     def teardown(self):
         if self.open_transaction:
@@ -159,6 +165,9 @@ class WholeMachine(RuleBasedStateMachine):
         for name in sorted(packed):
             self.program.newest(name).set_packed(True)
         self.several(data)
+        kinds = data.draw(st.permutations([None, data.draw(TENANTS)]))
+        self.followers.append(self.new_copy(kinds[0], self.new_copy_store()))
+        self.start_a_lagging_copy(kinds[1])
 
     @rule(data=st.data())
     def several(self, data):
@@ -230,6 +239,7 @@ class WholeMachine(RuleBasedStateMachine):
         before, is_live = self.model.expiry[name], self.model.is_live
         if not revive and before is not None and (hours is None or hours > before):
             self.model.remove(lambda n, row: n == name and not is_live(n, row))
+        self.resets += before is not None and (hours is None or hours > before)
         self.model.expiry[name] = hours
         self.changes += 1
 
@@ -264,6 +274,7 @@ class WholeMachine(RuleBasedStateMachine):
     def migrate(self, name):
         old = self.program.newest(name)
         self.migrations[name] += 1
+        self.resets += 1
         self.open_handles()
         if name == "readings":
             rows = self.model.rows[name]
@@ -287,6 +298,8 @@ class WholeMachine(RuleBasedStateMachine):
             assert self.db.purge(fields, batch_size=batch_size) == sorted(KEYS)
             assert elsewhere.check() == []
             self.mirror.check(elsewhere)
+            for copy in self.laggards:
+                copy.in_doubt.add(tenant)
             without = self.model.copy()
             assert measured == without.remove(lambda _, row: row["tenant"] == tenant)
             if comes_back:
@@ -308,6 +321,7 @@ class WholeMachine(RuleBasedStateMachine):
     @rule(is_on=st.sampled_from([True, True, True, False]), old_rows=st.booleans())
     def set_log(self, is_on, old_rows):
         self.db.set_log(KEPT if is_on else None, old_rows=old_rows)
+        self.logs += not (is_on and self.has_log)
         self.has_log, self.changes = is_on, self.changes + 1
         if not is_on:
             self.readers = {}
@@ -340,6 +354,34 @@ class WholeMachine(RuleBasedStateMachine):
             expected = [row for row in self.model.live(name) if tenant in (None, row["tenant"])]
             assert [row for row in rows if self.model.is_live(name, row)] == expected
 
+    def moment(self):
+        time = self.model.now + timedelta(microseconds=len(self.moments))
+        return Moment(time, self.model.copy(), dict(self.migrations), self.resets, self.logs)
+
+    def new_copy(self, tenant, store):
+        copy = Copy(self.cleanup.enter_context(store).open(), tenant)
+        copy.update(self.db, self.moment(), self.model.now)
+        return copy
+
+    @rule(tenant=st.none() | TENANTS)
+    def start_a_lagging_copy(self, tenant):
+        self.laggards[1:] = [self.new_copy(tenant, Store(":memory:"))]
+
+    @precondition(lambda self: self.moments and self.has_log)
+    @rule(data=st.data())
+    def go_to_a_past_moment(self, data):
+        """It must get there unless a reset lies between, or it has fallen too far behind."""
+        for copy in self.laggards:
+            later = [each for each in self.moments if each.time >= copy.moment.time]
+            moment = data.draw(st.sampled_from(later))
+            is_kept = (
+                self.model.now - copy.moment.model.now < KEPT and copy.moment.logs == self.logs
+            )
+            must_reach = is_kept and moment.resets == copy.moment.resets
+            copy.go_to(self.db, moment, self.model.now, must_reach)
+            if copy.moment is not moment:
+                copy.update(self.db, self.moment(), self.model.now)
+
     @invariant()
     def holds_the_models_rows(self):
         for name in KEYS:
@@ -350,3 +392,7 @@ class WholeMachine(RuleBasedStateMachine):
         self.mirror.check(self.db)
         for reader in list(self.readers)[::2][:2]:  # The others fall behind.
             self.check_reader(reader)
+        moment = self.moment()
+        for copy in self.followers * (len(self.moments) % 4 == 3):
+            copy.update(self.db, moment, self.model.now)
+        self.moments.append(moment)

@@ -1,5 +1,8 @@
 """`lexkey copy`."""
 
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from datetime import datetime
 from typing import Any
 
 import click
@@ -15,14 +18,34 @@ from lexkey.cli.commands.tenants import (
 )
 from lexkey.cli.failure import Failure
 from lexkey.cli.staging import staged
-from lexkey.cli.stores import directory_of, is_inside, open_existing
+from lexkey.cli.stores import directory_of, following, is_inside
 from lexkey.cli.terminal import tell, working
+
+
+def _time(_: click.Context, __: click.Parameter, word: str | None) -> datetime | None:
+    if word is None:
+        return None
+    with suppress(ValueError):
+        if (time := datetime.fromisoformat(word)).tzinfo:
+            return time
+    raise click.BadParameter(f"expected a time with a zone, like 2025-03-01T12:00Z, got {word!r}.")
 
 
 def _copy(db: lexkey.Database, location: str, engine: str | None, options: dict[str, Any]) -> str:
     with lexkey.open(location, engine) as target, working("Copying"):
         db.copy_to(target, **options)
         return target.engine
+
+
+def _follow(
+    moments: Iterable[tuple[lexkey.Database, float]], location: str, **options: Any
+) -> None:
+    with lexkey.open(location, create=False) as target:
+        for db, wait in moments:
+            position = db.log_position()
+            db.copy_to(target, **options)
+            with suppress(lexkey.ChangesLostError):  # The next update then starts afresh.
+                db.changes(position, limit=1, wait=wait)
 
 
 @click.command()
@@ -42,6 +65,9 @@ def _copy(db: lexkey.Database, location: str, engine: str | None, options: dict[
     show_default=True,
     help="For a row whose key TARGET already has.",
 )
+@click.option("--update", is_flag=True, help="Bring an earlier copy up to date.")
+@click.option("--until", metavar="TIME", callback=_time, help="Update only as far as this time.")
+@click.option("--follow", is_flag=True, help="Go on updating as changes are committed.")
 @json_args_option
 def copy(
     source: str,
@@ -50,19 +76,29 @@ def copy(
     matching: tuple[str, ...],
     names: tuple[str, ...] | None,
     on_conflict: str,
+    update: bool,
+    until: datetime | None,
+    follow: bool,
     json_args: bool,
 ) -> None:
     """Copy one moment of a store to a new one, on any engine.
 
     TARGET is a new or empty directory, an empty store, or a URL. With --matching or --name it
-    may also be a store that holds other rows.
+    may also be a store that holds other rows, and with --update an earlier copy.
     """
+    if until and follow:
+        raise click.UsageError("Give --until or --follow, not both.")
+    update = update or follow or until is not None
     directory, words = directory_of(target), split_pairs(matching)
-    with open_existing(source) as db:
+    with closing(following(source, follow)) as moments:
+        db, _ = next(moments)
+        if follow:
+            db.log_position()  # Without a log, this raises before anything is copied.
         if directory is not None and is_inside(directory, source):
             raise Failure(f"{target} is the source, or inside it; copy to another place")
         values = read_values(db, words, names, json_args) if words else None
         options = {"matching": values, "names": names, "on_conflict": on_conflict}
+        options |= {"update": update, "until": until}
         if directory is not None and not directory.exists():
             with staged(directory, parents=True) as draft:
                 engine = _copy(db, str(draft), engine, options)
@@ -71,9 +107,12 @@ def copy(
                 engine = _copy(db, target, engine, options)
             except KeyboardInterrupt as interruption:
                 advice = "so look before you copy again" if words or names else "so empty it first"
-                interruption.add_note(f"the target may hold part of a copy, {advice}")
+                note = f"the target may hold part of a copy, {advice}"
+                interruption.add_note("run it again to finish the update" if update else note)
                 raise
         rows = f"the rows with {pairs_text(words)}" if words else "the store"
         if names:
             rows = f"{rows} in " * bool(words) + ", ".join(names)
         tell(f"Copied {rows} from {db.engine} to {engine}.")
+        if follow:
+            _follow(moments, target, **options)
