@@ -121,7 +121,12 @@ def test_a_sum_that_overflows_fails_its_reads_and_no_write(memory_db):
     with pytest.raises(EncodeError, match="total"):
         rollup.get(START)
     assert rollup[START + HOUR]["total"] == 6
-    source.scan().update(value=2)
+    assert len(stored_rows(memory_db, b"r\2")) == 2
+    source.set_expiry("at", HOUR)
+    with pytest.raises(EncodeError, match="total"):
+        memory_db.expire()
+    source.put_many((START + n * 10 * MINUTE, 2) for n in range(30))
+    memory_db.expire()
     assert [row["total"] for row in rollup.scan()] == [12] * 5
 
 
@@ -170,7 +175,9 @@ def test_what_cannot_be_a_source(memory_db):
     with pytest.raises(SchemaError, match="holds the rows themselves"):
         hourly.rollup("daily", "day", total=col("total").sum())
     with pytest.raises(SchemaError, match="ends with a time"):
-        memory_db.keyspace("k", key={"at": datetime, "n": int}, value=int).rollup("r", HOUR, **TOTAL)
+        memory_db.keyspace("k", key={"at": datetime, "n": int}, value=int).rollup(
+            "r", HOUR, **TOTAL
+        )
     ends = memory_db.keyspace("ends", key={"at": datetime}, value=datetime)
     ends.rollup("r", HOUR, n=col("value").count())
     with pytest.raises(SchemaError, match="must expire by 'at'"):
@@ -308,11 +315,11 @@ def test_renames_carry_over(db, packed):
 
 def test_a_wider_type_carries_over(memory_db):
     _, hourly = swept(memory_db)
-    fields = [("sensor", str), ("at", datetime), ("value", float | None), ("site", str)]
+    fields = [("sensor", str), ("at", datetime), ("value", int | None), ("site", str)]
     wider = msgspec.defstruct("Wider", fields)
     readings = memory_db.table("readings", wider, key=("sensor", "at"))
-    readings.put(wider("boiler", START + 5 * HOUR, 0.5, ""))
-    assert (totals(hourly), memory_db.check()) == ([3, 3, 3, 3, 3, 2.5], [])
+    readings.put(wider("boiler", START + 5 * HOUR, None, ""))
+    assert (totals(hourly), memory_db.check()) == ([3, 3, 3, 3, 3, 2], [])
 
 
 def test_other_changes_wait_until_the_rollup_is_dropped(db):
@@ -334,7 +341,9 @@ def test_other_changes_wait_until_the_rollup_is_dropped(db):
 
 def test_a_migration_that_changes_the_key_leaves_both_as_they_were(memory_db):
     readings_in(memory_db)
-    renamed = msgspec.defstruct("R", [("sensor", str), ("at", datetime), ("value", int), ("s", str)])
+    renamed = msgspec.defstruct(
+        "R", [("sensor", str), ("at", datetime), ("value", int), ("s", str)]
+    )
     with pytest.raises(SchemaError, match="has the rollup 'hourly'"):
         key = ("s", "sensor", "at")
         memory_db.table("readings", renamed, key=key, migrations=[rename_fields(site="s")])

@@ -118,10 +118,19 @@ def seal(name: str, now: int, transaction: Transaction) -> None:
 
 
 def prepare_sweep(router: Router, source: Layout, now: int) -> None:
-    """Finish any build that was cut short, since it needs the rows, and then seal."""
+    """Finish any build or drop that was cut short, since it holds the rows back; then seal.
+
+    It settles first, so that a bucket which cannot be computed raises while it can be corrected.
+    """
+    assert source.expiry is not None
     for rollup in router.read(partial(rollups_of, source=source)):
         if rollup.layout.definition.loading == BUILDING:
             _build(router, rollup.layout)
+        elif rollup.layout.definition.loading:
+            drop(router, rollup.layout.name, only_if=rollup.layout.stored)
+        run_steps(
+            router, partial(_settle_some, rollup.layout.name, now - source.expiry.nanoseconds)
+        )
     if source.definition.rollups:
         router.write(partial(seal, source.name, now))
 
@@ -156,14 +165,19 @@ def refuse_retention(layout: Layout, query: Query) -> None:
         )
 
 
-def _settle_some(name: str, step: Step) -> bytes | None:
+def _settle_some(name: str, until: int | None, step: Step) -> bytes | None:
+    """With `until`, it takes only the buckets that start by then, and each must succeed."""
     layout = find_layout(step.transaction, name)
     if layout is None or layout.rollup is None:
         return None
     rollup = rollup_reading().rollup_in(step.transaction, layout)
     rest = step.rest(starting_with(marks_prefix(name)))
     marks, _, more = step.transaction.read(*rest, False, step.room(2), False)
-    rollup.settle_or_mark(step.transaction, [mark[len(rollup.marks) :] for mark in marks])
+    buckets = [mark[len(rollup.marks) :] for mark in marks]
+    if until is None:
+        rollup.settle_or_mark(step.transaction, buckets)
+    else:
+        rollup.settle(step.transaction, [b for b in buckets if rollup.buckets.tick(b) <= until])
     step.spend(len(marks), 2)
     return marks[-1] + b"\0" if more else None
 
@@ -172,4 +186,4 @@ def settle_all(router: Router) -> None:
     """Settle every marked bucket, so that reads compute none."""
     stored = router.read(stored_definitions).items()
     names = [name for name, each in stored if "rollups" in stored_requirements(each)]
-    run_steps(router, *(partial(_settle_some, name) for name in names))
+    run_steps(router, *(partial(_settle_some, name, None) for name in names))

@@ -12,6 +12,7 @@ from typing import Any
 
 from lexkey.aggregate import Aggregation
 from lexkey.arrow import Export
+from lexkey.arrow.column_type import MISFITS
 from lexkey.arrow.mapping import column_type
 from lexkey.arrow.nested import map_maker
 from lexkey.backends.contract import View, walk
@@ -75,7 +76,7 @@ class Rollup:
         for name, column in self._columns.items():
             try:
                 columns.append(column.read(table[name].combine_chunks()))
-            except (ValueError, OverflowError) as error:
+            except MISFITS as error:
                 problem = f"{self.layout.owner} cannot hold a bucket's {name!r}: {error}"
                 raise EncodeError(problem, field=name) from None
         columns[: len(series)] = ([value] * len(table) for value in series)
@@ -110,7 +111,11 @@ class Rollup:
         try:
             self.settle(transaction, buckets)
         except (EncodeError, DecodeError):
-            self.mark(transaction, buckets)
+            if half := len(ordered := sorted(buckets)) // 2:
+                self.settle_or_mark(transaction, ordered[:half])
+                self.settle_or_mark(transaction, ordered[half:])
+            else:
+                self.mark(transaction, buckets)
 
     def mark(self, transaction: Transaction, buckets: Iterable[bytes]) -> None:
         transaction.put_many({self.marks + bucket: b"" for bucket in buckets}, self.layout.owner)
