@@ -137,7 +137,7 @@ def test_reopening_only_reads_and_another_rule_is_refused(disk_store):
     assert db.describe("readings").rollups == ("hourly",)
     assert db.describe("hourly").rollup == "total=sum(value) of 'readings' every 1:00:00"
     for name, every in [("hourly", "day"), ("readings", "hour")]:
-        with pytest.raises(SchemaError, match="exists already.*another name"):
+        with pytest.raises(SchemaError, match=r"exists already.*another name"):
             db["readings"].rollup(name, every, **TOTAL)
 
 
@@ -256,7 +256,7 @@ def test_a_delete_that_looks_like_retention_is_refused(memory_db):
 
 def test_rows_of_an_open_bucket_cannot_be_kept_from_coming_back(memory_db):
     readings, hourly = swept(memory_db)
-    with pytest.raises(SchemaError, match="revive=True.*a rollup needs them"):
+    with pytest.raises(SchemaError, match=r"revive=True.*a rollup needs them"):
         readings.set_expiry("at", 9 * HOUR, revive=False)
     readings.set_expiry("at", 9 * HOUR, revive=True)
     assert (totals(hourly), readings.scan("boiler").count()) == ([3] * 6, 9)
@@ -330,7 +330,7 @@ def test_other_changes_wait_until_the_rollup_is_dropped(db):
         lambda: db.drop("readings"),
     ]
     for change in changes:
-        with pytest.raises(SchemaError, match="rollups?.*'hourly'"):
+        with pytest.raises(SchemaError, match=r"rollups?.*'hourly'"):
             change()
     assert totals(db["hourly"]) == [3] * 6
     db.drop("hourly")

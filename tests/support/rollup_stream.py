@@ -77,7 +77,7 @@ def check_stops_anywhere(new_store, monkeypatch, packed, stride=1):
             hourly_of(readings)
             db.expire()
             assert (shown(db["hourly"]), db.usage()["readings"].rows) == (summed(rows), 40)
-            stops.append(stopped(commits, lambda: db.drop("hourly")))  # noqa: B023
+            stops.append(stopped(commits, lambda: db.drop("hourly")))
             assert "hourly" not in db or shown(db["hourly"]) == summed(rows)
             assert summed(points(40, 60)).items() <= shown(hourly_of(readings)).items()
         if not any(stops):

@@ -13,6 +13,7 @@ from lexkey.conditions.expressions import Condition, col, combined, has_empty_pr
 from lexkey.conditions.literals import check_field
 from lexkey.conditions.measures import Bucket, Measure
 from lexkey.errors import EncodeError, SchemaError, brief, described
+from lexkey.jobs.rollups import refuse_retention
 from lexkey.query.explanation import explanation, summary
 from lexkey.query.fields import patcher_of
 from lexkey.query.paging import first_items, read_page
@@ -322,7 +323,7 @@ class Scan(Generic[_Item, _Value]):
         check_bounds_are_meant(query := self._query, "delete")
 
         def change(reading: Reading, transaction: Transaction) -> int:
-            layout = reading.layout
+            refuse_retention(layout := reading.layout, query)
             if reading.is_whole_range and reading.index is None and query.limit is None:
                 count = reading.count()
                 apply(transaction, layout, DeleteRange(query.selected))

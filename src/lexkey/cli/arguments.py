@@ -3,13 +3,14 @@
 import csv
 import re
 from collections.abc import Callable, Sequence
-from datetime import UTC, tzinfo
+from contextlib import suppress
+from datetime import UTC, timedelta, tzinfo
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import click
 
-from lexkey import FieldInfo
+from lexkey import EncodeError, FieldInfo, col
 from lexkey.cli.failure import Failure
 from lexkey.cli.terminal import counted
 from lexkey.cli.values.building import form_of
@@ -44,6 +45,16 @@ def pairs(_: click.Context, option: click.Parameter, texts: Sequence[str]) -> di
             raise click.BadParameter(f"{name!r} is given twice.")
         found[name] = word
     return found
+
+
+def length_of(_: click.Context, __: click.Parameter, word: str | None) -> timedelta | None:
+    """The callback of an option that takes a length of time."""
+    if word is None:
+        return None
+    with suppress(EncodeError):
+        if isinstance(length := col("time").bucket(word).every, timedelta):
+            return length
+    raise click.BadParameter(f"expected a length such as 30s, 15min, 6h or 7d, got {word!r}.")
 
 
 def _zone(_: click.Context, __: click.Parameter, name: str | None) -> tzinfo | None:

@@ -1,6 +1,7 @@
 """Shows what the catalog says about keyspaces and tables."""
 
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from typing import Any
 
 from rich.console import Console
@@ -37,6 +38,7 @@ def _plain(definition: Definition) -> dict[str, Any]:
             for index in definition.indexes
         },
         **_if_used(packed=definition.packed, expiry=expiry, migrations=definition.migrations),
+        **_if_used(rollup=definition.rollup, rollups=definition.rollups),
     }
 
 
@@ -64,12 +66,17 @@ def _lines(definition: Definition) -> Iterator[list[Text]]:
         yield from _section(label(f"  {index.name}"), kind, indexed, 0)
 
 
+def span_text(span: timedelta) -> str:
+    return str(span).removesuffix(", 0:00:00")
+
+
 def _remarks(definition: Definition) -> Iterator[str]:
     name = definition.name
     if definition.expiry:
         field, after = definition.expiry
-        span = str(after).removesuffix(", 0:00:00")
-        yield f"{name}: a row expires {span} after the time in {field}"
+        yield f"{name}: a row expires {span_text(after)} after the time in {field}"
+    if definition.rollup:
+        yield f"{name}: a rollup with {definition.rollup}"
     if definition.migrations:
         yield f"{name}: {counted(definition.migrations, 'migration')} applied"
     for index in definition.indexes:

@@ -22,7 +22,7 @@ from lexkey.rows.write import apply, save_definition
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 
-_EITHER_WAY = "or revive=False to delete them first"
+_EITHER_WAY = "or revive=False (--no-revive) to delete them first"
 _OPEN_BUCKET = "since a rollup needs them for as long as their bucket is not sealed"
 
 
@@ -92,7 +92,8 @@ def _refuse_revival(transaction: Transaction, old: Layout, new: Layout, now: int
         if back := unexpired(new, dict(zip(keys, values, strict=True)), now):
             raise SchemaError(
                 f"this expiry would bring back rows of {old.owner} that have expired, such as "
-                f"{old.keys.text(min(back))}; pass revive=True to have them back, {way}"
+                f"{old.keys.text(min(back))}; pass revive=True (--revive in the command) to have "
+                f"them back, {way}"
             )
 
 

@@ -1,6 +1,7 @@
-"""`lexkey aggregate`."""
+"""`aggregate`, and `rollup`, which keeps an aggregate by time in the store."""
 
 from collections.abc import Iterator
+from datetime import timedelta, tzinfo
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,11 @@ import msgspec
 
 from lexkey import Definition, EncodeError, UnixNanos, col
 from lexkey.cli import output
-from lexkey.cli.arguments import TakesNegatives, field_list, pairs
+from lexkey.cli.arguments import TakesNegatives, field_list, length_of, pairs, zone_option
 from lexkey.cli.failure import Failure
 from lexkey.cli.selection import Selection, filter_options, range_options, types_of
 from lexkey.cli.stores import is_inside, open_existing
-from lexkey.cli.terminal import tell, working
+from lexkey.cli.terminal import counted, tell, working
 from lexkey.cli.unnamed import handle_of, unnamed_options
 from lexkey.cli.values.building import form_of, nature_of
 
@@ -51,6 +52,14 @@ def _quantiles(context: click.Context, option: click.Parameter, texts: Any) -> d
 
 
 def _measure_options(command: Any) -> Any:
+    command = click.option(
+        "--quantile",
+        "quantiles",
+        multiple=True,
+        metavar="FIELD=Q,...",
+        callback=_quantiles,
+        help="Quantiles from 0 to 1, such as value=0.5,0.95, without None.",
+    )(command)
     for function, meaning in reversed(_FUNCTIONS.items()):
         command = click.option(
             f"--{function}",
@@ -59,7 +68,20 @@ def _measure_options(command: Any) -> Any:
             callback=field_list,
             help=f"{meaning}, without None.",
         )(command)
-    return command
+    return click.option(
+        "--count", is_flag=True, help="The number of rows. It is the default measure."
+    )(command)
+
+
+def _take_measures(options: dict[str, Any]) -> dict[str, Any]:
+    """Remove the options of the measures but `--count`, and give those by their columns' names."""
+    asked = {
+        f"{function}_{field}": getattr(col(field), function)()
+        for option in _FUNCTIONS
+        for function in [option.removesuffix("-of")]
+        for field in options.pop(option.replace("-", "_"))
+    }
+    return {**asked, **options.pop("quantiles")}
 
 
 def _row_count(definition: Definition) -> Any:
@@ -102,16 +124,7 @@ def _plain(table: Any) -> Iterator[dict[str, Any]]:
     help="Then by a time, rounded down to hour, day, week, month, year, 15min, 6h or the like, "
     "on the clocks of --timezone.",
 )
-@click.option("--count", is_flag=True, help="The number of rows. It is the default measure.")
 @_measure_options
-@click.option(
-    "--quantile",
-    "quantiles",
-    multiple=True,
-    metavar="FIELD=Q,...",
-    callback=_quantiles,
-    help="Quantiles from 0 to 1, such as value=0.5,0.95, without None.",
-)
 @click.option("--plot", metavar="FILE", help="Also draw a chart, as .png, .svg or .pdf.")
 @range_options
 @filter_options
@@ -125,7 +138,6 @@ def aggregate(
     by: list[str],
     buckets: dict[str, Any],
     count: bool,
-    quantiles: dict[str, Any],
     plot: str | None,
     as_json: bool,
     as_csv: bool,
@@ -133,12 +145,7 @@ def aggregate(
     **rest: Any,
 ) -> None:
     """Count, sum or average the rows that scan prints, by group."""
-    asked = {}
-    for option in _FUNCTIONS:
-        function = option.removesuffix("-of")
-        for field in rest.pop(option.replace("-", "_")):
-            asked[f"{function}_{field}"] = getattr(col(field), function)()
-    asked |= quantiles
+    asked = _take_measures(rest)
     selection, form = Selection(**rest), output.printed_format(as_json, as_csv)
     if plot is not None:
         from lexkey.cli.chart import Chart
@@ -167,3 +174,41 @@ def aggregate(
     output.tell_of_formulas(output.write_rows(shown, _plain(table), form, raw=raw))
     if plot is not None:
         tell(f"Drew {plot}.")
+
+
+@click.command()
+@click.argument("store")
+@click.argument("source")
+@click.argument("name")
+@click.option(
+    "--every",
+    required=True,
+    metavar="EVERY",
+    help="The bucket: hour, day, week, month, year, 15min, 6h or the like.",
+)
+@zone_option("The zone on whose clocks the buckets start, in place of UTC.")
+@click.option(
+    "--keep", metavar="LENGTH", callback=length_of, help="Expire buckets after 730d or so."
+)
+@_measure_options
+def rollup(
+    store: str,
+    source: str,
+    name: str,
+    every: str,
+    zone: tzinfo | None,
+    keep: timedelta | None,
+    count: bool,
+    **rest: Any,
+) -> None:
+    """Keep measures of SOURCE by series and time, as the table NAME.
+
+    It is always up to date, whoever writes, and outlives rows that expire. It is safe to stop the
+    build, and to run it again.
+    """
+    asked = _take_measures(rest)
+    with open_existing(store, writes=True) as db, working(f"Building {name}"):
+        measures = {"count": _row_count(db.describe(source))} if count or not asked else {}
+        table = db[source].rollup(name, every, tz=zone, keep=keep, **measures, **asked)
+        buckets = table.scan().count()
+    tell(f"The rollup {name} has {counted(buckets, 'bucket')}.")

@@ -9,8 +9,8 @@ from typing import Any
 import click
 import msgspec
 
-from lexkey import Change, Database, EncodeError, UnknownNameError, col
-from lexkey.cli.arguments import json_args_option
+from lexkey import Change, Database, UnknownNameError
+from lexkey.cli.arguments import json_args_option, length_of
 from lexkey.cli.commands.tenants import matching_option, name_option, read_values, split_pairs
 from lexkey.cli.output import print_json
 from lexkey.cli.stores import following, open_existing
@@ -20,18 +20,11 @@ from lexkey.cli.values.building import form_of
 _ANY, _TIME = form_of(Any), form_of(datetime)
 
 
-def _length(_: click.Context, __: click.Parameter, word: str | None) -> timedelta | None:
-    if word is None:
-        return None
-    with suppress(EncodeError):
-        if isinstance(length := col("time").bucket(word).every, timedelta):
-            return length
-    raise click.BadParameter(f"expected a length such as 30s, 15min, 6h or 7d, got {word!r}.")
-
-
 @click.command()
 @click.argument("store")
-@click.option("--keep", metavar="LENGTH", callback=_length, help="Keep changes for 7d or the like.")
+@click.option(
+    "--keep", metavar="LENGTH", callback=length_of, help="Keep changes for 7d or the like."
+)
 @click.option("--old-rows", is_flag=True, help="With --keep, give replaced and deleted rows too.")
 @click.option("--off", is_flag=True, help="Stop the log, and delete it.")
 def log(store: str, keep: timedelta | None, old_rows: bool, off: bool) -> None:

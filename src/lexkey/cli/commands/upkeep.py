@@ -1,7 +1,11 @@
 """The commands that look after a whole store: `check`, `expire`, `compact` and `vacuum`."""
 
+from datetime import timedelta
+
 import click
 
+from lexkey.cli.arguments import length_of
+from lexkey.cli.definitions import span_text
 from lexkey.cli.failure import NO, Failure
 from lexkey.cli.output import json_option, printed_format, write_rows
 from lexkey.cli.stores import open_existing
@@ -29,12 +33,37 @@ def check(store: str) -> None:
 
 @click.command()
 @click.argument("store")
+@click.argument("name", required=False)
+@click.option("--field", metavar="FIELD", help="Have the rows of NAME expire by this time.")
+@click.option("--after", metavar="LENGTH", callback=length_of, help="30d or the like after it.")
+@click.option("--never", is_flag=True, help="Have the rows of NAME never expire.")
+@click.option(
+    "--revive/--no-revive",
+    default=None,
+    help="Whether expired rows that the new rule would keep come back, or are deleted.",
+)
 @json_option
-def expire(store: str, as_json: bool) -> None:
-    """Delete the rows that have expired, everywhere.
+def expire(
+    store: str,
+    name: str | None,
+    field: str | None,
+    after: timedelta | None,
+    never: bool,
+    revive: bool | None,
+    as_json: bool,
+) -> None:
+    """Delete the rows that have expired, or set when NAME's do.
 
     No read shows them any more; this frees their space. It is safe to stop, and to run again.
+    Setting a rule hides rows at once, and leaves them for a later run without NAME to delete.
     """
+    if (name, field, after, never, revive) != (None, None, None, False, None):
+        if name is None or {field is None, after is None} != {never}:
+            raise click.UsageError("To set a rule, give NAME, and --field with --after or --never.")
+        with open_existing(store, writes=True) as db, working("Setting the rule"):
+            db[name].set_expiry(field, after, revive=revive)
+        rule = f"expire {span_text(after)} after the time in {field}" if after else "never expire"
+        return tell(f"The rows of {name} now {rule}.")
     with open_existing(store, writes=True) as db, working("Sweeping"):
         swept = db.expire()
     rows = [{"name": name, "rows": count} for name, count in swept.items()]

@@ -1,0 +1,57 @@
+"""`lexkey rollup`, and `lexkey expire` with a rule."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from cli.command import run
+
+import lexkey
+
+START = datetime(2025, 1, 1, tzinfo=UTC)
+
+
+def fill(db):
+    readings = db.keyspace("readings", key={"sensor": str, "at": datetime}, value=float)
+    readings.put_many((("a", START + timedelta(hours=n)), float(n)) for n in range(72))
+
+
+def test_a_rollup_equals_the_aggregate_and_outlives_the_rows(prepared):
+    store = prepared(fill)
+    asked = "--count", "--std", "value", "--quantile", "value=0.5", "--timezone", "Asia/Tokyo"
+    expected = run("aggregate", store, "readings", "--by", "sensor", "--bucket", "at=day", *asked)
+    expected = [
+        row | {"at": f"{datetime.fromisoformat(row['at']).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"}
+        for row in expected.rows
+    ]
+    for _ in range(2):
+        run("rollup", store, "readings", "daily", "--every", "day", "--keep", "36500d", *asked)
+    run("expire", store, "readings", "--field", "at", "--after", "30d")
+    assert {"name": "readings", "rows": 72} in run("expire", store).rows
+    assert run("scan", store, "daily").rows == expected and len(expected) == 4
+    daily, readings = run("ls", store).rows
+    assert ("Asia/Tokyo" in daily["rollup"], readings["rollups"]) == (True, ["daily"])
+
+
+def test_a_rule_hides_rows_and_says_how_to_have_them_back(prepared):
+    store = prepared(fill)
+    run("expire", store, "readings", "--field", "at", "--after", "15min")
+    assert run("scan", store, "readings").rows == []
+    assert "--revive" in run("expire", store, "readings", "--never").error
+    run("expire", store, "readings", "--never", "--revive")
+    assert len(run("scan", store, "readings").rows) == 72
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["readings"],
+        ["readings", "--field", "at"],
+        ["--field", "at", "--after", "1d"],
+        ["readings", "--field", "at", "--after", "month"],
+        ["readings", "--never", "--after", "1d"],
+    ],
+)
+def test_half_a_rule_changes_nothing(prepared, arguments):
+    assert run("expire", store := prepared(fill), *arguments).status == 2
+    with lexkey.open(store) as db:
+        assert db.describe("readings").expiry is None
