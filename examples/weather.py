@@ -1,7 +1,9 @@
-"""A year of hourly weather at New York's three airports, as a packed time series."""
+"""A year of hourly weather at New York's three airports, as a packed time series with a rollup."""
 
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
 
 import msgspec
 from common import command_line, nycflights
@@ -11,6 +13,7 @@ import lexkey
 from lexkey import col
 
 PLOT = Path("weather.png")
+NEW_YORK = ZoneInfo("America/New_York")
 
 
 class Reading(msgspec.Struct):
@@ -29,16 +32,15 @@ def show(reading: Reading) -> None:
     print(f"  {reading.airport} {reading.at:%Y-%m-%d %H:%M}  {temp}")
 
 
-def chart(weather: lexkey.Table[Reading]) -> None:
+def chart(daily: lexkey.Table[dict[str, Any]]) -> None:
     figure = Figure(figsize=(10, 4), layout="constrained")
     axes = figure.subplots()
     axes.set(title="Daily mean temperature", ylabel="°F")
-    day = col("at").bucket("day", tz="America/New_York")
-    for airport in weather.partitions():
-        days = weather.scan(airport).aggregate(day, mean=col("temp").mean()).to_pydict()
+    for airport in daily.partitions():
+        days = daily.scan(airport).to_arrow().to_pydict()
         axes.plot(days["at"], days["mean"], label=airport, linewidth=1)
         warmest, at = max(zip(days["mean"], days["at"], strict=True))
-        print(f"  {airport} {at:%Y-%m-%d}  {warmest:.1f} F")
+        print(f"  {airport} {at.astimezone(NEW_YORK):%Y-%m-%d}  {warmest:.1f} F")
     axes.legend()
     figure.savefig(PLOT)
     print(f"Plotted every day in {PLOT}")
@@ -46,6 +48,7 @@ def chart(weather: lexkey.Table[Reading]) -> None:
 
 def main(db: lexkey.Database) -> None:
     weather = db.table("weather", Reading, key=("airport", "at"), packed=True)
+    daily = weather.rollup("daily", "day", tz=NEW_YORK, mean=col("temp").mean())
     weather.put_many(
         Reading(
             row["origin"],
@@ -83,13 +86,12 @@ def main(db: lexkey.Database) -> None:
         if (token := page.next) is None:
             break
 
-    print("The warmest day on average, from daily means:")
-    chart(weather)
+    weather.set_expiry("at", after=timedelta(days=365))
+    swept = db.expire()["weather"]
+    print(f"Swept {swept:,} readings that are over a year old; {daily.scan().count():,} days remain")
 
-    with db.transaction():
-        for airport in airports:
-            weather.delete_range(airport, upper=july, inclusive="neither")
-    print(f"Deleted everything before July: {weather.scan().count():,} readings remain")
+    print("The warmest day on average, from the rollup:")
+    chart(daily)
 
 
 if __name__ == "__main__":

@@ -10,12 +10,15 @@ from support.examples import run_example
 from support.nycflights import records
 
 
+def local_day(at):
+    return datetime.fromisoformat(at).astimezone(ZoneInfo("America/New_York")).date()
+
+
 def warmest_days(rows):
     days = defaultdict(lambda: defaultdict(list))
     for airport, at, temp in rows:
         if temp != "NA":
-            local = datetime.fromisoformat(at).astimezone(ZoneInfo("America/New_York"))
-            days[airport][local.date()].append(float(temp))
+            days[airport][local_day(at)].append(float(temp))
     for airport, temps in days.items():
         warmest, day = max((mean(values), day) for day, values in temps.items())
         yield f"  {airport} {day}  {warmest:.1f} F"
@@ -33,6 +36,7 @@ def expected_lines():
             yield f"  {airport} {minute(at)}  {reading}"
 
     july = [at for airport, at, _ in rows if airport == "LGA" and at.startswith("2013-07")]
+    days = {(airport, local_day(at)) for airport, at, _ in rows}
     return [
         "Loaded 26,115 readings for EWR, JFK, LGA",
         "A window of time:",
@@ -43,10 +47,10 @@ def expected_lines():
         *shown({r[0]: r for r in rows}.values()),
         "July at LGA, a page at a time:",
         *(f"  {len(july[n:][:300])} readings from {minute(july[n])}" for n in (0, 300, 600)),
-        "The warmest day on average, from daily means:",
+        f"Swept 26,115 readings that are over a year old; {len(days):,} days remain",
+        "The warmest day on average, from the rollup:",
         *warmest_days(rows),
         "Plotted every day in weather.png",
-        f"Deleted everything before July: {sum(r[1] >= '2013-07' for r in rows):,} readings remain",
     ]
 
 
