@@ -49,7 +49,7 @@ def chart(daily: lexkey.Table[dict[str, Any]]) -> None:
 def main(db: lexkey.Database) -> None:
     weather = db.table("weather", Reading, key=("airport", "at"), packed=True)
     daily = weather.rollup("daily", "day", tz=NEW_YORK, mean=col("temp").mean())
-    weather.put_many(
+    readings = (
         Reading(
             row["origin"],
             datetime.fromisoformat(row["time_hour"]),
@@ -58,6 +58,7 @@ def main(db: lexkey.Database) -> None:
         )
         for row in nycflights("weather.csv")
     )
+    weather.put_many(readings, on_conflict="ignore")  # A second run finds the days sealed.
     airports = list(weather.partitions())
     rows, size = db.usage()["weather"]
     print(f"Loaded {rows:,} readings for {', '.join(airports)}")
@@ -88,7 +89,9 @@ def main(db: lexkey.Database) -> None:
 
     weather.set_expiry("at", after=timedelta(days=365))
     swept = db.expire()["weather"]
-    print(f"Swept {swept:,} readings that are over a year old; {daily.scan().count():,} days remain")
+    print(
+        f"Swept {swept:,} readings that are over a year old; {daily.scan().count():,} days remain"
+    )
 
     print("The warmest day on average, from the rollup:")
     chart(daily)
