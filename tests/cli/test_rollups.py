@@ -52,6 +52,7 @@ def test_a_rule_hides_rows_and_says_how_to_have_them_back(prepared):
     ],
 )
 def test_half_a_rule_changes_nothing(prepared, arguments):
-    assert run("expire", store := prepared(fill), *arguments).status == 2
+    store = prepared(fill)
+    assert run("expire", store, *arguments).status == 2
     with lexkey.open(store) as db:
         assert db.describe("readings").expiry is None
