@@ -15,8 +15,7 @@ from lexkey.catalog.resolver import Resolved
 from lexkey.conditions.literals import check_field
 from lexkey.conditions.value_sets import ALWAYS, joined, sets_in
 from lexkey.errors import DecodeError, EncodeError, SchemaError, TransactionError
-from lexkey.query.fields import needs_values
-from lexkey.query.kernel import CHUNK_ROWS, Iteration, Seeks
+from lexkey.query.kernel import CHUNK_ROWS, Iteration, Seeks, needs_values
 from lexkey.query.query import Query
 from lexkey.query.reading import Reading
 from lexkey.query.seeking import Seeker, clipped

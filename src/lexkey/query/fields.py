@@ -7,56 +7,21 @@ from collections.abc import (
     Coroutine,
     Iterator,
     Mapping,
-    Sequence,
 )
 from concurrent.futures import Future
 from inspect import isroutine
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
-from lexkey.catalog.records import Records
 from lexkey.catalog.resolver import Resolved
 from lexkey.conditions.evaluator import Filter
 from lexkey.conditions.literals import check_field
 from lexkey.errors import EncodeError, SchemaError, described
-from lexkey.query.kernel import Decoder, pair_up, prepare
+from lexkey.query.kernel import Decoder
 
 _ANSWERS = frozenset({bool, int, float, str, list, type(None)})
 """The usual results of a condition, which need no closer look."""
-Wanted = tuple[str, ...] | Literal["keys", "values"] | None
-"""Tuples of some fields, or the rows' keys or values, or for None the scan's own items."""
-
-
-def needs_values(resolved: Resolved, names: Sequence[str] | None) -> bool:
-    """Whether these fields, or for None all, need more of a row than its key."""
-    flat = resolved.layout.flat
-    # A record has its key fields too, and there a Decimal or a time keeps its own spelling.
-    return names is None or flat.value_name is None or flat.value_name in names
-
-
-def _reader(resolved: Resolved, wanted: Wanted) -> Callable[[list[bytes], list[bytes]], list[Any]]:
-    flat, codec, unpack = resolved.layout.flat, resolved.codec, resolved.keys.unpacker.unpack_many
-    if wanted == "keys":
-        return lambda keys, _: unpack(keys)
-    if wanted == "values" or (wanted is None and isinstance(codec, Records)):
-        return lambda _, values: codec.decode_many(values)
-    if wanted is None:
-        return lambda keys, values: pair_up(unpack(keys), codec.decode_many(values))
-    for name in wanted:
-        check_field(flat, name)
-    read = codec.columns(flat, wanted)
-    return lambda keys, values: list(zip(*read(keys, values), strict=True))
-
-
-def decoder_for(resolved: Resolved, wanted: Wanted) -> Decoder:
-    """The handle's prepared way to turn stored rows into what is wanted of them."""
-    decoder: Decoder | None = resolved.plans.get(wanted)
-    if decoder is not None:
-        return decoder
-    with_values = wanted == "values" or (wanted != "keys" and needs_values(resolved, wanted))
-    decoder = Decoder(resolved.layout.keys, _reader(resolved, wanted), with_values)
-    return prepare(resolved, wanted, decoder)
 
 
 def _truth(result: object) -> bool:

@@ -11,7 +11,6 @@ from typing import Any
 from lexkey.catalog.names import MARKER_KEY
 from lexkey.catalog.storing import Marker, read_marker, with_secret
 from lexkey.errors import DecodeError, LexKeyError, described
-from lexkey.query.fields import decoder_for
 from lexkey.query.reading import Reading
 from lexkey.query.series import beyond_series
 from lexkey.structures.byte_range import EVERYTHING, ByteRange
@@ -94,7 +93,7 @@ def first_items(
     reading: Reading, selected: ByteRange, count: int, *, peek: bool, backwards: bool = False
 ) -> tuple[list[Any], list[bytes]]:
     """Up to `count` items and their walked keys. `peek` adds the key of the next row, if any."""
-    decode = decoder_for(reading.resolved, reading.query.fields)
+    decode = reading.decoder(reading.query.fields)
     items: list[Any] = []
     walked: list[bytes] = []
     for rows in reading.rows(selected, count + peek, decode.with_values, backwards):

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from lexkey.catalog.layouts import TableLayout
 from lexkey.conditions.evaluator import Filter, is_in_key, row_filter
-from lexkey.query.fields import Wanted, decoder_for, function_filter
+from lexkey.query.fields import function_filter
 from lexkey.query.kernel import (
-    Decoder,
     Ends,
     FirstEntries,
     RangeReading,
@@ -55,9 +54,6 @@ class Reading(RangeReading):
     """Adds to the read of one range: seeks among several, `latest`, and a program's functions."""
 
     __slots__ = ()
-
-    def decoder(self, wanted: Wanted) -> Decoder:
-        return decoder_for(self.resolved, wanted)
 
     def sought_rows(
         self,

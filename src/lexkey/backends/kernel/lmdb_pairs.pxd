@@ -9,11 +9,10 @@ cdef Py_ssize_t _CHUNK_BYTES, _TREE_SIZE
 
 cdef class Pairs:
     cdef readonly object transaction
-    cdef object _is_family, _cursor
+    cdef object _is_family, _cursor, _find
     cdef bytes _below, _above
 
     cdef _own_cursor(self)
-    cdef _find(self, bytes key)
 
     @cython.locals(value=bytes)
     cpdef get(self, bytes key)
@@ -42,7 +41,7 @@ cdef class _SealedRows:
 
 
 cdef class CheckedPairs(Pairs):
-    cdef _seek(self, bytes key)
+    cdef _seek(self, bytes key, bint reverse=*)
     cdef _check_absent(self, bytes key)
 
     @cython.locals(stored=bytes)

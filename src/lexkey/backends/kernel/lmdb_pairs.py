@@ -25,6 +25,7 @@ class Pairs:
     def __init__(self, transaction: Any, is_family: Callable[[bytes, bytes], bool]) -> None:
         self.transaction, self._is_family = transaction, is_family
         self._cursor: Any = None
+        self._find = transaction.get
         self._below = b""
         self._above: bytes | None = b""
         """With checksums: the two neighbouring keys around the last place that was sought."""
@@ -32,21 +33,17 @@ class Pairs:
     def _own_cursor(self) -> Any:
         if self._cursor is None:
             self._cursor = self.transaction.cursor()
+            self._find = self._cursor.get  # It tries its own page first, which spares a search.
         return self._cursor
 
     def let_go(self) -> None:
         """Drop the transaction without ending it."""
         if self._cursor is not None:
             self._cursor.close()
-        self.transaction = self._cursor = None
-
-    def _find(self, key: bytes) -> Any:
-        # A cursor tries its own page first, which spares a search for a key near the last.
-        finder = self.transaction if self._cursor is None else self._cursor
-        return finder.get(key) if key else None
+        self.transaction = self._cursor = self._find = None
 
     def get(self, key: bytes) -> bytes | None:
-        value: bytes | None = self._find(key)
+        value: bytes | None = self._find(key) if key else None
         if value is not None and len(value) == _TREE_SIZE and self._is_hidden(key, value):
             return None
         return value
@@ -160,19 +157,23 @@ class CheckedPairs(Pairs):
     found absent, or a range begins or ends, the keys on both sides of that place are checked.
     """
 
-    def _seek(self, key: bytes | None) -> Any:
-        """Find the place just below `key`, or the end. Returns the cursor, on the pair below."""
+    def _seek(self, key: bytes | None, reverse: bool = False) -> Any:
+        """Put the cursor on the pair below `key`, or on the last.
+
+        Returns that pair if `reverse`, and otherwise the one after it, or None if there is none.
+        """
         cursor = self._own_cursor()
-        above = _sound_key(cursor.item()) if key is not None and cursor.set_range(key) else None
-        found = cursor.last() if above is None else cursor.prev()
-        below = _sound_key(cursor.item()) if found else b""
+        upper = cursor.item() if key is not None and cursor.set_range(key) else None
+        lower = cursor.item() if (cursor.last() if upper is None else cursor.prev()) else None
+        above = None if upper is None else _sound_key(upper)
+        below = b"" if lower is None else _sound_key(lower)
         # Keys in the inner pages of LMDB's tree have no checksums, and can mislead a search too.
         if key and not (
             compiled.is_below(below, key) and (above is None or not compiled.is_below(above, key))
         ):
             raise _damage(key)
         self._below, self._above = below, above
-        return cursor
+        return lower if reverse else upper
 
     def _check_absent(self, key: bytes) -> None:
         self._seek(key)
@@ -182,7 +183,7 @@ class CheckedPairs(Pairs):
     def get(self, key: bytes) -> bytes | None:
         if compiled.is_below(key, self._above) and compiled.is_below(self._below, key):
             return None
-        stored = self._find(key)
+        stored = self._find(key) if key else None
         if stored is None:
             self._check_absent(key)
             return None
@@ -197,15 +198,15 @@ class CheckedPairs(Pairs):
         values: list[bytes] = []
         compiled.untrack(keys)
         compiled.untrack(values)
-        cursor = self._seek(stop if reverse else start)
-        bound, first = (start, self._below) if reverse else (stop, self._above)
-        if not first or compiled.is_below(first, bound) == reverse:
-            return keys, values, False
-        if limit == 1 and not with_values:
-            return [first], values, True
-        if not reverse:
-            cursor.next() if self._below else cursor.first()
-        rows: Iterator[tuple[bytes, bytes]] = cursor.iterprev() if reverse else cursor.iternext()
+        first, bound = self._seek(stop if reverse else start, reverse), start if reverse else stop
+        rows: Any
+        if first is None or limit == 1:
+            rows = () if first is None else (first,)
+        elif reverse:
+            rows = self._cursor.iterprev()
+        else:
+            self._cursor.next() if self._below else self._cursor.first()
+            rows = self._cursor.iternext()
         previous, size = self._above if reverse else b"", 0
         for pair in rows:
             key, stored = pair
@@ -230,7 +231,8 @@ class CheckedPairs(Pairs):
 
     def delete_range(self, start: bytes, stop: bytes) -> None:
         self._seek(stop)
-        cursor = self._seek(start)
+        self._seek(start)
+        cursor = self._cursor
         cursor.set_range(start)
         while (key := cursor.key()) and compiled.is_below(key, stop):
             cursor.delete()

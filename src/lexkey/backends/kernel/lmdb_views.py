@@ -3,11 +3,11 @@
 import traceback
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import Any, TypeVar
 
 import lmdb
 
-from lexkey.backends.contract import Backend
 from lexkey.backends.kernel.chunks import FirstKey, look_up
 from lexkey.backends.kernel.lmdb_pairs import CATALOG, CheckedPairs, Pairs
 from lexkey.errors import ConflictError, StoreError
@@ -48,7 +48,8 @@ class BackendCalls:
             pass  # A view copes with a remap and with full slots.
         finally:
             pairs = None  # Or a traceback would keep the transaction.
-        return Backend.get_many(self, keys)
+        with closing(self.snapshot()) as view:
+            return [*view.get_many(keys)]
 
     def snapshot(self: Any, stop: bytes | None = None) -> Any:
         while True:

@@ -1,11 +1,11 @@
 """The hot paths of reading."""
 
-from lexkey.query.kernel.decoding import Decoder, pair_up
+from lexkey.query.kernel.decoding import Decoder, needs_values
 from lexkey.query.kernel.filtering import CHUNK_ROWS, FirstEntries, RowFilter, Rows, filtered, kept
 from lexkey.query.kernel.iteration import Iteration
 from lexkey.query.kernel.lookup import Lookup, UniqueLookup
 from lexkey.query.kernel.plan import Plan, Ranges, Seeks, Skip, whole_series
-from lexkey.query.kernel.range_reading import RangeReading, prepare
+from lexkey.query.kernel.range_reading import RangeReading
 from lexkey.query.kernel.series import Ends, heads_of, read_ends
 
 __all__ = [
@@ -26,8 +26,7 @@ __all__ = [
     "filtered",
     "heads_of",
     "kept",
-    "pair_up",
-    "prepare",
+    "needs_values",
     "read_ends",
     "whole_series",
 ]

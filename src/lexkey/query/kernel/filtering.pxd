@@ -1,5 +1,7 @@
 cimport cython
 
+cdef Py_ssize_t _CHUNK_ROWS, _GROWTH, _NO_LIMIT
+
 
 @cython.locals(i=Py_ssize_t)
 cpdef list chosen(list items, bytes mask)

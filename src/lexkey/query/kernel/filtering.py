@@ -17,6 +17,7 @@ Without an index the first two are one list.
 
 # A chunk's bytes are bounded too, so long chunks cost no more memory than short ones may.
 CHUNK_ROWS = 2048
+_CHUNK_ROWS, _GROWTH, _NO_LIMIT = CHUNK_ROWS, GROWTH, sys.maxsize  # Compiled, these are C integers.
 
 
 def chosen(items: list[bytes], mask: bytes) -> list[bytes]:
@@ -163,8 +164,8 @@ class RangeRows:
         self._start, self._stop = span
         self._size, self._most = backend.chunk_rows
         if not keep.fetches_rows:
-            self._most = max(self._most, CHUNK_ROWS)
-        self._left = sys.maxsize if limit is None else limit
+            self._most = max(self._most, _CHUNK_ROWS)
+        self._left = _NO_LIMIT if limit is None else limit
         if limit is not None:
             self._size = min(self._left, self._most)
         # To finish in one read, ask for more than is wanted if some rows may fail.
@@ -194,7 +195,7 @@ class RangeRows:
         keep, size = self._keep, self._size
         if self._passed and self._left < size:  # Enough to finish, if rows go on passing as often.
             size = min(size, self._left * self._walked // self._passed * self._spare)
-        self._size = min(size * GROWTH, self._most)
+        self._size = min(size * _GROWTH, self._most)
         walked, values, self._has_more = keep._view.read(
             self._start, self._stop, self._reverse, size, keep.walks_values
         )

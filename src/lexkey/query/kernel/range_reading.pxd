@@ -1,6 +1,9 @@
 cimport cython
 
-cimport lexkey.query.kernel.plan as plan
+from lexkey.query.kernel.decoding cimport Decoder
+from lexkey.query.kernel.filtering cimport RangeRows, RowFilter
+from lexkey.query.kernel.iteration cimport Iteration
+from lexkey.query.kernel.plan cimport Plan, Seeks
 
 
 cdef class RangeReading:
@@ -8,7 +11,8 @@ cdef class RangeReading:
     cdef object _router, _scope
     cdef readonly bint repeats_rows, is_whole_range
 
-    @cython.locals(prepared=plan.Plan, seeks=plan.Seeks)
-    cpdef plan.Seeks bind_plan(self)
-    @cython.locals(seeks=plan.Seeks, reverse=bint)
+    cpdef Decoder decoder(self, wanted)
+    @cython.locals(prepared=Plan)
+    cpdef Seeks bind_plan(self)
+    @cython.locals(reverse=bint)
     cpdef rows(self, selected, limit, bint with_values, bint backwards=*)

@@ -1,16 +1,16 @@
 """Begins one use of a query: opens its view, binds its plan, and reads it if it is one range."""
 
 from collections.abc import Hashable, Iterator
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 from lexkey.backends.contract import View
 from lexkey.catalog.resolver import Resolved
 from lexkey.conditions.evaluator import is_in_key, row_filter
 from lexkey.conditions.value_sets import Test, joined, shape_of
-from lexkey.query.kernel import plan
-from lexkey.query.kernel.decoding import Decoder
+from lexkey.query.kernel.decoding import Decoder, Wanted
 from lexkey.query.kernel.filtering import RangeRows, RowFilter, Rows
 from lexkey.query.kernel.iteration import Iteration
+from lexkey.query.kernel.plan import Plan, Seeks, stored_fields
 from lexkey.query.query import Query, Step
 from lexkey.rows.access import packed_storage, rows_of
 from lexkey.structures.byte_range import ByteRange
@@ -23,7 +23,7 @@ MAX_PLANS = 256
 _T = TypeVar("_T")
 
 
-def prepare(resolved: Resolved, shape: Hashable, made: _T) -> _T:
+def _prepare(resolved: Resolved, shape: Hashable, made: _T) -> _T:
     """Keep what was made for a shape of query in the handle's `plans`, and give it back."""
     if len(resolved.plans) >= MAX_PLANS:
         resolved.plans.clear()
@@ -44,17 +44,19 @@ class RangeReading:
     ) -> None:
         source, stop = query.source, None
         resolver = source.resolver
+        resolved = resolver.latest
         if moment is None:
             # Index entries sort above their rows, and rows above their definition; but packed
             # blocks sort above the rows that they hold, and a rollup's source may.
-            guess = resolver.latest.layout
+            guess = resolved.layout
             if guess.name and not guess.is_indirect:
                 stop = query.selected[1]
             view = router.engine.snapshot(stop) if scope is None else router.open_view(scope, stop)
         else:
             view = moment
         try:
-            resolved = resolver.resolve_stored(view.get(resolver.definition_key))
+            if (stored := view.get(resolver.definition_key)) != resolved.layout.stored:
+                resolved = resolver.resolve_stored(stored)
             if stop is not None and resolved.layout.is_indirect:
                 view.close()
                 view = router.open_view(scope)
@@ -82,20 +84,22 @@ class RangeReading:
     def __exit__(self, *_: object) -> None:
         self.moment.close()
 
-    def iteration(self, wanted: Hashable) -> Iteration:
+    def iteration(self, wanted: Wanted) -> Iteration:
         """The result's rows, as `decoder(wanted)` gives them. It takes over closing the moment."""
         try:
-            decode = self.resolved.plans.get(wanted) or self.decoder(wanted)
+            decode = self.decoder(wanted)
             rows = self.rows(self.query.selected, self.query.limit, decode.with_values)
             return Iteration(self._router.engine, self._scope, self.moment, rows, decode)
         except BaseException:
             self.moment.close()
             raise
 
-    def decoder(self, wanted: Any) -> Decoder:
-        raise NotImplementedError
+    def decoder(self, wanted: Wanted) -> Decoder:
+        """The handle's prepared way to turn stored rows into what is wanted of them."""
+        decoder: Decoder | None = self.resolved.plans.get(wanted)
+        return decoder or _prepare(self.resolved, wanted, Decoder(self.resolved, wanted))
 
-    def bind_plan(self) -> plan.Seeks:
+    def bind_plan(self) -> Seeks:
         """Where the rows are that meet the leading conditions, and that have not expired."""
         query, layout, index = self.query, self.layout, self.index
         if len(query.conditions) == 1:
@@ -103,13 +107,13 @@ class RangeReading:
         else:
             test = joined(True, [each.test_in(layout.flat) for each in query.conditions])
         living: Test | None = None if layout.expiry is None else layout.expiry.living(self.now)
-        if living is not None and is_in_key(plan.stored_fields(layout, index), living):
+        if living is not None and is_in_key(stored_fields(layout, index), living):
             test, living = joined(True, [test, living]), None
         fixed = len(query.partition)
         shape = index, fixed, shape_of(test)
-        prepared: plan.Plan | None = self.resolved.plans.get(shape)
+        prepared: Plan | None = self.resolved.plans.get(shape)
         if prepared is None:
-            prepared = prepare(self.resolved, shape, plan.Plan(layout, index, fixed, test))
+            prepared = _prepare(self.resolved, shape, Plan(layout, index, fixed, test))
         span = prepared.keys.range_of(query.partition) if query.bounds else query.selected
         seeks = prepared.bind(span, test)
         if living is not None:  # First, so that no condition can fail on an expired row.
@@ -144,7 +148,7 @@ class RangeReading:
 
     def sought_rows(
         self,
-        seeks: plan.Seeks,
+        seeks: Seeks,
         steps: tuple[Step, ...],
         selected: ByteRange,
         limit: int | None,
