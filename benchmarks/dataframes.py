@@ -1,5 +1,9 @@
-"""Scans as Arrow tables and back, against doing the same through lexkey's own rows."""
+"""Scans as Arrow tables and back, against doing the same through lexkey's own rows.
 
+Run as a program, it times how much a query gains when its filter narrows the scan.
+"""
+
+import argparse
 import random
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
@@ -9,6 +13,8 @@ import duckdb
 import msgspec
 import polars as pl
 import pyarrow as pa
+import report
+import timing
 from peers import ENGINES, new_lexkey
 from timing import Contender, Result, race
 
@@ -154,3 +160,12 @@ def results(rows):
         for engine in ENGINES:
             costs |= measure(job, define, through_rows, data, engine).costs
         yield Result(job, "row", costs)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=1_000_000, help="a multiple of 100")
+    parser.add_argument("--rounds", type=int, default=5)
+    args = parser.parse_args()
+    timing.ROUNDS = args.rounds
+    print(report.against_each(list(one_series(args.rows)), "whole scan"))

@@ -388,6 +388,13 @@ def test_a_changed_type_is_refused_until_the_scan_is_handed_over_again(memory_db
     assert scan.to_dataset().to_table()["value"].to_pylist() == [1000]
 
 
+def test_no_polars_frame_is_empty_the_second_time(readings):
+    with pytest.raises(Exception, match=r"use scan\.to_polars"):
+        pl.scan_arrow_c_stream(readings.scan())
+    for frame in (readings.scan().to_polars(), pl.LazyFrame(readings.scan())):
+        assert [len(frame.collect()), len(frame.collect())] == [9000, 9000]
+
+
 def test_a_dataset_does_not_import_polars():
     program = (
         "import lexkey, sys; lexkey.open(':memory:').keyspace('k', key={'n': int}, value=int)"

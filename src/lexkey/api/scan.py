@@ -1,5 +1,6 @@
 """`Scan`: a lazy selection of rows."""
 
+import sys
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import closing
 from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
@@ -244,13 +245,18 @@ class Scan(Generic[_Item, _Value]):
         """
         from lexkey.query.columns import open_stream, stream_scope
 
+        if sys._getframe(1).f_code.co_name == "scan_arrow_c_stream":
+            raise EncodeError(
+                "polars' scan_arrow_c_stream reads a stream only once, so its frame would be empty "
+                "the second time that it is collected; use scan.to_polars()"
+            )
         scope = self._scope or stream_scope(self, self._router)
         return open_stream(self._router, scope, self._query, requested_schema)
 
     def to_dataset(self) -> Any:
         """A `pyarrow.dataset.Dataset`, for DuckDB. A query's columns and filter narrow the scan.
 
-        Each query reads afresh, in the `with` block that the dataset was made in, or outside any.
+        Each query reads afresh, in the `with` block that the dataset was made in, or else its own.
         """
         from lexkey.query.dataset import ScanDataset
         from lexkey.query.pushdown import Source
