@@ -240,6 +240,7 @@ def test_parquet_without_a_key_and_with_unix_seconds():
     require("pyarrow.parquet").write_table(table, "a.parquet")
     line = "load", "store", "t", "a.parquet", "--create", "--type", "x=UnixNanos"
     assert "--epoch s" in run(*line).error
+    assert "--type FIELD=datetime" in run(*line[:-2], "--epoch", "s").error
     assert run(*line, "--epoch", "s").status == 0
     assert run("scan", "store", "t").rows == [{"row_": 1, "row": "a", "x": NEW_YEAR}]
 

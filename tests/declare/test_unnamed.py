@@ -9,6 +9,7 @@ from uuid import UUID
 
 import msgspec
 import pytest
+from support.prefixed import check_prefixed_json
 from support.stores import require
 
 from lexkey import I32, DecodeError, EncodeError, KeySchema, SchemaError, col
@@ -67,6 +68,10 @@ def test_every_call_goes_through_the_codec(db, codec, seven):
     for read in (list, lambda scan: scan.to_arrow(), lambda s: s.where(col("value") > 0).count()):
         with pytest.raises(DecodeError):
             read(rows.scan())
+
+
+def test_a_prefix_and_a_codec_in_every_kind_of_call(db):
+    check_prefixed_json(db)
 
 
 def test_json_records(memory_db):

@@ -51,7 +51,7 @@ def _numbers(value: Any) -> set[float]:
 
 
 def refuse_rounding(scan: Scan[Any, Any]) -> None:
-    """Outside a key, an `F32` field keeps all 64 bits of a float, and its column has only 32."""
+    """A record or value keeps all 64 bits of a float in an `F32`, and its column has only 32."""
     with pyarrow.RecordBatchReader.from_stream(scan) as stream:
         narrow = [field.name for field in stream.schema if "float" in str(field.type)]
     for name in narrow:

@@ -331,7 +331,12 @@ def settle_all(readers: Collection[CellReader], options: Options, usual_mark: st
     marks = {mark for each in readers if (mark := each.decimal_mark)}
     for each in readers:
         each.settle(usual_mark, marks)
-    kinds = {nature_of(each.annotation).kind for each in readers}
+    check_time_options([each.annotation for each in readers], options)
+
+
+def check_time_options(annotations: Iterable[Any], options: Options) -> None:
+    """Raise `Failure` if the user has said how times are written, and no field holds any."""
+    kinds = {nature_of(each).kind for each in annotations}
     for option, value in {"--date-format": options.date_format, "--epoch": options.epoch}.items():
         if value and kinds.isdisjoint(TIME_KINDS):
             raise Failure(

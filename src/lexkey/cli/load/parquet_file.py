@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 import lexkey
 from lexkey.cli.failure import Failure
-from lexkey.cli.load.cells import CellReader
+from lexkey.cli.load.cells import CellReader, check_time_options
 from lexkey.cli.load.inputs import UNKNOWN, Batch, Input, Names, Options, Target
 from lexkey.cli.parquet import pc, pyarrow
 from lexkey.cli.terminal import working
@@ -235,7 +235,9 @@ class ParquetInput(Input):
         for fields in [self.fields] if target.is_new else [shape.fields for shape in shapes]:
             target.check_found(fields, self._options.renames)
         folders = {f for s in shapes for f, name in s.fields.items() if name in s.part.partition}
-        return {**target.types, **{field: self._read_folders(field, target) for field in folders}}
+        types = {**target.types, **{field: self._read_folders(field, target) for field in folders}}
+        check_time_options(types.values(), self._options)
+        return types
 
     def batches(self, title: str, size: int) -> Generator[Batch, None, None]:
         with working(title, "rows", lambda: sum(part.count for part in self._parts)) as advance:
