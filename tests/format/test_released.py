@@ -125,6 +125,37 @@ def test_version_0_2_left_running_on_an_empty_store_writes_no_pair_without_a_che
     assert (list(store.open()["k"].scan()), store.db.check()) == ([((1,), b"")], [])
 
 
+def test_a_running_version_0_2_cannot_write_around_the_log(store_on):
+    store = store_on("lmdb")
+    make = "import datetime, lexkey, sys; lexkey.open(sys.argv[1]).set_log(datetime.timedelta(1))"
+    code = f"""
+    import os, subprocess, sys
+    rows = db.keyspace("k", key=dict(n=int))
+    rows[1] = b""
+    begun = db.begin()
+    begun[rows][3] = b""
+    today = dict(os.environ, PYTHONPATH={os.pathsep.join(sys.path)!r})
+    subprocess.run([sys.executable, "-c", {make!r}, {str(store.location)!r}], env=today)
+    for write in (
+        lambda: rows.put(2, b""),
+        lambda: rows.delete(1),
+        lambda: rows.scan().delete(),
+        lambda: rows.set_packed(True),
+        lambda: db.purge(dict(n=1)),
+        lambda: db.drop("k"),
+        lambda: db.keyspace("new", key=dict(n=int)),
+        begun.commit,
+    ):
+        try:
+            write()
+        except lexkey.LexKeyError:
+            print("refused")
+"""
+    assert run_in(SECOND, store, code) == ["refused"] * 8
+    db = store.open()
+    assert (db.names(), list(db["k"].scan()), db.check()) == (["k"], [((1,), b"")], [])
+
+
 def test_the_jobs_that_version_0_2_left_half_done_are_finished(disk_store, monkeypatch):
     require("pcodec")
     monkeypatch.setattr("lexkey.jobs.migrate.PATIENCE", 0.001)

@@ -15,6 +15,7 @@ import lexkey
 GUIDES = {
     "blocks": ["packed.block", "packed.streams", "packed.batches"],
     "tokens": ["query.paging", "api.scan"],
+    "changes": ["log.entries", "log.reading", "jobs.tenant_log", "api.changes"],
     "catalog": [
         "catalog.definitions",
         "catalog.layouts",

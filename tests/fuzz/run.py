@@ -20,7 +20,14 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 SOURCE = HERE.parents[1] / "src" / "lexkey"
-SHORT_RUNS = {"keys": 10_000, "columns": 10_000, "tokens": 1500, "catalog": 1000, "blocks": 1000}
+SHORT_RUNS = {
+    "keys": 10_000,
+    "columns": 10_000,
+    "tokens": 1500,
+    "catalog": 1000,
+    "blocks": 1000,
+    "changes": 300,
+}
 """Each target, with the inputs that it gets unless a time is given."""
 
 

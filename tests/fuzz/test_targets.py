@@ -16,11 +16,11 @@ def damaged(data, random):
     )
 
 
-@pytest.mark.parametrize("name", ["keys", "columns", "tokens", "catalog", "blocks"])
+@pytest.mark.parametrize("name", ["keys", "columns", "tokens", "catalog", "blocks", "changes"])
 def test_target(name):
     if name in ("keys", "columns"):
         require("lexkey.keys.kernel.fast_unpack")
-    if name in ("blocks", "catalog"):
+    if name in ("blocks", "catalog", "changes"):
         require("pcodec")
     target = importlib.import_module(f"fuzz.{name}")
     seeds, random = list(target.seeds()), Random(0)

@@ -14,6 +14,7 @@ import shutil
 import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from pathlib import Path
 from unittest import mock
 
@@ -22,6 +23,7 @@ import pytest
 from robustness import child, disk, power_cut
 from robustness.child import EFFORT, linux_only, run
 from support.packing import use_tiny_blocks
+from support.replica import Replica, all_rows
 from support.stores import require
 from support.waiting import wait_for
 
@@ -93,6 +95,8 @@ class Story:
         self._open()
         yield "creating"
         orders = self._orders(by_receipt=Index("receipt", unique=True))
+        yield "creating"
+        self.db.set_log(timedelta(days=1))
         yield "creating"
         for batch in range(6):
             orders.put_many(order("acme", n, 900) for n in range(batch * 50, batch * 50 + 60))
@@ -187,6 +191,9 @@ class Recording:
         with lexkey.open(image / "a/store", self.engine, sync=False) as db:
             found = contents(db)
             assert db.check() == []
+            if steps_done > 2:  # The log has been on since before the first row.
+                reader = Replica(db, after="oldest")
+                assert reader.catch_up(db) == all_rows(db), "the log does not give the rows"
         allowed = self.states[steps_done : steps_done + 2]
         if self.kinds[steps_done : steps_done + 1] == ["shared commits"]:
             assert returned_ids <= shared_ids(found), "a shared commit that returned is lost"

@@ -26,10 +26,12 @@ def all_rows(db, matching=None):
 
 
 class Replica:
-    def __init__(self, db, matching=None, limit=1000):
+    def __init__(self, db, matching=None, limit=1000, after=None):
+        """It starts from a snapshot, or with no rows `after` a token."""
         self.matching, self.limit = matching, limit
         with db.snapshot():
-            self.token, self._rows = db.log_position(), all_rows(db, matching)
+            self.token = after or db.log_position()
+            self._rows = {} if after else all_rows(db, matching)
 
     @property
     def rows(self):
