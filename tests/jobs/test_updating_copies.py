@@ -330,9 +330,11 @@ def test_it_ends_with_the_same_buckets(source, db, matching, clock, fresh_copies
         readings.put_many({(tenant, clock.advance(HOUR / 6)): n for tenant in ("acme", "bolt")})
         source.expire()
         if n % 5 == 0:
+            db.expire()
             brought_up(source, db, matching)
     brought_up(source, db, matching)
     assert db["hourly"].scan("acme").count() == 8 > db["readings"].scan("acme").count()
+    assert db.expire()["readings"] > 0
     source.purge(ACME)
     brought_up(source, db, matching)
     source.drop("hourly")

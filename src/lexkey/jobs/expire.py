@@ -12,6 +12,7 @@ from lexkey.catalog.layouts import Layout, new_layout
 from lexkey.catalog.resolver import Resolver
 from lexkey.catalog.storing import all_layouts, find_layout
 from lexkey.errors import EncodeError, SchemaError, described
+from lexkey.jobs.copies.state import follows_a_log
 from lexkey.jobs.rollups import prepare_sweep, seal, sweep_time
 from lexkey.jobs.selection import Selection
 from lexkey.jobs.steps import Step, run_at_once, run_steps
@@ -39,8 +40,9 @@ def expire(router: Router) -> dict[str, int]:
     """For each name with expiry, delete the rows that have expired by now, and count them."""
     now, layouts = router.now(), router.read(all_layouts)
     names = [name for name, layout in layouts.items() if layout.expiry]
-    for name in names:
-        prepare_sweep(router, layouts[name], now)
+    if not router.read(follows_a_log):  # A copy's buckets are sealed when its source's are.
+        for name in names:
+            prepare_sweep(router, layouts[name], now)
     counts = run_steps(router, *(partial(_sweep_some, name, now) for name in names))
     return dict(zip(names, counts, strict=True))
 

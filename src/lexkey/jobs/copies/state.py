@@ -50,6 +50,20 @@ def fingerprint_of(view: View) -> bytes:
     return digest.digest()
 
 
+def _state_of(view: View) -> State | None:
+    stored = view.get(COPY_KEY)
+    try:
+        return None if stored is None else msgspec.msgpack.decode(stored, type=State)
+    except CODEC_ERRORS as error:
+        raise CorruptionError(f"the copy's state is damaged: {error}") from error
+
+
+def follows_a_log(view: View) -> bool:
+    """Whether it is a copy that an update could go on with, from its source's log."""
+    state = _state_of(view)
+    return bool(state and settings_of(view) and state.fingerprint == fingerprint_of(view))
+
+
 def not_a_copy(problem: str) -> StoreError:
     return StoreError(
         f"cannot update the target, because {problem}; update into an empty database instead"
@@ -77,19 +91,15 @@ class Copy(Router):
 
     def resume(self, view: View) -> None:
         """Take up the stored state. Raises unless this is an unwritten copy of the same source."""
-        if (stored := view.get(COPY_KEY)) is None:
+        if (state := _state_of(view)) is None:
             raise not_a_copy("it is neither empty nor a copy that was made to be updated")
-        try:
-            state = msgspec.msgpack.decode(stored, type=State)
-        except CODEC_ERRORS as error:
-            raise CorruptionError(f"the copy's state is damaged: {error}") from error
         if state.source != self.state.source:
             raise not_a_copy("it is a copy of another store, tenant or list of names")
         if view.get(MARKER_KEY) is None:  # The first copy was cut short, and has no moment.
             state = replace(state, position=None, time=0)
         elif state.fingerprint != fingerprint_of(view):
             raise not_a_copy("it has been written since it was copied")
-        self.state, self.stored = state, stored
+        self.state, self.stored = state, view.get(COPY_KEY)
 
     def check_unwritten(self, view: View) -> None:
         if view.get(COPY_KEY) != self.stored:
