@@ -4,6 +4,7 @@ import math
 import random
 import subprocess
 import sys
+import weakref
 from dataclasses import make_dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -338,7 +339,7 @@ def test_each_query_reads_afresh_in_the_block_that_it_was_made_in(db, readings):
     with db.transaction():
         inside = scan.to_dataset(), scan.to_polars()
         readings.put(("a", -1), 0.0)
-        assert (counts(*inside), counts(*outside)) == ((3001, 3001), (3000, 3000))
+        assert counts(*inside) == (3001, 3001)
     assert counts(*outside) == (3001, 3001)
     with pytest.raises(duckdb.Error, match="has ended"):
         counts(*inside)
@@ -350,7 +351,28 @@ def test_each_query_reads_afresh_in_the_block_that_it_was_made_in(db, readings):
         assert counts(scan.to_dataset(), scan.to_polars()) == (3000, 3000)
 
 
-def test_a_query_that_stops_early_leaves_nothing_open(db, readings):
+def test_one_that_was_made_outside_a_block_is_refused_inside(db, readings):
+    source, frame = readings.scan("a").to_dataset(), readings.scan("a").to_polars()
+    DUCK.register("source", source)
+    for ask in [
+        lambda: len(DUCK.sql("from source").fetchall()),
+        lambda: len(DUCK.from_arrow(source).fetchall()),
+        lambda: len(frame.filter(pl.col("n") >= 0).collect()),
+        lambda: source.sort_by("n").count_rows(),
+    ]:
+        with db.snapshot(), pytest.raises(Exception, match="inside the `with` block"):
+            ask()
+        assert ask() == 3000
+
+
+def test_a_query_that_stops_early_leaves_nothing_open(readings, monkeypatch):
+    reads, batches = [], pushdown.promised_batches
+
+    def noting(*arguments):
+        reads.append(weakref.ref(read := batches(*arguments)))
+        return read
+
+    monkeypatch.setattr(pushdown, "promised_batches", noting)
     source, frame = readings.scan().to_dataset(), readings.scan().to_polars()
     DUCK.register("source", source)
     for ask in [
@@ -358,8 +380,8 @@ def test_a_query_that_stops_early_leaves_nothing_open(db, readings):
         lambda: source.head(1),
         lambda: frame.filter(pl.col("n") % 2 == 1).head(1).collect(),
     ]:
-        assert len(ask()) == 1
-        wait_for(lambda: not db._router.engine.iterations.members(), "the end of the read")
+        assert len(ask()) == 1 and reads
+        wait_for(lambda: not any(read() for read in reads), "the end of the read")
 
 
 def test_what_arrow_does_without_a_scanner_sees_the_rows_too(memory_db, tmp_path):

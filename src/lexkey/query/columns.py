@@ -98,7 +98,7 @@ _callers: WeakKeyDictionary[object, dict[Thread, Callable[[], Scope | None]]] = 
 """For each scan and Python thread, a weak reference to the scope of its last stream."""
 
 
-def _is_library_thread() -> bool:
+def is_library_thread() -> bool:
     """Whether native code started this thread, and no code of the user's is running on it."""
     *_, (outermost, _) = walk_stack(sys._getframe())
     package = outermost.f_globals.get("__name__", "").partition(".")[0]
@@ -114,7 +114,7 @@ def stream_scope(scan: object, router: Router) -> Scope | None:
     callers = _callers.setdefault(scan, {})
     for thread in [each for each in list(callers) if not each.is_alive()]:
         callers.pop(thread, None)
-    if not _is_library_thread():
+    if not is_library_thread():
         scope = router.scope()
         callers[current_thread()] = (lambda: None) if scope is None else ref(scope)
         return scope

@@ -159,17 +159,26 @@ class ScanDataset(ds.FileSystemDataset):  # type: ignore[misc]
         form = ds.IpcFileFormat()
         super().__init__([form.make_fragment("scan", files)], source.schema, form, files)
 
+    @property
+    def schema(self) -> Any:
+        self._source.check_caller()  # DuckDB asks for the schema on the caller's thread.
+        return self._source.schema
+
     def _and(self, other: Any) -> Any:
         own = self._expression
         return other if own is None else own if other is None else own & other
+
+    def _scanner(self, columns: Any, expression: Any, options: dict[str, Any]) -> _Scanner:
+        self._source.check_caller()
+        return _Scanner(self._source, columns, self._and(expression), **options)
 
     def filter(self, expression: Any) -> "ScanDataset":
         return ScanDataset(self._source, self._and(expression))
 
     def to_batches(self, columns: Any = None, filter: Any = None, **options: Any) -> Iterator[Any]:
-        return _Scanner(self._source, columns, self._and(filter), **options).to_batches()
+        return self._scanner(columns, filter, options).to_batches()
 
     def scanner(self, columns: Any = None, filter: Any = None, **options: Any) -> Any:
-        scanner = _Scanner(self._source, columns, self._and(filter), **options)
+        scanner = self._scanner(columns, filter, options)
         # DuckDB names its columns. `write_dataset` names none, and takes only Arrow's own class.
         return ds.Scanner.from_batches(scanner.to_reader()) if columns is None else scanner

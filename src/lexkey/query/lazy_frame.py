@@ -92,4 +92,8 @@ def lazy_frame(source: Source) -> pl.LazyFrame:
                 frame = pl.DataFrame(batch)
                 yield (frame if predicate is None else frame.filter(predicate))[names]
 
-    return register_io_source(frames, schema=pl.DataFrame(source.schema.empty_table()).schema)
+    def schema() -> pl.Schema:
+        source.check_caller()  # polars asks for the schema on the caller's thread.
+        return pl.DataFrame(source.schema.empty_table()).schema
+
+    return register_io_source(frames, schema=schema)

@@ -5,6 +5,7 @@ never too few, and None stands for a part of a filter that rules nothing out.
 """
 
 from collections.abc import Iterator, Sequence
+from threading import current_thread
 from typing import Any
 from uuid import UUID
 
@@ -13,8 +14,8 @@ from msgspec.structs import replace
 
 from lexkey.arrow.scalars import DECIMAL_LABEL
 from lexkey.conditions.expressions import Condition, col, combined
-from lexkey.errors import EncodeError, SchemaError
-from lexkey.query.columns import export_of, promised_batches
+from lexkey.errors import EncodeError, SchemaError, TransactionError
+from lexkey.query.columns import export_of, is_library_thread, promised_batches
 from lexkey.query.query import Query, checked_where
 from lexkey.query.reading import Reading
 from lexkey.transactions.router import Router
@@ -47,9 +48,28 @@ class Source:
 
     def __init__(self, router: Router, scope: Scope | None, query: Query) -> None:
         self._router, self._scope, self._query = router, scope, query
+        self._caller = current_thread()
         with Reading(router, scope, query) as reading:
             self._resolved = reading.resolved
             self.schema = export_of(reading.resolved, query.fields).schema
+
+    def check_caller(self) -> None:
+        """Raise if this was made outside any `with` block, and is being queried inside one.
+
+        An engine's own thread cannot tell who is querying, so it goes by the last known caller.
+        """
+        if self._scope is not None:
+            return
+        if is_library_thread():
+            owners = [scope.owner for scope in list(self._router.scopes)]
+            is_inside = any(owner and owner[0] is self._caller for owner in owners)
+        else:
+            self._caller, is_inside = current_thread(), self._router.scope() is not None
+        if is_inside:
+            raise TransactionError(
+                "this dataset or frame was made outside the transaction or snapshot, and would not "
+                "see it; call to_dataset or to_polars inside the `with` block"
+            )
 
     def comparison(self, name: str, op: str, values: Any, outcome: bool) -> Condition | None:
         """The rows where comparing a column with an Arrow array of values may have this outcome.
@@ -89,6 +109,7 @@ class Source:
 
         `limit` counts the rows of the scan before the condition, as the scan's own limit does.
         """
+        self.check_caller()
         query = self._query
         if limit is not None and (query.limit is None or limit < query.limit):
             query = replace(query, limit=limit)
