@@ -76,7 +76,11 @@ def ingest(prepare, put, series, minutes):
     return costs
 
 
-def into_lexkey(path, engine, series, minutes):
+def rollup_in(db):
+    return readings_in(db).rollup("hourly", "hour", value=col("value").mean())
+
+
+def into_lexkey(path, engine, series, minutes, with_rollup=False):
     sensors = names(series)
 
     def prepare(points):
@@ -84,6 +88,8 @@ def into_lexkey(path, engine, series, minutes):
         return [((sensors[number], times[minute]), value) for number, minute, value in points]
 
     with lexkey.open(path, engine) as db:
+        if with_rollup:
+            rollup_in(db)
         return ingest(prepare, readings_in(db).put_many, series, minutes)
 
 
@@ -161,6 +167,42 @@ def reads(directory, engine, points, with_duckdb):
     }
 
 
+def month_of_means(path, engine, series, minutes):
+    """Its first 29 days are loaded a day at a time, and the last is streamed as above."""
+    temperatures = nycflights("weather.csv")["temp"].drop_null().to_numpy()
+    numbers, offsets = np.divmod(np.arange(series * DAY), DAY)
+    with lexkey.open(path, engine) as db:
+        rollup_in(db)
+        for at in (offsets - days * DAY for days in range(29, 0, -1)):
+            times = pa.array(at * 60_000_000 + int(START.timestamp()) * 10**6).cast(AT)
+            values = temperatures[(at + 257 * numbers) % len(temperatures)]
+            columns = pa.array(names(series)).take(numbers), times, values
+            readings_in(db).put_arrow(pa.table(columns, ["sensor", "at", "value"]))
+    into_lexkey(path, engine, series, minutes)
+    with lexkey.open(path) as db:
+        runs = {"rows": partial(hourly, db["readings"])}
+        runs["rollup"] = lambda _: db["hourly"].scan().to_arrow()
+        each = {name: Contender(run, answer=total) for name, run in runs.items()}
+        means = race("a month's means", "point", series * (29 * DAY + minutes), each).costs
+    return {
+        f"A month of hourly means of {series} series, from a rollup, ns": means["rollup"],
+        "... times as fast as from the rows": means["rows"] / means["rollup"],
+    }
+
+
+def rollup_costs(directory, engine, series, minutes):
+    """Both ingests run here, one after the other, so that they meet the same conditions."""
+    costs = []
+    for with_rollup in (False, True):
+        costs.append(into_lexkey(directory / "again", engine, series, minutes, with_rollup))
+        shutil.rmtree(directory / "again")
+    seconds, cpu_seconds, _ = costs[1] / costs[0]
+    return {
+        "Ingest with an hourly rollup, times that without": seconds,
+        "... times the CPU": cpu_seconds,
+    } | month_of_means(directory / f"{engine} month", engine, min(series, 100), min(minutes, DAY))
+
+
 def measure(contenders, series, minutes):
     """For each contender, its figures by the name of their row."""
     points, figures = series * minutes, {}
@@ -177,6 +219,7 @@ def measure(contenders, series, minutes):
             }
         for engine in set(contenders) - {"DuckDB"}:
             figures[engine] |= reads(directory, engine, points, "DuckDB" in contenders)
+            figures[engine] |= rollup_costs(directory, engine, series, minutes)
     return figures
 
 
