@@ -156,6 +156,29 @@ def test_a_running_version_0_2_cannot_write_around_the_log(store_on):
     assert (db.names(), list(db["k"].scan()), db.check()) == (["k"], [((1,), b"")], [])
 
 
+def test_version_0_2_left_running_does_not_write_around_a_rollup(store_on):
+    require("pyarrow")
+    make = (
+        "import lexkey, sys; "
+        "lexkey.open(sys.argv[1])['k'].rollup('r', 'day', n=lexkey.col('value').count())"
+    )
+    store = store_on("lmdb")
+    code = f"""
+    import datetime, os, subprocess, sys
+    rows, day = db.keyspace("k", key=dict(day=datetime.date)), datetime.date(2026, 1, 1)
+    rows[day] = b""
+    today = dict(os.environ, PYTHONPATH={os.pathsep.join(sys.path)!r})
+    subprocess.run([sys.executable, "-c", {make!r}, {str(store.location)!r}], env=today)
+    for change in (lambda: rows.put(day.max, b""), rows.scan().delete, lambda: db.drop("r")):
+        try:
+            change()
+        except lexkey.StoreError as error:
+            print("upgrade" in str(error))
+"""
+    assert run_in(SECOND, store, code) == ["True"] * 3
+    assert ([row["n"] for row in store.open()["r"].scan()], store.db.check()) == ([1], [])
+
+
 def test_the_jobs_that_version_0_2_left_half_done_are_finished(disk_store, monkeypatch):
     require("pcodec")
     monkeypatch.setattr("lexkey.jobs.migrate.PATIENCE", 0.001)

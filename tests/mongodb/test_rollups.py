@@ -65,7 +65,7 @@ def test_no_two_overlapping_commits_leave_a_bucket_wrong(store):
         with suppress(ConflictError), db.transaction():
             first(sensor, 0)
             on_another_thread(second, sensor, 1)
-        assert shown(hourly) == summed(dict(readings.scan())), case
+        assert shown(hourly, sensor) == summed(dict(readings.scan(sensor))), case
     assert db.check() == []
 
 

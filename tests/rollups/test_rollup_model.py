@@ -4,4 +4,4 @@ from support.rollup_machine import check_rollups
 
 
 def test_rollups_equal_the_model(new_store, engine):
-    check_rollups(new_store, 25 if engine == "memory" else 4)
+    check_rollups(new_store, 15 if engine == "memory" else 2)

@@ -254,6 +254,19 @@ def test_a_delete_that_looks_like_retention_is_refused(memory_db):
     assert totals(hourly) == [2, 3, 3, 2]
 
 
+def test_a_unique_index_does_not_sweep_a_row_that_still_counts(memory_db):
+    indexes = {"value": Index("value", unique=True)}
+    readings = memory_db.table("readings", Reading, key=("sensor", "at"), indexes=indexes)
+    hourly = readings.rollup("hourly", "hour", **TOTAL)
+    readings.set_expiry("at", 2 * HOUR)
+    readings.put(Reading("boiler", START, 7))
+    with pytest.raises(EncodeError, match="until a sweep has taken it"):
+        readings.put(again := Reading("boiler", START + 5 * HOUR, 7))
+    memory_db.expire()
+    readings.put(again)
+    assert totals(hourly) == [7, 7]
+
+
 def test_rows_of_an_open_bucket_cannot_be_kept_from_coming_back(memory_db):
     readings, hourly = swept(memory_db)
     with pytest.raises(SchemaError, match=r"revive=True.*a rollup needs them"):

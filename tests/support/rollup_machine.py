@@ -160,19 +160,21 @@ class RollupMachine(RuleBasedStateMachine):
         use_tiny_blocks(patch)
         self.store = self.cleanup.enter_context(new_store())
         self.db = self.store.open()
+        self.follower = self.cleanup.enter_context(lexkey.open(":memory:"))
 
     def teardown(self):
         self.cleanup.close()
 
     @initialize(
         change=st.sampled_from(CLOCK_CHANGES),
-        flags=st.tuples(*[st.booleans()] * 3),
+        flags=st.tuples(*[st.booleans()] * 4),
         name=st.sampled_from(list(RULES)),
         first=PUTS,
     )
     def start(self, change, flags, name, first):
         self.model.now = change + HOUR
-        self.descending, packed, self.is_table = flags
+        self.descending, packed, self.is_table, has_log = flags
+        self.db.set_log(1000 * HOUR if has_log else None)
         key = {"tenant": str, "sensor": int, "at": Desc[datetime] if self.descending else datetime}
         if self.is_table:
             record = msgspec.defstruct("Reading", [*key.items(), ("value", int | None)])
@@ -300,6 +302,11 @@ class RollupMachine(RuleBasedStateMachine):
             self.compare(lambda handle: other[handle.name])
             assert list(other["readings"].scan()) == list(self.db["readings"].scan())
             assert other.check() == []
+
+    @rule()
+    def update_a_copy(self):
+        self.db.copy_to(self.follower, update=True)
+        self.compare(lambda handle: self.follower[handle.name])
 
     @rule(how=st.sampled_from(["reopen", "compact", "pack", "unpack"]))
     def look_after(self, how):

@@ -40,8 +40,8 @@ def summed(rows):
     return buckets
 
 
-def shown(hourly):
-    return {(row["sensor"], row["at"]): (row["total"], row["high"]) for row in hourly.scan()}
+def shown(hourly, *sensor):
+    return {(row["sensor"], row["at"]): (row["total"], row["high"]) for row in hourly.scan(sensor)}
 
 
 def check_stops_anywhere(new_store, monkeypatch, packed, stride=1):

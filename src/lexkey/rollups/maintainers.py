@@ -125,7 +125,8 @@ class Marks(Maintainer):
         self._mark(write.transaction, new.rows)
 
     def takes_columns(self, write: Write, columns: Columns) -> bool:
-        may_be_late = any(r.rule.sealed for r in rollups_of(write.transaction, self.layout))
+        rollups = rollups_of(write.transaction, self.layout)
+        may_be_late = any(rollup.rule.sealed is not None for rollup in rollups)
         return not (may_be_late and self._sealed(write, columns.keys[:]))
 
     def put_columns(self, write: Write, columns: Columns, runs: Sequence[Run]) -> None:
@@ -141,6 +142,12 @@ class Marks(Maintainer):
             if unsettled := rollup.marked(transaction, sealed):
                 rollup.settle(transaction, unsettled)
             if unsealed := buckets - sealed:
+                if rows.cause == "sweep":  # Only a unique index sweeps such a row, to free a value.
+                    raise EncodeError(
+                        f"row {self.layout.keys.text(rows.keys[0])} of {self.layout.owner} has "
+                        "expired, but keeps its unique values while it counts in the rollup "
+                        f"{rollup.layout.name!r}; delete it, or wait until a sweep has taken it"
+                    )
                 # A build that overlapped this commit could store a bucket that it has emptied.
                 transaction.exclusive |= bool(rollup.layout.definition.loading)
                 stale = sorted(rollup.prefix + bucket for bucket in unsealed)

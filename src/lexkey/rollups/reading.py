@@ -9,7 +9,7 @@ import msgspec
 from lexkey.backends.contract import Chunk, View, walk
 from lexkey.catalog.layouts import Layout
 from lexkey.catalog.names import marks_prefix, starting_with
-from lexkey.errors import DecodeError, EncodeError
+from lexkey.errors import CorruptionError, DecodeError, EncodeError
 from lexkey.rollups.rollup import rollup_in
 from lexkey.rows.access import rows_of
 from lexkey.structures.byte_range import NOTHING, ByteRange, is_empty
@@ -78,13 +78,13 @@ def _is_alike(stored: Any, computed: Any) -> bool:
 
 def problems(view: View, layout: Layout) -> Iterator[str]:
     """For `check`: the unsealed buckets that are missing, or differ from their source rows."""
-    rollup = rollup_in(view, layout)
-    source, shown = rollup.source, rows_of(view, layout)
 
     def fields(value: bytes) -> tuple[Any, ...]:
         return msgspec.structs.astuple(layout.flat.values.decode(value))
 
     try:
+        rollup = rollup_in(view, layout)
+        source, shown = rollup.source, rows_of(view, layout)
         previous: set[bytes] = set()
         for keys, _ in walk(rows_of(view, source), *source.keys.everything, with_values=False):
             buckets = {rollup.prefix + bucket for bucket in rollup.buckets.of(keys)}
@@ -100,5 +100,5 @@ def problems(view: View, layout: Layout) -> Iterator[str]:
                 right = computed.get(key)
                 if not right or not all(map(_is_alike, fields(value), fields(right))):
                     yield f"{layout.owner}: the bucket {layout.keys.text(key)} is wrong"
-    except (EncodeError, DecodeError) as error:
-        yield f"{layout.owner} cannot be compared with {source.owner}: {error}"
+    except (EncodeError, DecodeError, CorruptionError) as error:
+        yield f"{layout.owner} cannot be compared with its source: {error}"
