@@ -327,7 +327,8 @@ class DictRecords(Records):
         self._required = {name: type_ for name, type_ in flat.types.items() if name not in added}
         super().__init__(layout, flat.types, {}, record_description(self._required))
         self._type = flat.struct_of(self.types, unset=added)
-        self._attributes = {name: attribute_of(name) for name in self.types}
+        self._names = set(self.types)
+        self._renamed = {name: own for name in self.types if (own := attribute_of(name)) != name}
         self._codec = MessageCodec(layout.owner, self._type, flat.description)
         trips = self._codec.round_trips(partial(self._checked, flat.annotations))
         self.round_trip_many = lambda records: trips.encode_many(map(self._as_struct, records))
@@ -335,9 +336,9 @@ class DictRecords(Records):
         self.unchecked = lambda data: dict(zip(names, as_tuple(decode(data)), strict=True))
 
     def _as_struct(self, record: Any) -> Any:
-        if not isinstance(record, Mapping):
+        if type(record) is not dict and not isinstance(record, Mapping):
             raise EncodeError(f"{self.owner}: expected a dict of fields, got {described(record)}")
-        if record.keys() != self.types.keys():
+        if record.keys() != self._names:
             for name in self._required:
                 if name not in record:
                     problem = f"the record lacks the field {name!r}"
@@ -346,7 +347,9 @@ class DictRecords(Records):
                 if name not in self.types:
                     field = name if isinstance(name, str) else None
                     raise EncodeError(f"{self.owner} has no field {brief(name)}", field=field)
-        return self._type(**{self._attributes[name]: value for name, value in record.items()})
+        if self._renamed:
+            record = {self._renamed.get(name, name): value for name, value in record.items()}
+        return self._type(**record)
 
 
 def catalog_codec(layout: Layout, first: Layout | None = None) -> Codec:

@@ -64,6 +64,7 @@ class Reading(RangeReading):
         with_values: bool,
         reverse: bool,
     ) -> Iterator[Rows]:
+        """`rows`, where they lie in several ranges or go through these steps."""
         query, keys, first = self.query, seeks.keys, None
         at = next((n for n, step in enumerate(steps) if isinstance(step, Latest)), len(steps))
         if self.repeats_rows and at == len(steps):

@@ -26,18 +26,12 @@ cdef class Pairs:
     cpdef delete_range(self, bytes start, bytes stop)
 
 
-cdef bytes _stored(bytes key, bytes value)
+cpdef bytes _stored(bytes key, bytes value)
 cpdef bytes sound_value(bytes key, bytes stored)
 
 
 @cython.locals(key=bytes, stored=bytes)
 cdef bytes _sound_key(tuple pair)
-
-
-@cython.final
-cdef class _SealedRows:
-    cdef list _keys, _values
-    cdef Py_ssize_t _done
 
 
 cdef class CheckedPairs(Pairs):

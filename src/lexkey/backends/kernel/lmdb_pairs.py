@@ -134,22 +134,6 @@ def _sound_key(pair: tuple[bytes, bytes]) -> bytes:
     return key
 
 
-class _SealedRows:
-    """Seals each row as LMDB asks for it, so that a large batch is never held twice."""
-
-    def __init__(self, keys: list[bytes], values: list[bytes]) -> None:
-        self._keys, self._values, self._done = keys, values, 0
-
-    def __iter__(self) -> "_SealedRows":
-        return self
-
-    def __next__(self) -> tuple[bytes, bytes]:
-        if (place := self._done) == len(self._keys):
-            raise StopIteration
-        self._done, key = place + 1, self._keys[place]
-        return key, _stored(key, self._values[place])
-
-
 class CheckedPairs(Pairs):
     """A store in which every pair is sealed.
 
@@ -250,4 +234,5 @@ class CheckedPairs(Pairs):
 
     def _rows(self, keys: list[bytes], values: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
         self._seek(keys[0])
-        return _SealedRows(keys, values)
+        # Each row is sealed as LMDB asks for it, so that a large batch is never held twice.
+        return zip(keys, map(_stored, keys, values), strict=True)

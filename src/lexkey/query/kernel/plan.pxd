@@ -1,5 +1,7 @@
 cimport cython
 
+from lexkey.conditions.kernel.cuts cimport KeyCuts
+
 
 @cython.locals(found=list, n=Py_ssize_t)
 cdef list _between_cuts(list spans, list cuts)
@@ -23,5 +25,5 @@ cdef class Plan:
 
     @cython.locals(seeks=Seeks, sets=dict, parts=tuple, is_single=bint)
     cpdef Seeks bind(self, span, test)
-    @cython.locals(spans=list, names=list, fields=tuple, count=Py_ssize_t)
+    @cython.locals(spans=list, names=list, fields=tuple, count=Py_ssize_t, cuts=KeyCuts)
     cdef Seeks _expand(self, dict sets, position, span)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from lexkey.catalog.indexes import IndexLayout, fold
 from lexkey.catalog.layouts import Layout
 from lexkey.conditions.evaluator import Filter, Prepared, is_in_key, prepare_filter
-from lexkey.conditions.kernel import KeyCuts
+from lexkey.conditions.kernel.cuts import KeyCuts
 from lexkey.conditions.value_sets import (
     AFTER,
     BEFORE,

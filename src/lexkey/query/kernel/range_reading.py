@@ -11,7 +11,7 @@ from lexkey.query.kernel.decoding import Decoder, Wanted
 from lexkey.query.kernel.filtering import RangeRows, RowFilter, Rows
 from lexkey.query.kernel.iteration import Iteration
 from lexkey.query.kernel.plan import Plan, Seeks, stored_fields
-from lexkey.query.query import Query, Step
+from lexkey.query.query import Query
 from lexkey.rows.access import packed_storage, rows_of
 from lexkey.structures.byte_range import ByteRange
 from lexkey.transactions.router import Router
@@ -139,21 +139,10 @@ class RangeReading:
         if self.layout.has_blocks and not seeks.skips and query.series_depth is None:
             view = self.view = packed_storage().skipping(view, joined(True, seeks.row_tests))
         if query.steps or self.repeats_rows or seeks.skips or len(seeks.ranges) != 1:
-            return self.sought_rows(seeks, query.steps, selected, limit, with_values, reverse)
+            seek = self.sought_rows  # type: ignore[attr-defined]  # `Reading` adds it.
+            return iter(seek(seeks, query.steps, selected, limit, with_values, reverse))
         span = seeks.ranges[0]
         if query.bounds or selected is not query.selected:
             span = selected.within(ByteRange(*span))
         keep = RowFilter(view, index, with_values, seeks.key_filters, seeks.row_filters)
         return RangeRows(keep, self.backend, span, reverse, limit)
-
-    def sought_rows(
-        self,
-        seeks: Seeks,
-        steps: tuple[Step, ...],
-        selected: ByteRange,
-        limit: int | None,
-        with_values: bool,
-        reverse: bool,
-    ) -> Iterator[Rows]:
-        """`rows`, where they lie in several ranges or go through these steps."""
-        raise NotImplementedError
