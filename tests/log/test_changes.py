@@ -231,3 +231,26 @@ def test_a_keyspace_of_containers_is_logged_and_purged_by_name(memory_db, value)
     memory_db.keyspace("lists", key={"n": int}, value=value).put_many({1: empty, 2: empty})
     memory_db.purge({"n": 1}, names=["lists"])
     assert told(memory_db, names=["lists"]) == [("put", 2), ("purge",)]
+
+
+def test_a_delete_is_told_though_its_commit_turns_old_rows_on(memory_db):
+    memory_db.set_log(DAY)
+    counts = memory_db.keyspace("counts", key={"n": int}, value=int)
+    counts.put(1, 1)
+    start = memory_db.log_position()
+    with memory_db.transaction():
+        counts.delete(1)
+        counts.put(2, 2)
+        memory_db.set_log(DAY, old_rows=True)
+    assert told(memory_db, start) == [("delete", 1), ("put", 2)]
+
+
+def test_nothing_is_told_of_a_rollup(memory_db):
+    require("pyarrow")
+    memory_db.set_log(DAY)
+    points = memory_db.keyspace("points", key={"tenant": str, "at": datetime}, value=int)
+    points.rollup("hourly", "hour", total=lexkey.col("value").sum())
+    points.put(("a", datetime.now(UTC)), 1)
+    memory_db.purge({"tenant": "a"})
+    memory_db.drop("hourly")
+    assert [(c.name, c.kind) for c in memory_db.changes("oldest").items] == [("points", "purge")]

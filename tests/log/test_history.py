@@ -43,7 +43,7 @@ def test_the_log_stays_level_under_steady_writes_and_definitions(db, clock):
 
 def test_a_backlog_is_trimmed_by_the_next_writes_and_a_current_token_outlasts_it(memory_db, clock):
     notes = notes_in(memory_db)
-    for n in range(2500):
+    for n in range(250):
         notes.put(Note(n, "a"))
     token = memory_db.log_position()
     clock[0] += 2 * HOUR

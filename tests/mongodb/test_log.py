@@ -49,6 +49,16 @@ def test_a_track_that_its_writer_left_is_trimmed_by_another(store, other, monkey
     assert (db.usage()["/log"].rows, told(db, token), db.check()) == (1, [("put", 2)], [])
 
 
+def test_short_programs_use_the_same_track_again(store):
+    notes_in(db := store.open())
+    sizes = set()
+    for n in range(4):
+        with lexkey.open(store.location) as short:
+            short["notes"].put({"id": n, "tenant": "a", "text": ""})
+        sizes.add(len(db.log_position()))
+    assert len(sizes) == 1
+
+
 def test_a_purge_in_steps_erases_every_track(store, other, small_commits):
     notes = notes_in(db := store.open())
     reader = Replica(db)

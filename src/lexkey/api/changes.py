@@ -15,6 +15,7 @@ from lexkey.jobs.expire import is_looser
 from lexkey.jobs.tenant_log import Follower
 from lexkey.jobs.tenants import Tenant, decode_fields
 from lexkey.log.reading import Commit, Position, Row, Section, commits_after, oldest_position
+from lexkey.log.waiting import wait_for_change, wait_for_change_async
 from lexkey.rows.kernel import unexpired
 from lexkey.transactions.router import Router
 from lexkey.values.flat_row import Columns
@@ -75,7 +76,7 @@ def _of_commit(follower: Follower, commit: Commit) -> Iterator[Change]:
     when = None
     for section in commit.sections:
         layout = section.layout
-        if layout.definition.loading or (seen := follower.seen(section)) is None:
+        if layout.definition.loading or layout.rollup or not (seen := follower.seen(section)):
             continue
         is_reset = seen.is_reset or _cannot_follow(section, seen.purges)
         if not (is_reset or seen.purges or seen.rows):
@@ -94,9 +95,7 @@ class ChangesCall:
         self, router: Router, after: Any, names: Any, matching: Any, limit: Any, wait: Any
     ) -> None:
         self._router = router
-        self._position = (
-            None if isinstance(after, str) and after == "oldest" else Position.of_token(after)
-        )
+        self._position = None if after == "oldest" else Position.of_token(after)
         self._tenant = Tenant(matching, names, "matching", needs_fields=False)
         self._limit = row_count("limit", limit, 1)
         if isinstance(wait, bool) or not isinstance(wait, int | float) or not wait >= 0:
@@ -132,15 +131,11 @@ class ChangesCall:
 
     def run(self) -> Page[Change]:
         while seconds := self._seconds_left(page := self._router.read(self._read)):
-            from lexkey.log.waiting import wait_for_change
-
             wait_for_change(self._router, Position.of_token(page.next), seconds)
         return page
 
     async def run_async(self) -> Page[Change]:
         from asyncio import to_thread
-
-        from lexkey.log.waiting import wait_for_change_async
 
         while seconds := self._seconds_left(page := await to_thread(self._router.read, self._read)):
             await wait_for_change_async(self._router, Position.of_token(page.next), seconds)

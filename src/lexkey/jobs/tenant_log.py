@@ -48,13 +48,10 @@ class _Filters(dict[Layout, Filter | None]):
         self.tenant = tenant
 
     def __missing__(self, layout: Layout) -> Filter | None:
-        try:
-            is_meant = layout.name in (self.tenant.names or [layout.name]) and self.tenant.is_in(
-                layout
-            )
-            self[layout] = TenantRows(layout, self.tenant.fields).holds if is_meant else None
-        except EncodeError:
-            self[layout] = None
+        tenant, self[layout] = self.tenant, None
+        if (tenant.names is None or layout.name in tenant.names) and tenant.is_in(layout):
+            with suppress(EncodeError):
+                self[layout] = TenantRows(layout, tenant.fields).holds
         return self[layout]
 
 
@@ -97,9 +94,8 @@ class Follower:
         """A row that leaves the tenant is a delete, and one that comes to it has no old value."""
         holds, before = self._filters[section.layout], section.before
         if before is not None and (holds is None) != (self._filters[before] is None):
-            return Seen(
-                True, [], []
-            )  # It has gained or lost the fields, and so any number of rows.
+            # It has gained or lost the fields, and with them any number of rows.
+            return Seen(True, [], [])
         if holds is None:
             return None
         purges, rows = self._purges(section) if section.purges else [], section.rows()
@@ -116,10 +112,8 @@ class _Eraser:
     def __init__(self, tenant: Tenant, view: View) -> None:
         self._filters, self._definitions = _Filters(tenant), Definitions(view)
         stored = self._definitions.current
-        layouts = (
-            layout_of(name, stored[name]) for name in tenant.names or stored if name in stored
-        )
-        self.covered = {each.name: each for each in layouts if self._filters[each]}
+        layouts = [layout_of(n, stored[n]) for n in tenant.names or stored if n in stored]
+        self.covered = {e.name: e for e in layouts if self._filters[e] and not e.rollup}
 
     def _without_rows(self, step: Step, layout: Layout) -> list[Step]:
         holds, now = self._filters[layout], self.covered.get(step.name)
@@ -195,10 +189,10 @@ def _erase_some(tenant: Tenant, up_to: Position, track: int, step: jobs.Step) ->
         if place.number > up_to.tracks[track][0]:
             break
         if (kept := eraser.rewrite(entry.steps)) != entry.steps:
+            step.spend(sum(len(each.keys) for each in entry.steps))
             entry.steps = kept
             transaction.delete_range(*entries.commits_range(track, place.number - 1, place.number))
             transaction.put_many(entries.pieces_of(*place, entry), entries.OWNER)
-            step.spend(1)
         if step.is_over:
             return place.number.to_bytes(8)
     return None
@@ -206,8 +200,6 @@ def _erase_some(tenant: Tenant, up_to: Position, track: int, step: jobs.Step) ->
 
 def erasing(tenant: Tenant, up_to: Position | None) -> list[jobs.Task]:
     """The tasks that take the tenant's rows out of the commits up to a position."""
-    return (
-        [partial(_erase_some, tenant, up_to, track) for track in up_to.tracks]
-        if up_to
-        else [clear_some_if_off]
-    )
+    if up_to is None:
+        return [clear_some_if_off]
+    return [partial(_erase_some, tenant, up_to, track) for track in up_to.tracks]

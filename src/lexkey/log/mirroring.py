@@ -20,7 +20,7 @@ def mirror(transaction: Transaction, commits: Sequence[Commit], definitions: Def
     before, has_trimmed = time.time_ns() - settings.rule.keep * 1000, False
     for track, head in heads.items():
         trimmed = head.trimmed
-        trim(transaction, track, head, before)
+        trim(transaction, track, head, before, len(commits))
         has_trimmed |= head.trimmed > trimmed
     if has_trimmed:
         forget_definitions(transaction)

@@ -151,7 +151,7 @@ class Section:
         for step, layout in self._steps:
             for key, old, new in rows_in(step, layout):
                 merged[key] = key, merged[key][1] if key in merged else old, new
-        is_known = keeps_old_rows(self.layout)
+        is_known = all(keeps_old_rows(layout) for _, layout in self._steps)
         return [row for row in merged.values() if not (is_known and row[1:] == (None, None))]
 
 

@@ -1,17 +1,20 @@
-"""Waits for the log to move past a position. Another process may move it, so it is polled."""
+"""Waits for the log to move past a position. Another process may move it, so it is polled.
 
-import asyncio
+asyncio is slow to import, so only the functions that run on its loop import it.
+"""
+
 import contextvars
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from lexkey.backends.contract import View
 from lexkey.log.reading import Position, position_of
 from lexkey.log.writing import settings_of
 from lexkey.transactions.router import Router
 
-POLL_SECONDS = 0.025
+POLL_SECONDS = 0.03
 
 
 def _has_moved(router: Router, position: Position) -> bool:
@@ -34,7 +37,7 @@ def wait_for_change(router: Router, position: Position, seconds: float) -> None:
 class _Watch:
     """The one task that polls for all of a loop's calls that wait at one position."""
 
-    task: "asyncio.Task[None]"
+    task: Any
     waiting: int = 0
 
 
@@ -42,6 +45,8 @@ _watches: dict[object, _Watch] = {}
 
 
 async def _poll(router: Router, position: Position) -> None:
+    import asyncio
+
     with suppress(Exception):  # Each call that wakes will meet the error in its own read.
         while True:
             await asyncio.sleep(POLL_SECONDS)
@@ -50,6 +55,8 @@ async def _poll(router: Router, position: Position) -> None:
 
 
 async def wait_for_change_async(router: Router, position: Position, seconds: float) -> None:
+    import asyncio
+
     loop = asyncio.get_running_loop()
     key = loop, router, position.token
     if key not in _watches:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from lexkey.backends.contract import View, Writer
 from lexkey.catalog.definitions import StoredDefinition, encode_definition
-from lexkey.catalog.layouts import Layout, TableLayout
+from lexkey.catalog.layouts import Layout
 from lexkey.catalog.names import MARKER_KEY, definition_key
 from lexkey.catalog.storing import LogSettings, read_marker, store_log_settings
 from lexkey.log import entries
@@ -21,7 +21,8 @@ from lexkey.rows.maintainer import Maintainer, Write
 from lexkey.rows.write import attach
 from lexkey.transactions.transaction import Transaction
 
-_TRIMMED_AT_ONCE = 1000
+_TRIMMED_AT_ONCE = 100
+"""Commits may be large, and the write that trims them should stay quick."""
 _TRIMS_IN_A_PERIOD = 16
 
 
@@ -36,14 +37,16 @@ def save_settings(transaction: Transaction, settings: LogSettings | None) -> Non
         transaction.put_many({entries.head_key(track): encode(replace(head, due=0))}, OWNER)
 
 
-def trim(transaction: Transaction, track: int, head: Head, before: int) -> int | None:
-    """Delete some of a track's commits that are older than `before`.
+def trim(
+    transaction: Transaction, track: int, head: Head, before: int, extra: int = 0
+) -> int | None:
+    """Delete some of a track's commits that are older than `before`; `extra` raises how many.
 
     Returns the time of the oldest that is left, if any, and notes in `head` how far it came.
     """
     last, oldest = head.trimmed, None
     for count, place in enumerate(entries.read_places(transaction, track, head.trimmed)):
-        if place.time >= before or count == _TRIMMED_AT_ONCE:
+        if place.time >= before or count == _TRIMMED_AT_ONCE + extra:
             oldest = place.time
             break
         last = place.number
@@ -122,13 +125,10 @@ def record(transaction: Transaction, item: Pending) -> None:
 
 def keeps_old_rows(layout: Layout) -> bool:
     """A reader may select by any field of a record, and must hear of a row that stops matching."""
-    if isinstance(layout, TableLayout) or (
-        layout.definition.log and layout.definition.log.old_rows
-    ):
+    rule, flat = layout.definition.log, layout.flat
+    if flat.value_name is None or (rule and rule.old_rows):
         return True
-    return any(
-        each.members for each in layout.flat.types[layout.flat.value_name or ""].alternatives
-    )
+    return any(each.members for each in flat.types[flat.value_name].alternatives)
 
 
 class Log(Maintainer):

@@ -35,6 +35,7 @@ class MongodbBackend(Backend):
         self.read_only = settings.read_only
         self._timeout = settings.timeout
         self._connection = Connection(url, settings)
+        self._leases = Leases(self._connection)
         try:
             self._is_sharded = layout.prepare(self._connection, settings)
         except BaseException as error:
@@ -42,7 +43,6 @@ class MongodbBackend(Backend):
             if isinstance(error, LexKeyError) or not isinstance(error, Exception):
                 raise
             raise self.translate(error) from error
-        self._leases = Leases(self._connection)
 
     def get(self, key: bytes) -> bytes | None:
         return self.get_many([key])[0]
@@ -84,6 +84,7 @@ class MongodbBackend(Backend):
         return _Writer(self._connection, self._leases, self._timeout, self._is_sharded)
 
     def close(self) -> None:
+        self._leases.release()
         self._connection.close()
 
     def translate(self, error: Exception) -> LexKeyError:
@@ -147,6 +148,7 @@ class _Writer(MongodbView, Writer):
 
     def track(self) -> tuple[int, int]:
         assert self._lease is not None
+        self._lease.has_logged = True
         return self._lease.number, self._moment
 
     def read_many(

@@ -127,7 +127,7 @@ class Connection:
                 self.unconfirmed.remove(session)
                 session.end_session()
 
-    def let_go(self, release: Callable[[], None], wait: float | None) -> None:
+    def let_go(self, release: Callable[[], object], wait: float | None) -> None:
         """Free something on the server, if that takes no more than `wait`, or else the timeout."""
 
         def release_in_time() -> None:

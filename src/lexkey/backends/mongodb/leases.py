@@ -44,6 +44,7 @@ class Lease:
     owner: ObjectId = field(default_factory=ObjectId)
     used: float = field(default_factory=time.monotonic)
     is_announced: bool = False
+    has_logged: bool = False
 
     @property
     def identity(self) -> Document:
@@ -90,6 +91,11 @@ class Leases:
 
     def give_back(self, lease: Lease) -> None:
         self._idle.append(lease)
+
+    def release(self) -> None:
+        """Free the tracks of the log, or a run of short programs would each add one for good."""
+        if used := [lease.identity for lease in self._idle if lease.has_logged]:
+            self._connection.let_go(lambda: self._control.delete_many({"$or": used}), 0.25)
 
     def standing(self, lease: Lease, session: ClientSession) -> Standing:
         is_anothers = {"$ne": ["$turn.owner", self._this_thread()]}
