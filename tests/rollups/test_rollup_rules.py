@@ -4,6 +4,7 @@ import time
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
+from typing import Any
 from uuid import UUID
 
 import msgspec
@@ -112,6 +113,18 @@ def test_a_measure_has_the_value_that_aggregate_gives(memory_db, values):
     assert list(rollup.scan()) == expected
     memory_db.compact()
     assert (list(rollup.scan()), memory_db.check()) == (expected, [])
+
+
+@pytest.mark.parametrize(
+    ("type_", "value"),
+    [(list[int], [1]), (Any, {"a": [1.5]}), (int | str, "a"), (bytes, b"a"), (UUID, UUID(int=3))],
+)
+def test_any_type_has_a_last_value_and_only_numbers_a_sum(memory_db, type_, value):
+    source = memory_db.keyspace("k", key={"at": datetime}, value=type_)
+    source.put(START, value)
+    assert source.rollup("r", "day", end=col("value").last())[START]["end"] == value
+    with pytest.raises(EncodeError, match="only numbers"):
+        source.rollup("s", "day", **TOTAL)
 
 
 def test_a_sum_that_overflows_fails_its_reads_and_no_write(memory_db):
@@ -374,6 +387,16 @@ def test_check_finds_a_bucket_that_is_wrong_missing_or_left_over(memory_db):
     memory_db._router.write(damage)
     verdicts = [problem.split()[-1] for problem in memory_db.check()]
     assert verdicts == ["missing", "wrong", "wrong"]
+
+
+def test_a_rollup_whose_definition_is_damaged_can_be_dropped(memory_db):
+    readings, _ = readings_in(memory_db)
+    memory_db._router.write(lambda each: each.put_many({b"\0lexkey\0name\0hourly": b"{"}, ""))
+    with pytest.raises(lexkey.CorruptionError, match="'hourly'"):
+        readings.put(Reading("boiler", START, 2))
+    memory_db.drop("hourly")
+    readings.put(Reading("boiler", START, 2))
+    assert memory_db.check() == []
 
 
 def test_a_stream_leaves_few_buckets_to_compute(memory_db):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from lexkey.backends.contract import View
 from lexkey.catalog.definitions import StoredExpiry, stored_requirements
-from lexkey.catalog.layouts import Layout, new_layout
+from lexkey.catalog.layouts import Layout
 from lexkey.catalog.names import check_name, marks_prefix, starting_with
 from lexkey.catalog.resolver import Resolver
 from lexkey.catalog.storing import find_layout, stored_definitions
@@ -31,8 +31,8 @@ from lexkey.transactions.transaction import Transaction
 attach(Marks)
 attach(ReadOnly)
 
-BUILD = "build"
-"""The job whose stored place is the last source key that a build has dealt with."""
+_EARLIEST_SEAL = -9 * 10**18
+"""In the year 1684. The bucket of an earlier time may start before any that a key can hold."""
 
 
 def _build_some(name: str, step: Step) -> bytes | None:
@@ -54,7 +54,7 @@ def _build_some(name: str, step: Step) -> bytes | None:
 
 
 def _build(router: Router, layout: Layout) -> None:
-    run_steps(router, resumable(progress_key(layout, BUILD), partial(_build_some, layout.name)))
+    run_steps(router, resumable(progress_key(layout, "build"), partial(_build_some, layout.name)))
     fold_name(router, layout.name)
 
 
@@ -81,7 +81,7 @@ def declare_rollup(
             expiry = None if keep is None else StoredExpiry(time, keep // timedelta.resolution)
             table = table_for(name, source, rule)
             table = replace(table, packed=source.definition.packed, expiry=expiry, loading=BUILDING)
-            save_definition(transaction, name, new_layout(name, table).definition)
+            save_definition(transaction, name, table)
             listed = (*source.definition.rollups, name)
             save_definition(transaction, source.name, replace(source.definition, rollups=listed))
 
@@ -109,9 +109,9 @@ def seal(name: str, now: int, transaction: Transaction) -> None:
     source = find_layout(transaction, name)
     if source is None or source.expiry is None:
         return
-    # No bucket of a key can start before the year 1678, so there is nothing to seal until then.
-    living = now - source.expiry.nanoseconds + 1
-    for rollup in rollups_of(transaction, source) if living > -(2**63) + 10**17 else ():
+    if (living := now - source.expiry.nanoseconds + 1) < _EARLIEST_SEAL:
+        return
+    for rollup in rollups_of(transaction, source):
         [start], sealed = rollup.buckets.starts([living]), rollup.rule.sealed
         if not rollup.layout.definition.loading and (sealed is None or start > sealed):
             save_definition(transaction, rollup.layout.name, sealed_at(rollup.layout, start))

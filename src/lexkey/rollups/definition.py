@@ -14,11 +14,11 @@ from lexkey.catalog.definitions import (
     StoredRollup,
     StoredTable,
 )
-from lexkey.catalog.layouts import Layout, layout_of, new_layout
+from lexkey.catalog.layouts import Layout, new_layout
 from lexkey.catalog.storing import find_layout, stored_definitions, stored_layout
 from lexkey.conditions.literals import check_field
 from lexkey.conditions.measures import Bucket, Measure
-from lexkey.errors import CorruptionError, EncodeError, SchemaError, StoreError, brief, described
+from lexkey.errors import EncodeError, SchemaError, StoreError, brief, described
 from lexkey.rows.write import save_definition
 from lexkey.transactions.transaction import Transaction
 from lexkey.values.description import NONE, Description, describe, union_of
@@ -67,9 +67,8 @@ def _result_type(function: str, measured: Description) -> Description:
     if function in ("min", "max", "first", "last"):
         return union_of({*measured.alternatives, NONE}) if measured.type != "any" else measured
     base = (measured.sole or measured).base
-    if base != "timedelta":
-        base = "float" if function != "sum" else "int" if base == "bool" else base
-    return union_of([Description(base), NONE])
+    sums = {"bool": "int", "int": "int", "decimal": "decimal"} if function == "sum" else {}
+    return union_of([Description(base if base == "timedelta" else sums.get(base, "float")), NONE])
 
 
 def table_for(name: str, source: Layout, rule: StoredRollup) -> StoredTable:
@@ -139,15 +138,22 @@ def check_droppable(layout: Layout) -> None:
         raise SchemaError(f"cannot drop {layout.owner}: first drop its rollups, {brief(rollups)}")
 
 
+def _sound_layout(transaction: Transaction, name: str) -> Layout | None:
+    with suppress(StoreError):
+        return find_layout(transaction, name)
+    return None
+
+
 def _forget(transaction: Transaction, name: str) -> None:
-    """Take a dropped name off its source's list. Its own definition may be damaged."""
-    for other, stored in stored_definitions(transaction).items():
-        definition = None
-        with suppress(StoreError):
-            definition = layout_of(other, stored).definition if b'"rollups"' in stored else None
-        if definition and name in definition.rollups:
-            rest = tuple(each for each in definition.rollups if each != name)
-            save_definition(transaction, other, replace(definition, rollups=rest))
+    """Take a dropped rollup off its source's list. If its definition is damaged, try them all."""
+    if (dropped := _sound_layout(transaction, name)) is None:
+        candidates = list(stored_definitions(transaction))
+    else:
+        candidates = [dropped.rollup.source] if dropped.rollup else []
+    for source in filter(None, (_sound_layout(transaction, each) for each in candidates)):
+        if name in source.definition.rollups:
+            rest = tuple(each for each in source.definition.rollups if each != name)
+            save_definition(transaction, source.name, replace(source.definition, rollups=rest))
 
 
 def redefine(transaction: Transaction, name: str, after: StoredDefinition | None) -> None:
@@ -163,11 +169,9 @@ def redefine(transaction: Transaction, name: str, after: StoredDefinition | None
                 "index; declare another rollup for other measures"
             )
     elif after.rollups:
-        before, source = None, new_layout(name, after)
-        with suppress(CorruptionError):
-            before = find_layout(transaction, name)
-        # A migration calls `follow_source` itself, since only it knows the new names.
-        is_comparable = before and before.definition.migrations == after.migrations
-        if is_comparable and before and before.flat.types != source.flat.types:
-            follow_source(transaction, source)
+        before, source = _sound_layout(transaction, name), new_layout(name, after)
         _check_expiry(source)
+        # A migration calls `follow_source` itself, since only it knows the new names.
+        is_migration = before and before.definition.migrations != after.migrations
+        if before and before.flat.types != source.flat.types and not is_migration:
+            follow_source(transaction, source)
