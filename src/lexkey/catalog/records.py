@@ -334,6 +334,8 @@ class DictRecords(Records):
         self.round_trip_many = lambda records: trips.encode_many(map(self._as_struct, records))
         decode, names, as_tuple = self.unchecked, list(self.types), members_getter(self._type)
         self.unchecked = lambda data: dict(zip(names, as_tuple(decode(data)), strict=True))
+        if issubclass(self._type, msgspec.Struct) and not self._renamed:
+            self.unchecked = lambda data: msgspec.structs.asdict(decode(data))
 
     def _as_struct(self, record: Any) -> Any:
         if type(record) is not dict and not isinstance(record, Mapping):

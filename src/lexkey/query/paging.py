@@ -5,7 +5,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from lexkey.catalog.names import MARKER_KEY
@@ -24,6 +24,13 @@ _OVERHEAD = 32
 
 def _text(data: bytes) -> str:
     return base64.urlsafe_b64encode(data).decode().rstrip("=")
+
+
+@lru_cache(maxsize=16)
+def _cipher(secret: bytes) -> Any:
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
+    return AESSIV(secret)
 
 
 class _Tokens:
@@ -47,12 +54,6 @@ class _Tokens:
             )
             raise
 
-    @cached_property
-    def _cipher(self) -> Any:
-        from cryptography.hazmat.primitives.ciphers.aead import AESSIV
-
-        return AESSIV(self._marker.secret)
-
     def _plain(self, body: bytes) -> str:
         checksum = zlib.crc32(self._scans + _PLAIN + body)
         return _text(_PLAIN + body + checksum.to_bytes(4))
@@ -61,7 +62,7 @@ class _Tokens:
         body = _COUNT.pack(rows) + key
         if not self._marker.secret:
             return self._plain(body)
-        return _text(_SEALED + self._cipher.encrypt(body, [self._scans]))
+        return _text(_SEALED + _cipher(self._marker.secret).encrypt(body, [self._scans]))
 
     def _bodies(self, token: str) -> Iterator[bytes]:
         """What the token holds, if it is one of this scan's."""
@@ -70,7 +71,7 @@ class _Tokens:
             from cryptography.exceptions import InvalidTag
 
             with suppress(InvalidTag):
-                yield self._cipher.decrypt(data[1:], [self._scans])
+                yield _cipher(marker.secret).decrypt(data[1:], [self._scans])
         # Anyone can make a plain token, and find a hidden key by trying where its page begins.
         elif (marker.plain_tokens or not marker.secret) and self._plain(data[1:-4]) == token:
             yield data[1:-4]

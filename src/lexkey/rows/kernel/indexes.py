@@ -182,7 +182,7 @@ class Indexes(Maintainer):
             self._store(write, index, entries, some)
 
         add(live := unexpired(self.layout, rows, write.now) if index.definition.unique else rows)
-        for key in rows.keys() - live.keys():
+        for key in rows.keys() - live.keys() if len(live) < len(rows) else ():
             try:
                 if write.rows.get(key) is not None:  # A row that took its value may have swept it.
                     add({key: rows[key]})
