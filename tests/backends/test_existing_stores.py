@@ -225,6 +225,25 @@ def test_a_comparator_of_their_own_is_refused(tmp_path):
             lexkey.open(tmp_path / engine)
 
 
+def test_a_comparator_that_shows_only_in_the_middle_gives_away_no_rows(tmp_path):
+    tenants = {"aaaa": 300, "mmmm": 300, "nnnn": 5, "zzzz": 300}
+    keys = [KeySchema(KEY).pack((name, n)) for name, count in tenants.items() for n in range(count)]
+    Lmdb(tmp_path).write({"": dict.fromkeys(keys, b"")})
+    data = tmp_path / "data.mdb"
+    data.write_bytes(data.read_bytes().replace(b"nnnn", b"Nnnn"))  # An order that ignores case.
+    before = Lmdb(tmp_path).read("")
+    with lexkey.open(tmp_path) as db:
+        rows = db.keyspace(None, key=KEY)
+        for call in (
+            lambda: rows.delete_range("mmmm"),
+            lambda: list(rows.scan("mmmm")),
+            lambda: list(rows.scan(reverse=True)),
+        ):
+            with pytest.raises(StoreError, match=r"bytewise.*comparator"):
+                call()
+    assert Lmdb(tmp_path).read("") == before
+
+
 def test_a_data_file_stands_for_its_directory(tmp_path):
     Lmdb(tmp_path).write({"": OTHER})
     with lexkey.open(tmp_path / "data.mdb") as db:

@@ -7,6 +7,10 @@ from lexkey.backends.kernel.chunks cimport pump_iterator
 cdef Py_ssize_t _CHUNK_BYTES, _TREE_SIZE
 
 
+@cython.locals(key=bytes)
+cdef _check_order(list keys, bytes previous, bint reverse)
+
+
 cdef class Pairs:
     cdef readonly object transaction
     cdef object _is_family, _cursor, _find

@@ -19,6 +19,17 @@ _CHUNK_BYTES = CHUNK_BYTES
 _TREE_SIZE = 48
 
 
+def _check_order(keys: list[bytes], previous: bytes | None, reverse: bool) -> None:
+    """LMDB does not record a comparator, and in another order a range holds the wrong rows."""
+    for key in keys:
+        if compiled.is_below(key, previous) != reverse:
+            raise CorruptionError(
+                f"the keys around {key[:100].hex()} are not in bytewise order, so the store is "
+                "damaged or has a comparator of its own; have its program copy the rows"
+            )
+        previous = key
+
+
 class Pairs:
     """A store without checksums. Its sub-databases, which LMDB lists as pairs, are passed over."""
 
@@ -72,6 +83,7 @@ class Pairs:
             keys, values, more = pump_iterator(
                 rows, start if reverse else stop, reverse, limit, with_values
             )
+            _check_order(keys, stop if reverse else start, reverse)
             for place in range(len(keys) - 1, -1, -1):
                 value = values[place] if with_values else None
                 if (value is None or len(value) == _TREE_SIZE) and self._is_hidden(
@@ -86,6 +98,7 @@ class Pairs:
         cursor.set_range(start)
         # Each delete moves on to the next pair. Past the last one, the key is empty.
         while (key := cursor.key()) and compiled.is_below(key, stop):
+            _check_order([key], start, False)
             if self._is_hidden(key, None):
                 cursor.next()
             else:
