@@ -10,6 +10,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import StrEnum
 from operator import eq, ge, gt, le, lt, ne
+from textwrap import dedent
 from typing import Annotated, Any
 from uuid import UUID
 
@@ -417,9 +418,13 @@ def test_no_polars_frame_is_empty_the_second_time(readings):
         assert [len(frame.collect()), len(frame.collect())] == [9000, 9000]
 
 
-def test_a_dataset_does_not_import_polars():
-    program = (
-        "import lexkey, sys; lexkey.open(':memory:').keyspace('k', key={'n': int}, value=int)"
-        ".scan().to_dataset().to_table(); assert 'polars' not in sys.modules"
-    )
-    subprocess.run([sys.executable, "-c", program], check=True)
+def test_a_program_exits_cleanly_after_stopping_early_and_has_not_imported_polars():
+    program = """
+        import duckdb, lexkey, sys
+        numbers = lexkey.open(":memory:").keyspace("numbers", key={"n": int}, value=int)
+        numbers.put_many((n, n) for n in range(50_000))
+        source = numbers.scan().to_dataset()
+        assert len(source.head(1)) == 1 and "polars" not in sys.modules
+        assert duckdb.sql("from source limit 1").fetchall() == [(0, 0)]
+    """
+    subprocess.run([sys.executable, "-c", dedent(program)], check=True)

@@ -94,7 +94,10 @@ class _Filter:
 
 
 class _Scanner:
-    """Stands for a `Scanner`. Arrow's own would read the whole scan ahead of a slow consumer."""
+    """Stands for a `Scanner`, and reads only when it is asked for a batch.
+
+    Arrow's own would read ahead without bound, on threads that abort an exiting interpreter.
+    """
 
     def __init__(self, source: Source, columns: Any, expression: Any, **options: Any) -> None:
         self._source, self._expression = source, expression
@@ -122,6 +125,8 @@ class _Scanner:
         schema, (needed, condition) = self.dataset_schema, self._narrowing()
         names = [name for name in schema.names if name in needed]
         for batch in self._source.batches(names, condition):
+            # Arrow's threads may be the last to hold a batch, and must not free Python's memory.
+            batch = pa.ipc.read_record_batch(batch.serialize(), batch.schema)
             # The columns that nothing uses are nulls, so that the others keep their positions.
             arrays = [
                 batch[f.name] if f.name in needed else pa.nulls(len(batch), f.type) for f in schema
@@ -132,8 +137,21 @@ class _Scanner:
     def to_reader(self) -> Any:
         return pa.RecordBatchReader.from_batches(self.projected_schema, self.to_batches())
 
+    def to_table(self) -> Any:
+        return self.to_reader().read_all()
+
+    def count_rows(self) -> int:
+        return sum(map(len, self.to_batches()))
+
+    def head(self, num_rows: int) -> Any:
+        found, batches = [], self.to_batches()
+        while num_rows > 0 and (batch := next(batches, None)) is not None:
+            found.append(batch[:num_rows])
+            num_rows -= len(batch)
+        return pa.Table.from_batches(found, self.projected_schema)
+
     def __getattr__(self, name: str) -> Any:
-        return getattr(ds.Scanner.from_batches(self.to_reader()), name)
+        return getattr(ds.dataset(self.to_table()).scanner(), name)
 
 
 class _WholeScanAsFile(pyarrow.fs.FSSpecHandler):  # type: ignore[misc]
@@ -168,17 +186,11 @@ class ScanDataset(ds.FileSystemDataset):  # type: ignore[misc]
         own = self._expression
         return other if own is None else own if other is None else own & other
 
-    def _scanner(self, columns: Any, expression: Any, options: dict[str, Any]) -> _Scanner:
-        self._source.check_caller()
-        return _Scanner(self._source, columns, self._and(expression), **options)
-
     def filter(self, expression: Any) -> "ScanDataset":
         return ScanDataset(self._source, self._and(expression))
 
-    def to_batches(self, columns: Any = None, filter: Any = None, **options: Any) -> Iterator[Any]:
-        return self._scanner(columns, filter, options).to_batches()
-
     def scanner(self, columns: Any = None, filter: Any = None, **options: Any) -> Any:
-        scanner = self._scanner(columns, filter, options)
-        # DuckDB names its columns. `write_dataset` names none, and takes only Arrow's own class.
-        return ds.Scanner.from_batches(scanner.to_reader()) if columns is None else scanner
+        self._source.check_caller()
+        if columns is None and filter is None and set(options) <= {"use_threads"}:
+            return super().scanner(**options)  # `write_dataset` takes only Arrow's own class.
+        return _Scanner(self._source, columns, self._and(filter), **options)
