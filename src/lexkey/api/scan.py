@@ -256,7 +256,7 @@ class Scan(Generic[_Item, _Value]):
     def to_dataset(self) -> Any:
         """A `pyarrow.dataset.Dataset`, for DuckDB. A query's columns and filter narrow the scan.
 
-        Each query reads afresh, in the `with` block that the dataset was made in, or else its own.
+        Each query reads afresh, in the `with` block that the dataset was made in, or outside any.
         """
         from lexkey.query.dataset import ScanDataset
         from lexkey.query.pushdown import Source
