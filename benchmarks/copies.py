@@ -66,16 +66,17 @@ def updating(engine, rows, rounds):
     )
 
 
-def move(local, remote):
+def move(local, remote, rate):
     """Returns the writer's rate before the move, its pause, and how many rows it put in all."""
     pause, current, written, done = threading.Lock(), [events_in(local)], [], threading.Event()
 
     def write():
+        began = time.perf_counter()
         while not done.is_set():
             with pause:
                 current[0].put(Event("writer", len(written), 0, 0, ""))
                 written.append(time.perf_counter())
-            time.sleep(0)  # Python's locks are not fair.
+            time.sleep(max(began + len(written) / rate - time.perf_counter(), 0))
 
     writer = threading.Thread(target=write)
     writer.start()
@@ -96,14 +97,14 @@ def move(local, remote):
     return rate, written[before] - written[before - 1], len(written)
 
 
-def moving(rows):
+def moving(rows, rate):
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
     from support.mongo_servers import Servers
 
     with Servers() as servers, scratch() as path:
         filled(path, rows).close()
         with lexkey.open(path) as local, lexkey.open(servers.replica_set().url("moved")) as remote:
-            rate, paused, written = move(local, remote)
+            rate, paused, written = move(local, remote, rate)
             events = events_in(remote)
             assert [event.id for event in events.scan("writer")] == list(range(written))
             assert (events.scan().count(), remote.check()) == (rows + written, [])
@@ -116,12 +117,15 @@ def main():
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--engines", nargs="*", default=["lmdb", "rocksdb", "leveldb"])
     parser.add_argument("--mongodb", action="store_true")
+    parser.add_argument(
+        "--rate", type=int, default=1000, help="puts a second; the copy must be faster"
+    )
     args = parser.parse_args()
     for engine in args.engines:
         for rows in args.rows, 10 * args.rows:
             updating(engine, rows, args.rounds)
     if args.mongodb:
-        moving(args.rows)
+        moving(args.rows, args.rate)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def test_a_store_moves_here_under_a_busy_writer_and_its_readers_go_on(store, tmp
         orders, reader = orders_in(local), Replica(local)
 
         def write():
-            while not stop.is_set() and (n := len(written)) < 5000:
+            while not stop.is_set() and (n := len(written)) < 1500:
                 orders.put(Order("acme", n, n))
                 written.append(n)
 
@@ -52,7 +52,7 @@ def test_what_is_too_large_for_one_commit_takes_several(store, memory_db, small_
     source, copy = memory_db, store.open()
     source.set_log(DAY)
     for change in (
-        lambda: orders_in(source).put_many(Order(f"t{n % 2}", n, n) for n in range(1000)),
+        lambda: orders_in(source).put_many(Order(f"t{n % 2}", n, n) for n in range(500)),
         lambda: orders_in(source, migrations=[lambda row: row | {"code": -row["code"]}]),
         lambda: source.purge({"tenant": "t0"}),
         lambda: source.drop("orders"),

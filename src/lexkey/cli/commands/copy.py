@@ -97,7 +97,7 @@ def copy(
         if directory is not None and is_inside(directory, source):
             raise Failure(f"{target} is the source, or inside it; copy to another place")
         values = read_values(db, words, names, json_args) if words else None
-        options = {"matching": values, "names": names, "on_conflict": on_conflict}
+        options: dict[str, Any] = {"matching": values, "names": names, "on_conflict": on_conflict}
         options |= {"update": update, "until": until}
         if directory is not None and not directory.exists():
             with staged(directory, parents=True) as draft:

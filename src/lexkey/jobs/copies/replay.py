@@ -49,6 +49,10 @@ class Work(NamedTuple):
 
     commit: Commit
     parts: list[tuple[Section, Seen]]
+    keys: int
+    """About how many it takes to apply."""
+    size: int
+    """About how many bytes its entry has."""
 
     @property
     def has_only_rows(self) -> bool:
@@ -80,22 +84,23 @@ def work_of(follower: Follower, commit: Commit) -> Work:
                 raise CannotReplay
             if section.is_dropped or not section.layout.definition.loading:
                 parts.append((section, seen))
-    return Work(commit, parts)
+    keys = sum(len(seen.rows) * (1 + len(section.layout.indexes)) for section, seen in parts)
+    stored = (
+        each for step in commit.entry.steps for each in (*step.keys, *step.values, *step.olds)
+    )
+    return Work(commit, parts, keys, sum(map(len, filter(None, stored))))
 
 
-def _batches(works: Iterable[Work], most_rows: int) -> Iterator[list[Work]]:
+def _batches(works: Iterable[Work], most_keys: int) -> Iterator[list[Work]]:
     batch: list[Work] = []
-    rows = size = 0
+    keys = size = 0
     for work in works:
-        more = sum(len(seen.rows) * (1 + len(s.layout.indexes)) for s, seen in work.parts)
-        is_full = rows + more > most_rows or size > CHUNK_BYTES or len(batch) == _MOST_COMMITS
+        keys, size = keys + work.keys, size + work.size
+        is_full = keys > most_keys or size > CHUNK_BYTES or len(batch) == _MOST_COMMITS
         if batch and (is_full or not (work.has_only_rows and batch[0].has_only_rows)):
             yield batch
-            batch, rows, size = [], 0, 0
+            batch, keys, size = [], work.keys, work.size
         batch.append(work)
-        rows += more
-        for step in work.commit.entry.steps:
-            size += sum(map(len, filter(None, (*step.keys, *step.values, *step.olds))))
     if batch:
         yield batch
 
@@ -224,7 +229,7 @@ def replay(copy: Copy, works: Iterable[Work], source: View) -> None:
             try:
                 copy.write(partial(_apply, copy, batch, definitions))
             except (StoreError, ConflictError) as error:
-                if limit and sum(len(seen.rows) for _, seen in batch[0].parts) > limit:
+                if limit and (batch[0].keys > limit or batch[0].size > CHUNK_BYTES):
                     raise CannotReplay from error  # The commit is too large for this engine.
                 raise
             _build_indexes(copy)
