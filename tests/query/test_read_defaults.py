@@ -243,3 +243,17 @@ def test_a_handle_has_its_name_and_a_scan_shows_its_selection_without_reading(me
         "<lexkey scan of keyspace 'pages', site = 'a', upper='/', where col('value') > 1, "
         "where bool, latest per site, in reverse, limit 5, select path>"
     )
+
+
+@pytest.mark.parametrize("change", [lambda scan: scan.delete(), lambda scan: scan.update(value=9)])
+def test_a_change_refuses_a_where_without_conditions(pages, change):
+    filters, before = {}, list(pages.scan())
+    for scan in (
+        pages.scan().where(**filters),
+        pages.scan("a").where(*[]).where(col("value") > 0).latest("site").select("path"),
+        pages.scan().where(site="a").where(**filters),
+    ):
+        with pytest.raises(EncodeError, match="where with no conditions"):
+            change(scan)
+    assert list(pages.scan().where(**filters)) == before
+    assert change(pages.scan()) == len(before)

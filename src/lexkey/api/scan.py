@@ -71,7 +71,12 @@ def _plain_function(function: Callable[[Any], object]) -> Callable[[Any], object
 
 
 def check_bounds_are_meant(query: Query, call: str) -> None:
-    """Raise if a bound or prefix is None or empty, since `call` would then take too many rows."""
+    """Raise if a bound, prefix or `where` is empty, since `call` would then take too many rows."""
+    if query.has_empty_where:
+        raise EncodeError(
+            f"{call} refuses a where with no conditions, which may be missing filters; leave that "
+            "call out to select without it"
+        )
     for name, bound in (query.bounds or {}).items():
         if bound is None or (isinstance(bound, Sequence) and not bound):
             way = "" if name == "starts_with" else ", or give (None,) or ('',) to mean that value"
@@ -117,6 +122,8 @@ class Scan(Generic[_Item, _Value]):
         given: Sequence[Any] = conditions
         if equal:
             given = [*given, *(col(name) == value for name, value in equal.items())]
+        if not given:
+            query = replace(query, has_empty_where=True)
         runs = [given] if len(given) == 1 else [list(run) for _, run in groupby(given, callable)]
         for run in runs:
             if callable(run[0]):

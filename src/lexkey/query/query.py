@@ -129,6 +129,8 @@ class Query(msgspec.Struct, frozen=True):
     """How many leading fields tell its rows apart, if it has a `Latest` step."""
     fields: tuple[str, ...] | None = None
     """What `select` chose, if it was called."""
+    has_empty_where: bool = False
+    """Whether some call of `where` was given no condition."""
 
     def then(self, step: Step) -> "Query":
         if len(self.conditions) + len(self.steps) >= MAX_STEPS:
