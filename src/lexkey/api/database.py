@@ -24,11 +24,7 @@ from lexkey.catalog.storing import find_layout, unknown_name, usable_names
 from lexkey.declare.declarations import KeyspaceDeclaration, Migration, TableDeclaration
 from lexkey.declare.indexes import Index
 from lexkey.declare.unnamed import unnamed_resolver
-from lexkey.errors import (
-    SchemaError,
-    StoreError,
-    described,
-)
+from lexkey.errors import SchemaError, StoreError, described
 from lexkey.jobs.check import check
 from lexkey.jobs.copies.afresh import open_store
 from lexkey.jobs.copies.update import copy_to
@@ -42,14 +38,9 @@ from lexkey.jobs.rollups import settle_all
 from lexkey.jobs.tenants import Tenant
 from lexkey.jobs.usage import Usage, usage
 from lexkey.jobs.vacuum import vacuum
-from lexkey.jobs.whole_store import (
-    refuse_empty_default,
-    refuse_families,
-)
+from lexkey.jobs.whole_store import refuse_empty_default, refuse_families
 from lexkey.log.reading import position_of
-from lexkey.rows.changes import (
-    OnConflict,
-)
+from lexkey.rows.changes import OnConflict
 from lexkey.rows.optimistic import OptimisticRouter
 from lexkey.rows.refusals import check_on_conflict
 from lexkey.transactions.engine import Engine

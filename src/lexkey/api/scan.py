@@ -20,14 +20,8 @@ from lexkey.query.fields import patcher_of
 from lexkey.query.paging import first_items, read_page
 from lexkey.query.query import Keep, Latest, Query, Where, checked_where
 from lexkey.query.reading import Reading
-from lexkey.rows.changes import (
-    DeleteRange,
-    DeleteRows,
-    PutRows,
-)
-from lexkey.rows.write import (
-    apply,
-)
+from lexkey.rows.changes import DeleteRange, DeleteRows, PutRows
+from lexkey.rows.write import apply
 from lexkey.transactions.router import Router
 from lexkey.transactions.scopes import Scope
 from lexkey.transactions.transaction import Transaction

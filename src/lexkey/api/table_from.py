@@ -20,9 +20,7 @@ from lexkey.jobs.packing import fold_name
 from lexkey.jobs.steps import step_rows
 from lexkey.keys.annotations import Escaped
 from lexkey.keys.field import check_key, parse_field
-from lexkey.rows.changes import (
-    OnConflict,
-)
+from lexkey.rows.changes import OnConflict
 from lexkey.rows.refusals import check_on_conflict, counted_from
 from lexkey.transactions.router import Router
 from lexkey.values.description import describe

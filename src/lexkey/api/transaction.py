@@ -2,7 +2,7 @@
 
 from typing import Any, Self, TypeVar
 
-from lexkey.api.collection import Collection
+from lexkey.api.handles import Collection
 from lexkey.errors import TransactionError, described
 from lexkey.rows.optimistic import OptimisticRouter
 

@@ -66,7 +66,6 @@ class Operand:
             ) from None
         self.types: tuple[str, ...] = (self.field.compared_as,)
         """The types of the values that it may hold. Only a datetime can have two."""
-        self._is_in_key = bool(in_key)
         if not in_key:
             self.field = self.field.indexed(descending=False)
             if self.field.kind == "datetime" and described_as.sole:

@@ -18,13 +18,7 @@ from lexkey.catalog.layouts import Layout, TableLayout, make_layout, new_layout
 from lexkey.catalog.names import check_name
 from lexkey.catalog.records import ClassRecords, Codec, Values
 from lexkey.declare.evolution import adds_fields, widened_type
-from lexkey.declare.indexes import (
-    Index,
-    as_declared,
-    check_indexes,
-    stored_index,
-    widened_index,
-)
+from lexkey.declare.indexes import Index, as_declared, check_indexes, stored_index, widened_index
 from lexkey.errors import SchemaError, described
 from lexkey.keys.field import Field, check_key, fields_text, parse_key
 from lexkey.values.description import Description, describe

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import compress
+from typing import NamedTuple
 
 from lexkey.backends.contract import Backend, View
+from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.layouts import Layout
 from lexkey.conditions.evaluator import row_filter
 from lexkey.conditions.predicates import StoredCondition, test_of
+from lexkey.conditions.value_sets import Test, sets_in
 from lexkey.jobs.steps import STEP_ROWS, Step, rewind_past_deleted_rows
-from lexkey.query.stored_rows import Matches, index_for, matching_rows
+from lexkey.keys.field import MAX_KEY_FIELDS
+from lexkey.query.kernel import Plan, RowFilter, Rows, kept
+from lexkey.query.seeking import Seeker, clipped
 from lexkey.rows.access import rows_of
 from lexkey.rows.changes import Cause, DeleteRange, DeleteRows
 from lexkey.rows.write import apply
@@ -23,38 +27,67 @@ Filter = Callable[[list[bytes], list[bytes]], list[bool]]
 _LONG_RUN = 256
 
 
+class _Stretch(NamedTuple):
+    """The selected rows among some consecutive keys of a walk. There may be none."""
+
+    resume: bytes | None
+    """Where the walk goes on after this stretch. None if nothing can follow."""
+    rows: Rows = ([], [], [])
+    ranges: Sequence[tuple[bytes, bytes | None]] = ()
+    """In place of `rows`: ranges in which every row is selected. They have not been read."""
+
+
+def _best_index(layout: Layout, test: Test) -> IndexLayout | None:
+    """The index that has the tested fields earliest, or None if the key has them as early."""
+    tested = {passing.field for passing in sets_in(test)}
+
+    def positions(index: IndexLayout | None) -> list[int]:
+        fields = enumerate((index or layout).keys.fields)
+        return [*(place for place, field in fields if field.name in tested), MAX_KEY_FIELDS]
+
+    return min([None, *(i for i in layout.indexes.values() if i.is_exhaustive)], key=positions)
+
+
 class Selection:
-    """The rows that meet a condition and pass some filters, whether or not they have expired."""
+    """The rows that meet a condition and pass some filters, whether or not they have expired.
+
+    A naive time never matches an aware one, where a scan would raise.
+    """
 
     def __init__(
         self, layout: Layout, condition: StoredCondition, filters: Sequence[Filter] = ()
     ) -> None:
         self.layout, self._condition, self._filters = layout, condition, filters
 
-    def _stretches(self, view: View, backend: Backend, step: Step | None) -> Iterator[Matches]:
-        """For a step that deletes, it leaves unread whatever it can."""
-        layout, index = self.layout, index_for(self.layout, self._condition)
-        with_values = step is None or bool(layout.indexes or self._filters)
-        for found in matching_rows(
-            rows_of(view, layout),
-            backend,
-            layout,
-            self._condition,
-            index=index,
-            start=step.rest((index or layout).keys.everything).start if step else b"",
-            with_values=with_values,
-            by_range=not with_values,
-            first_rows=step.room(1 + len(layout.indexes)) if step else STEP_ROWS,
-        ):
-            for keep in self._filters:
-                passes = keep(found.keys, found.values)
-                walked, keys, values = (list(compress(each, passes)) for each in found[:3])
-                found = found._replace(walked=walked, keys=keys, values=values)
-            yield found
+    def _stretches(self, view: View, backend: Backend, step: Step | None) -> Iterator[_Stretch]:
+        """Walks the keys upward. A step only deletes, so for one it leaves unread what it can."""
+        layout, test = self.layout, test_of(self._condition, self.layout.flat)
+        view, index = rows_of(view, layout), _best_index(layout, test)
+        plan = Plan(layout, index, 0, test, is_lenient=True)
+        seeks = plan.bind(plan.keys.everything, test)
+        with_values = step is None or bool(layout.indexes or self._filters) or seeks.needs_values
+        by_range = not (with_values or seeks.row_tests or seeks.unsought(seeks.skips))
+        keep = RowFilter(view, index, with_values, seeks.key_filters, seeks.row_filters)
+        first_rows = step.room(1 + len(layout.indexes)) if step else STEP_ROWS
+        seeker = Seeker(view, backend, plan.keys, False, keep.walks_values, first_rows)
+        rest = ByteRange(step.rest(plan.keys.everything).start if step else b"", None)
+        for found in seeker.visit(clipped(seeks.ranges, rest), seeks.skips):
+            if isinstance(found, list) and by_range:
+                yield _Stretch(found[-1][1], ranges=found)
+                continue
+            for chunk in seeker.read(found) if isinstance(found, list) else [found]:
+                for rows in keep(*chunk):
+                    resume = rows[0][-1] + b"\0"
+                    for picks in self._filters:
+                        rows = kept(rows, bytes(picks(rows[1], rows[2])))
+                    yield _Stretch(resume, rows)
+                yield _Stretch(chunk[0][-1] + b"\0")
+            if isinstance(found, list):
+                yield _Stretch(found[-1][1])
 
     def chunks(self, view: View, backend: Backend) -> Iterator[tuple[list[bytes], list[bytes]]]:
         """The stored keys and values of the rows, in chunks that are not empty."""
-        return ((f.keys, f.values) for f in self._stretches(view, backend, None) if f.keys)
+        return (each.rows[1:] for each in self._stretches(view, backend, None) if each.rows[0])
 
     @cached_property
     def _meets_condition(self) -> Callable[..., bytes]:
@@ -66,16 +99,16 @@ class Selection:
         masks = [self._meets_condition(b"\1" * len(keys), keys, values)]
         return list(map(all, zip(*masks, *(f(keys, values) for f in self._filters), strict=True)))
 
-    def _delete_rows(self, step: Step, found: Matches, cause: Cause) -> bytes | None:
+    def _delete_rows(self, step: Step, found: _Stretch, cause: Cause) -> bytes | None:
         """Returns where to go on, if the step has no room for them all."""
         keys_a_row = 1 + len(self.layout.indexes)
         room = step.room(keys_a_row)
-        keys = found.keys[:room]
-        apply(step.transaction, self.layout, DeleteRows(keys, found.values[:room], cause))
-        step.spend(len(keys), keys_a_row)
-        return found.walked[room] if room < len(found.keys) else None
+        walked, keys, values = found.rows
+        apply(step.transaction, self.layout, DeleteRows(keys[:room], values[:room], cause))
+        step.spend(min(room, len(keys)), keys_a_row)
+        return walked[room] if room < len(keys) else None
 
-    def _delete_ranges(self, step: Step, found: Matches, cause: Cause) -> bytes | None:
+    def _delete_ranges(self, step: Step, found: _Stretch, cause: Cause) -> bytes | None:
         """Returns where to go on, if the step is over before they have all gone."""
         transaction, layout, resume = step.transaction, self.layout, None
         rows = rows_of(transaction, layout)
@@ -99,7 +132,7 @@ class Selection:
         """A task that deletes the rows."""
         resume = None
         for found in self._stretches(step.transaction, step.transaction.backend, step):
-            delete = self._delete_rows if found.keys else self._delete_ranges
+            delete = self._delete_rows if found.rows[0] else self._delete_ranges
             resume = delete(step, found, cause)
             if resume is not None or step.is_over:
                 resume = resume or found.resume

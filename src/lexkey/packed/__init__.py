@@ -7,9 +7,8 @@ try:
     from lexkey.packed.block import Block
     from lexkey.packed.folding import Compaction, WritablePackedRows
     from lexkey.packed.loading import load_of
-    from lexkey.packed.reading import PackedRows
+    from lexkey.packed.reading import PackedRows, skipping
     from lexkey.packed.shape import shape_of
-    from lexkey.packed.skipping import skipping
 except ImportError as error:
     if (error.name or "").partition(".")[0] not in ("numpy", "pcodec", "pyarrow"):
         raise

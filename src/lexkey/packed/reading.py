@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 
 from lexkey.backends.contract import CHUNK_BYTES, Chunk, View, walk
 from lexkey.catalog.layouts import Layout
+from lexkey.conditions.literals import as_f32
+from lexkey.conditions.value_sets import ALWAYS, AT, Test, ValueSet
 from lexkey.errors import CorruptionError, DecodeError
 from lexkey.packed.block import Block, count_rows, open_block
 from lexkey.packed.parts import Loose, Part, merged
@@ -19,7 +21,7 @@ _BLOCKS_A_READ = (1, 64)
 _LOOSE_ROWS_A_READ = 8192
 
 
-def combined(packed: Chunk, loose: Chunk, reverse: bool, limit: int) -> Chunk:
+def _combined(packed: Chunk, loose: Chunk, reverse: bool, limit: int) -> Chunk:
     """The first rows of a range, from its first packed rows and its first loose ones."""
     if not loose[0] or not packed[0]:
         return loose if loose[0] else packed
@@ -180,7 +182,7 @@ class PackedRows(View):
         if more:
             start, stop = (keys[-1], stop) if reverse else (start, keys[-1] + b"\0")
         loose = self._stored.read(start, stop, reverse, limit, with_values)
-        return combined(packed, loose, reverse, limit)
+        return _combined(packed, loose, reverse, limit)
 
     def read_many(
         self,
@@ -201,7 +203,7 @@ class PackedRows(View):
         chunks: list[Chunk] = []
         for (start, stop), stored in zip(ranges, loose, strict=False):
             packed = rows._packed_rows(start, stop, reverse, limit, with_values)
-            chunks.append(combined(packed, stored, reverse, limit))
+            chunks.append(_combined(packed, stored, reverse, limit))
             size += sum(map(len, packed[0])) + sum(map(len, packed[1]))
             if size >= CHUNK_BYTES:
                 break
@@ -252,3 +254,49 @@ class PackedRows(View):
                     owner = self.shape.layout.owner
                     yield f"{owner}: the block {key[:100].hex()} reaches into the rows before it"
                 passed = block.last
+
+
+def _may_pass(test: Test, block: Block) -> bool:
+    """False only if every row of the block fails the test."""
+    if not isinstance(test, ValueSet):
+        return (all if test.needs_all else any)(_may_pass(part, block) for part in test.parts)
+    found = block.summary(test.field)
+    if found is None or test.type not in ("", found.type) or test.items is not None:
+        return True
+    least, greatest = found.least, found.greatest
+    if (test.null and found.has_null) or (test.nan and found.type == "float"):
+        return True  # A block does not say whether it holds a NaN.
+    if test.narrow:
+        least, greatest = as_f32(least), as_f32(greatest)
+    edges_below = bisect_left(test.edges, (least, AT))
+    return edges_below % 2 != test.lowest or edges_below != bisect_left(test.edges, (greatest, AT))
+
+
+class _SkippingRows(PackedRows):
+    """Passes over the blocks whose least and greatest values show that no row can pass a test."""
+
+    def __init__(self, rows: PackedRows, test: Test) -> None:
+        super().__init__(rows._stored, rows._layout)
+        self._test = test
+
+    def blocks(self, start: bytes, stop: bytes | None, reverse: bool = False) -> Iterator[Block]:
+        return (
+            each for each in super().blocks(start, stop, reverse) if _may_pass(self._test, each)
+        )
+
+    def read(
+        self, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool
+    ) -> Chunk:
+        """Loose rows come first, or each chunk of them would search all the blocks still ahead."""
+        keys, _, more = loose = self._stored.read(start, stop, reverse, limit, with_values)
+        if limit < 1:
+            return loose
+        if more and keys:
+            start, stop = (keys[-1], stop) if reverse else (start, keys[-1] + b"\0")
+        packed = self._packed_rows(start, stop, reverse, limit, with_values)
+        return _combined(packed, loose, reverse, limit)
+
+
+def skipping(rows: View, test: Test) -> View:
+    """A view whose ranges have every row that passes the test, and may lack any that fails it."""
+    return _SkippingRows(rows, test) if isinstance(rows, PackedRows) and test != ALWAYS else rows

@@ -1,13 +1,6 @@
 """Decodes stored rows into a program's types, asks its functions about them, and patches them."""
 
-from collections.abc import (
-    AsyncIterator,
-    Awaitable,
-    Callable,
-    Coroutine,
-    Iterator,
-    Mapping,
-)
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
 from concurrent.futures import Future
 from inspect import isroutine
 from typing import Any

@@ -12,7 +12,7 @@ from lexkey.catalog.names import MARKER_KEY
 from lexkey.catalog.storing import Marker, read_marker, with_secret
 from lexkey.errors import DecodeError, LexKeyError, described
 from lexkey.query.reading import Reading
-from lexkey.query.series import beyond_series
+from lexkey.query.seeking import beyond_series
 from lexkey.structures.byte_range import EVERYTHING, ByteRange
 from lexkey.transactions.router import Router
 

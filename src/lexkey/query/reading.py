@@ -18,8 +18,7 @@ from lexkey.query.kernel import (
 )
 from lexkey.query.latest import ends_of_ranges, one_of_each_series, passing_ends
 from lexkey.query.query import Keep, Latest, Step, Where
-from lexkey.query.seeking import Seeker, clipped
-from lexkey.query.series import SeriesFinder
+from lexkey.query.seeking import Seeker, SeriesFinder, clipped
 from lexkey.structures.byte_range import ByteRange
 
 
