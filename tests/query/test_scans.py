@@ -10,6 +10,7 @@ import pytest
 from support.concurrency import on_another_thread
 from support.format1 import holding
 
+import lexkey
 from lexkey import ClosedError, Database, DecodeError, EncodeError, Index, KeySchema, col
 
 
@@ -91,6 +92,18 @@ def test_closing_the_database_ends_an_iterator_with_an_error(store, db, numbers)
     with pytest.raises(ClosedError):
         list(rows)
     assert store.open().engine == db.engine  # The iterator did not keep the lock.
+
+
+def test_an_iterator_stops_at_once_for_its_own_database_and_for_no_other(db, numbers, tmp_path):
+    numbers.put_many((n, n) for n in range(10))
+    values = numbers.scan().iter_values()
+    for n in range(5):
+        assert next(values) == n
+        with lexkey.open(tmp_path / "other", sync=False) as other, other.snapshot():
+            pass
+    db.close()
+    with pytest.raises(ClosedError):
+        next(values)
 
 
 @pytest.mark.parametrize(("reverse", "rest"), [(False, [30, 35]), (True, [10, 5, 0])])

@@ -30,7 +30,7 @@ cdef class Pairs:
     cpdef delete_range(self, bytes start, bytes stop)
 
 
-cpdef bytes _stored(bytes key, bytes value)
+cdef bytes _stored(bytes key, bytes value)
 cpdef bytes sound_value(bytes key, bytes stored)
 
 

@@ -1,7 +1,7 @@
 """Reads and writes the pairs of one LMDB transaction, in a store with or without checksums."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from lexkey import compiled
@@ -17,6 +17,7 @@ _WRAPPER = b'{"format":3,"checksums":"%s"}'
 _WRAPPED = re.compile(re.escape(_WRAPPER) % rb"((?:[0-9a-f]{2})+)")
 _CHUNK_BYTES = CHUNK_BYTES
 _TREE_SIZE = 48
+_SEALED_AT_ONCE = 128
 
 
 def _check_order(keys: list[bytes], previous: bytes | None, reverse: bool) -> None:
@@ -110,12 +111,9 @@ class Pairs:
     def put(self, key: bytes, value: bytes) -> None:
         self.transaction.put(key, value)
 
-    def _rows(self, keys: list[bytes], values: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
-        return zip(keys, values, strict=True)
-
     def put_in_order(self, keys: list[bytes], values: list[bytes]) -> int:
         """Returns how many LMDB took."""
-        cursor, rows = self._own_cursor(), self._rows(keys, values)
+        cursor, rows = self._own_cursor(), zip(keys, values, strict=True)
         added: int = cursor.putmulti(rows, append=not cursor.set_range(keys[0]))[1]
         return added
 
@@ -245,7 +243,13 @@ class CheckedPairs(Pairs):
             self._check_absent(key)
         cursor.put(key, _stored(key, value))
 
-    def _rows(self, keys: list[bytes], values: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
+    def put_in_order(self, keys: list[bytes], values: list[bytes]) -> int:
+        # Rows are sealed a few at a time, so that a large batch is never held twice. The binding
+        # must not ask for them lazily: it crashes if a signal handler closes the store meanwhile.
         self._seek(keys[0])
-        # Each row is sealed as LMDB asks for it, so that a large batch is never held twice.
-        return zip(keys, map(_stored, keys, values), strict=True)
+        added = 0
+        for start in range(0, len(keys), _SEALED_AT_ONCE):
+            some = keys[start : start + _SEALED_AT_ONCE]
+            sealed = [_stored(some[n], values[start + n]) for n in range(len(some))]
+            added += Pairs.put_in_order(self, some, sealed)
+        return added

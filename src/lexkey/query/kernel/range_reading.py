@@ -1,6 +1,6 @@
 """Begins one use of a query: opens its view, binds its plan, and reads it if it is one range."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Self, TypeVar
 
 from lexkey.backends.contract import View
@@ -127,7 +127,8 @@ class RangeReading:
     ) -> Iterator[Rows]:
         """The result's rows whose walked keys are in `selected`, in chunks that are not empty.
 
-        They come in the scan's order, or `backwards` from its end.
+        They come in the scan's order, or `backwards` from its end. For all that is more than one
+        range, `Reading` adds `sought_rows`.
         """
         query, view, index = self.query, self.view, self.index
         reverse = query.reverse != backwards
@@ -139,8 +140,8 @@ class RangeReading:
         if self.layout.has_blocks and not seeks.skips and query.series_depth is None:
             view = self.view = packed_storage().skipping(view, joined(True, seeks.row_tests))
         if query.steps or self.repeats_rows or seeks.skips or len(seeks.ranges) != 1:
-            seek = self.sought_rows  # type: ignore[attr-defined]  # `Reading` adds it.
-            return iter(seek(seeks, query.steps, selected, limit, with_values, reverse))
+            seek: Callable[..., Iterator[Rows]] = self.sought_rows  # type: ignore[attr-defined]
+            return seek(seeks, query.steps, selected, limit, with_values, reverse)
         span = seeks.ranges[0]
         if query.bounds or selected is not query.selected:
             span = selected.within(ByteRange(*span))
