@@ -12,7 +12,7 @@ from lexkey.backends.contract import View
 from lexkey.catalog.definitions import FEATURES, StoredLog
 from lexkey.catalog.names import MARKER_KEY
 from lexkey.catalog.storing import LogSettings, all_layouts, read_marker
-from lexkey.errors import CorruptionError, DecodeError, SchemaError, described
+from lexkey.errors import DecodeError, SchemaError, StoreError, described
 from lexkey.jobs.steps import Step, clear_some, run_steps
 from lexkey.log import entries
 from lexkey.log.reading import Definitions, sections_of
@@ -104,7 +104,7 @@ def log_problems(view: View) -> Iterator[str]:
             definitions = Definitions(view)
             for track, head in entries.read_heads(view).items():
                 _check_track(view, definitions, track, head)
-    except CorruptionError as error:
+    except StoreError as error:  # Damage, or a definition that needs a newer release.
         yield str(error)
     except DecodeError as error:
         yield str(entries.damaged(error))
