@@ -9,9 +9,9 @@ import pyarrow as pa
 from lexkey.aggregate import decimals
 from lexkey.aggregate.buckets import Bucketing
 from lexkey.aggregate.groups import Runs, check_order, is_rising, runs_of, sort_keys, sorted_runs
-from lexkey.aggregate.reducers import REDUCERS, Columns, Reducer, shown
+from lexkey.aggregate.reducers import REDUCERS, Arrays, Reducer, shown
 from lexkey.arrow.buffers import Numbers, concatenated, numbers_array, numbers_of, taken, valid_of
-from lexkey.arrow.column_type import Array, Misfit, plain
+from lexkey.arrow.column_type import Array, ColumnError, plain
 from lexkey.arrow.export import gathered
 from lexkey.conditions.measures import Bucket, Measure
 from lexkey.errors import EncodeError, described
@@ -28,7 +28,7 @@ class _Partial(NamedTuple):
 
     groups: Numbers
     """For each entry, in ascending order, the place of its group among `_Step.keys`."""
-    columns: Columns
+    columns: Arrays
 
 
 class _Step(NamedTuple):
@@ -46,7 +46,7 @@ class _Step(NamedTuple):
 
 
 class _Explained:
-    """A context that turns a `Misfit` into an `EncodeError` which names the field."""
+    """A context that turns a `ColumnError` into an `EncodeError` which names the field."""
 
     def __init__(self, action: str, field: Any) -> None:
         self._action, self._field = action, field
@@ -55,7 +55,7 @@ class _Explained:
         pass
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if isinstance(error, Misfit):
+        if isinstance(error, ColumnError):
             name = self._field.name
             kind = "Decimal" if decimals.is_decimal(self._field) else self._field.type
             message = f"cannot {self._action} {name!r} ({kind}): {error}"

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from lexkey.aggregate.groups import runs_of
 from lexkey.arrow.buffers import Numbers, numbers_array, numbers_of, valid_of
-from lexkey.arrow.column_type import Array, Misfit
+from lexkey.arrow.column_type import Array, ColumnError
 from lexkey.conditions.measures import Bucket
 from lexkey.keys.bodies import NAIVE_EPOCH
 
@@ -112,19 +112,19 @@ def _label(zone: tzinfo) -> str:
 
 
 class Bucketing:
-    """A `Bucket` for one column. Raises `Misfit` if the two do not go together."""
+    """A `Bucket` for one column. Raises `ColumnError` if the two do not go together."""
 
     def __init__(self, bucket: Bucket, kind: Any) -> None:
         every, zone = bucket.every, bucket.zone()
         is_date = pa.types.is_date(kind)
         if not (is_date or pa.types.is_timestamp(kind)):
-            raise Misfit("only times and dates have buckets")
+            raise ColumnError("only times and dates have buckets")
         if zone is not None and (is_date or kind.tz is None):
-            raise Misfit("its values are in no time zone, so tz does not apply")
+            raise ColumnError("its values are in no time zone, so tz does not apply")
         length = every if isinstance(every, timedelta) else _DAY * (7 if every == "week" else 1)
         self._is_whole_days = not length % _DAY
         if is_date and not self._is_whole_days:
-            raise Misfit(f"buckets of dates are whole days, not {length}")
+            raise ColumnError(f"buckets of dates are whole days, not {length}")
         self._calendar_unit = _NUMPY_UNITS.get(every)
         self._day = 1 if is_date else _DAY_SECONDS * _TICKS_A_SECOND[kind.unit]
         self._width = length // timedelta.resolution * self._day // (_DAY // timedelta.resolution)
@@ -157,5 +157,5 @@ class Bucketing:
                 # An hour that the clocks repeat is two buckets, but a repeated midnight is one day.
                 starts = self._clocks.instants(walls, None if self._is_whole_days else ticks)
         except OverflowError:
-            raise Misfit(f"a bucket reaches outside the range of {self.type}") from None
+            raise ColumnError(f"a bucket reaches outside the range of {self.type}") from None
         return numbers_array(starts.astype(given.dtype, copy=False), valid, self.type)

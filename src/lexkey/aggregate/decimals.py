@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from lexkey.arrow.buffers import Numbers
-from lexkey.arrow.column_type import Array, Misfit
+from lexkey.arrow.column_type import Array, ColumnError
 from lexkey.arrow.scalars import DECIMAL_LABEL
 
 SUM_DIGITS = 10_000
@@ -52,7 +52,7 @@ def sums(values: Numbers, starts: Numbers) -> Numbers:
     with _precision(SUM_DIGITS) as context:
         totals = np.add.reduceat(values, starts) + 0  # So a run of one value is checked too.
         if context.flags[Inexact]:
-            raise Misfit(f"its exact sum has more than {SUM_DIGITS:,} digits")
+            raise ColumnError(f"its exact sum has more than {SUM_DIGITS:,} digits")
     return totals
 
 

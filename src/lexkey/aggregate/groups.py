@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from lexkey.aggregate import decimals
 from lexkey.arrow.buffers import Numbers, numbers_array, numbers_of, valid_of
-from lexkey.arrow.column_type import Array, Misfit, plain
+from lexkey.arrow.column_type import Array, ColumnError, plain
 
 
 class Runs(NamedTuple):
@@ -38,7 +38,7 @@ def runs_of(columns: Sequence[Numbers], rows: int) -> Runs:
 
 def check_order(field: Any) -> None:
     if pa.types.is_nested(field.type) or pa.types.is_null(field.type):
-        raise Misfit("its values have no order")
+        raise ColumnError("its values have no order")
 
 
 def ranks_of(field: Any, array: Array) -> Numbers:

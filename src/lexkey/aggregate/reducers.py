@@ -12,10 +12,10 @@ import pyarrow as pa
 from lexkey.aggregate import decimals
 from lexkey.aggregate.groups import Runs, check_order, ranks_of
 from lexkey.arrow.buffers import Numbers, numbers_array, numbers_of, taken
-from lexkey.arrow.column_type import Array, Misfit, plain
+from lexkey.arrow.column_type import Array, ColumnError, plain
 from lexkey.conditions.measures import Measure
 
-Columns = list[Any]
+Arrays = list[Any]
 
 
 def shown(field: Any, values: Array) -> Array:
@@ -29,7 +29,7 @@ def shown(field: Any, values: Array) -> Array:
 
 
 class Reducer(ABC):
-    """Making one raises `Misfit` if the measure does not apply to the field's type."""
+    """Making one raises `ColumnError` if the measure does not apply to the field's type."""
 
     keeps_rows = False
     """Whether a partial result has an entry for each row, and not one for each run."""
@@ -38,26 +38,26 @@ class Reducer(ABC):
         self.measure, self.field = measure, field
 
     @abstractmethod
-    def of_rows(self, values: Array, times: Numbers | None, runs: Runs) -> Columns:
+    def of_rows(self, values: Array, times: Numbers | None, runs: Runs) -> Arrays:
         """`times` orders the rows for `first` and `last`, if the scan's order does not."""
 
     @abstractmethod
-    def merged(self, columns: Columns, runs: Runs) -> Columns:
+    def merged(self, columns: Arrays, runs: Runs) -> Arrays:
         """Reduce runs of partial results, each of which is in scan order."""
 
     @abstractmethod
-    def finish(self, columns: Columns, runs: Runs) -> Array:
+    def finish(self, columns: Arrays, runs: Runs) -> Array:
         """The measure of each run, from the partial results of whole groups."""
 
 
 class _Count(Reducer):
-    def of_rows(self, values: Array, times: Numbers | None, runs: Runs) -> Columns:
+    def of_rows(self, values: Array, times: Numbers | None, runs: Runs) -> Arrays:
         return [runs.sizes]
 
-    def merged(self, columns: Columns, runs: Runs) -> Columns:
+    def merged(self, columns: Arrays, runs: Runs) -> Arrays:
         return [runs.sums(columns[0])]
 
-    def finish(self, columns: Columns, runs: Runs) -> Array:
+    def finish(self, columns: Arrays, runs: Runs) -> Array:
         return numbers_array(columns[0])
 
 
@@ -70,10 +70,10 @@ class _Choice(Reducer):
         if self._is_by_value:
             check_order(field)
 
-    def of_rows(self, values: Array, times: Numbers | None, runs: Runs) -> Columns:
+    def of_rows(self, values: Array, times: Numbers | None, runs: Runs) -> Arrays:
         return self.merged([values] if times is None else [values, times], runs)
 
-    def merged(self, columns: Columns, runs: Runs) -> Columns:
+    def merged(self, columns: Arrays, runs: Runs) -> Arrays:
         is_last = self.measure.function in ("max", "last")
         places = runs.starts + runs.sizes - 1 if is_last else runs.starts
         if self._is_by_value or len(columns) > 1:
@@ -83,7 +83,7 @@ class _Choice(Reducer):
             places = found[found.searchsorted(places + is_last) - is_last]
         return [plain(taken(columns[0], places)), *(times[places] for times in columns[1:])]
 
-    def finish(self, columns: Columns, runs: Runs) -> Array:
+    def finish(self, columns: Arrays, runs: Runs) -> Array:
         return shown(self.field, columns[0])
 
 
@@ -96,7 +96,7 @@ class _Arithmetic(Reducer):
         self._is_decimal, self._is_duration = decimals.is_decimal(field), types.is_duration(kind)
         is_number = types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind)
         if not (is_number or self._is_decimal or self._is_duration):
-            raise Misfit("only numbers, truth values and durations can be added")
+            raise ColumnError("only numbers, truth values and durations can be added")
 
     def _floats(self, values: Array) -> Numbers:
         if self._is_decimal:
@@ -107,14 +107,14 @@ class _Arithmetic(Reducer):
         if not self._is_duration:
             return numbers_array(results, valid)
         if (abs(results) >= 2.0**63).any():
-            raise Misfit(f"it is outside the range of {self.field.type}")
+            raise ColumnError(f"it is outside the range of {self.field.type}")
         return numbers_array(results.round().astype(np.int64), valid, self.field.type)
 
 
 class _Sum(_Arithmetic):
     """A sum or a mean. Its partial results are totals and counts."""
 
-    def of_rows(self, values: Array, times: Numbers | None, runs: Runs) -> Columns:
+    def of_rows(self, values: Array, times: Numbers | None, runs: Runs) -> Arrays:
         if self._is_decimal:
             return [self._added(np.array(decimals.values_of(values), object), runs), runs.sizes]
         return [self._added(numbers_of(values), runs), runs.sizes]
@@ -129,10 +129,10 @@ class _Sum(_Arithmetic):
         may_overflow = largest * int(runs.sizes.max(initial=1)) >= 2**63
         return runs.sums(numbers.astype(object if may_overflow else np.int64, copy=False))
 
-    def merged(self, columns: Columns, runs: Runs) -> Columns:
+    def merged(self, columns: Arrays, runs: Runs) -> Arrays:
         return [self._added(columns[0], runs), runs.sums(columns[1])]
 
-    def finish(self, columns: Columns, runs: Runs) -> Array:
+    def finish(self, columns: Arrays, runs: Runs) -> Array:
         totals, counts = columns
         if self.measure.function == "mean":
             if self._is_decimal:
@@ -146,7 +146,7 @@ class _Sum(_Arithmetic):
             totals = totals.astype(np.int64) if totals.dtype == object else totals
         except OverflowError:
             if self._is_duration:
-                raise Misfit(f"its sum is outside the range of {self.field.type}") from None
+                raise ColumnError(f"its sum is outside the range of {self.field.type}") from None
             return pa.array(totals.tolist(), pa.decimal128(38))
         return numbers_array(totals, None, self.field.type if self._is_duration else None)
 
@@ -159,17 +159,17 @@ class _Deviation(_Arithmetic):
     when the mean is huge beside the spread.
     """
 
-    def of_rows(self, values: Array, times: Numbers | None, runs: Runs) -> Columns:
+    def of_rows(self, values: Array, times: Numbers | None, runs: Runs) -> Arrays:
         return self.merged([np.ones(len(values)), self._floats(values), 0.0, 0.0], runs)
 
-    def merged(self, columns: Columns, runs: Runs) -> Columns:
+    def merged(self, columns: Arrays, runs: Runs) -> Arrays:
         counts, origins, offsets, squares = columns
         count, origin = runs.sums(counts), origins[runs.starts]
         means = origins - runs.spread(origin) + offsets
         mean = runs.sums(counts * means) / count
         return [count, origin, mean, runs.sums(squares + counts * (means - runs.spread(mean)) ** 2)]
 
-    def finish(self, columns: Columns, runs: Runs) -> Array:
+    def finish(self, columns: Arrays, runs: Runs) -> Array:
         counts, _, _, squares = columns
         return self._from_floats(np.sqrt(squares / np.maximum(counts - 1, 1)), counts > 1)
 
@@ -179,13 +179,13 @@ class _Quantile(_Arithmetic):
 
     keeps_rows = True
 
-    def of_rows(self, values: Array, times: Numbers | None, runs: Runs) -> Columns:
+    def of_rows(self, values: Array, times: Numbers | None, runs: Runs) -> Arrays:
         return [self._floats(values)]
 
-    def merged(self, columns: Columns, runs: Runs) -> Columns:
+    def merged(self, columns: Arrays, runs: Runs) -> Arrays:
         return columns
 
-    def finish(self, columns: Columns, runs: Runs) -> Array:
+    def finish(self, columns: Arrays, runs: Runs) -> Array:
         values = columns[0].copy()
         for start, size in zip(runs.starts.tolist(), runs.sizes.tolist(), strict=True):
             values[start : start + size].sort()

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -14,13 +14,12 @@ from lexkey.errors import EncodeError, StoreError, TransactionError, described
 from lexkey.jobs.expire import is_looser
 from lexkey.jobs.tenant_log import Follower
 from lexkey.jobs.tenants import Tenant, decode_fields
+from lexkey.keys.bodies import EPOCH
 from lexkey.log.reading import Commit, Position, Row, Section, commits_after, oldest_position
 from lexkey.log.waiting import wait_for_change, wait_for_change_async
 from lexkey.rows.kernel import unexpired
 from lexkey.transactions.router import Router
-from lexkey.values.flat_row import Columns
-
-_EPOCH = datetime.fromtimestamp(0, UTC)
+from lexkey.values.flat_row import FieldReader
 
 
 class Change(NamedTuple):
@@ -40,7 +39,7 @@ class Change(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _reader(layout: Layout) -> Columns:
+def _reader(layout: Layout) -> FieldReader:
     return layout.flat.columns(list(layout.flat.types))
 
 
@@ -81,7 +80,7 @@ def _of_commit(follower: Follower, commit: Commit) -> Iterator[Change]:
         is_reset = seen.is_reset or _cannot_follow(section, seen.purges)
         if not (is_reset or seen.purges or seen.rows):
             continue
-        when = when or (_EPOCH + timedelta(microseconds=commit.time // 1000), commit.position.token)
+        when = when or (EPOCH + timedelta(microseconds=commit.time // 1000), commit.position.token)
         if is_reset:
             yield Change(layout.name, "reset", (), None, None, *when)
         yield from (Change(layout.name, "purge", (), each, None, *when) for each in seen.purges)

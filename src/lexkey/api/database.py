@@ -239,11 +239,11 @@ class Database:
         drop(self._router, _existing_name(name))
 
     def transaction(self) -> AbstractContextManager[None, None]:
-        """A block whose reads and writes, by its own caller, commit together or not at all.
+        """A `with` block whose reads and writes, by its own caller, commit together or not at all.
 
         It belongs to its thread, task and `contextvars` context; for anything else use `begin`.
-        Reads see its own writes. An inner block joins the outer; if the inner fails, the outer
-        rolls back and raises `TransactionError`. Writes are held in memory until the block ends.
+        Reads see its own writes. An inner one joins the outer; if the inner fails, the outer rolls
+        back and raises `TransactionError`. Writes are held in memory until it ends.
         """
         return WithBlock(self._router, writes=True)
 
@@ -274,7 +274,7 @@ class Database:
         return Transaction(OptimisticRouter(self._router))
 
     def snapshot(self) -> AbstractContextManager[None, None]:
-        """A block whose reads all see one moment. A write in it raises `TransactionError`.
+        """A `with` block whose reads all see one moment. A write in it raises `TransactionError`.
 
         It follows its context into tasks and `asyncio.to_thread`. Inside a transaction it changes
         nothing.
@@ -391,7 +391,8 @@ class Database:
     def compact(self) -> None:
         """Bring packed rows and rollups to their quickest form, and give back space if it can."""
         self._router.engine.check_writable()
-        if self._router.scope() is None:  # A block could not commit the steps, or cannot write.
+        # A transaction could not commit the steps one by one, and a snapshot cannot write.
+        if self._router.scope() is None:
             settle_all(self._router)
             fold_all(self._router)
         self._router.engine.call(self._router.backend.compact)

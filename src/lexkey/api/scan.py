@@ -90,8 +90,8 @@ class Scan(Generic[_Item, _Value]):
     """The rows of a selection: `(key, value)` pairs of a keyspace, or records of a table.
 
     Nothing is read until it is used, and it can be used many times. Each use sees one moment of the
-    store, so writing while scanning is safe. One made inside a transaction or snapshot block
-    raises `TransactionError` after the block.
+    store, so writing while scanning is safe. One made inside a transaction or snapshot
+    raises `TransactionError` once that has ended.
 
     `where`, `latest` and `select` each give a new scan. They apply in the order of their calls, and
     the limit applies last.
@@ -301,7 +301,7 @@ class Scan(Generic[_Item, _Value]):
         scope = router.scope()
         # The program's own code must run on its own thread, so such a commit is not shared.
         has_function = any(isinstance(step, Keep) for step in query.steps)
-        return router.write(work, not (has_hook or has_function))
+        return router.write(work, shared=not (has_hook or has_function))
 
     def update(self, /, **values: Any) -> int:
         """Give these fields these values, in exactly this scan's rows. Returns how many they are.

@@ -13,16 +13,16 @@ Array: TypeAlias = Any
 DataType: TypeAlias = Any
 
 
-class Misfit(Exception):
+class ColumnError(Exception):
     """A value would not cross unchanged. Whoever catches this knows the column's name."""
 
 
-class WrongType(Misfit):
+class WrongType(ColumnError):
     """No value of an array's type would."""
 
 
-MISFITS = (
-    Misfit,
+COLUMN_ERRORS = (
+    ColumnError,
     pa.ArrowInvalid,
     pa.ArrowCapacityError,
     pa.ArrowNotImplementedError,
@@ -91,7 +91,7 @@ class ColumnType(ABC):
         return None if self.kind is None else Field(name, self.kind, self.length, self.nullable)
 
     def build(self, values: list[Any]) -> Array:
-        """An array of values that were decoded as `annotation`. Raises one of `MISFITS`."""
+        """An array of values that were decoded as `annotation`. Raises one of `COLUMN_ERRORS`."""
         return pa.array(values, self.arrow)
 
     def from_object(self, value: Any) -> Any:
@@ -105,7 +105,7 @@ class ColumnType(ABC):
     def read(self, array: Array, needed: list[bool] | None = None) -> list[Any]:
         """An array's values, as objects that msgspec encodes the way that this type is stored.
 
-        Raises one of `MISFITS`. A null is allowed wherever `needed` is false.
+        Raises one of `COLUMN_ERRORS`. A null is allowed wherever `needed` is false.
         """
         array = plain(array)
         # A column of nothing but nulls has whatever type its library guessed.
@@ -115,5 +115,5 @@ class ColumnType(ABC):
         if not self.nullable and (array.null_count or pa.types.is_floating(array.type)):
             rows = zip(values, needed or [True] * len(values), strict=True)
             if None in values and any(value is None and is_needed for value, is_needed in rows):
-                raise Misfit("it has a null, and the declared type does not allow None")
+                raise ColumnError("it has a null, and the declared type does not allow None")
         return values

@@ -10,7 +10,7 @@ import msgspec
 import pyarrow as pa
 
 from lexkey.arrow.buffers import wrapped
-from lexkey.arrow.column_type import MISFITS, Array, ColumnType
+from lexkey.arrow.column_type import COLUMN_ERRORS, Array, ColumnType
 from lexkey.arrow.kernel import KeyColumns, ValueColumns, total_size
 from lexkey.arrow.mapping import column_type, columns_of
 from lexkey.arrow.nested import Struct, map_annotation, member_values
@@ -32,7 +32,7 @@ _T = TypeVar("_T")
 def _build(column: ColumnType, values: list[Any], place: str, field: str) -> Array:
     try:
         return column.build(values)
-    except MISFITS as error:
+    except COLUMN_ERRORS as error:
         raise EncodeError(f"{place}: {error}", field=field) from None
 
 

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from lexkey.arrow.column_type import Array, DataType, is_binary, is_text, plain
 from lexkey.arrow.ingest import is_frame, stream_of
+from lexkey.arrow.objects import NO_ARROW_TYPE
 from lexkey.arrow.scalars import DECIMAL_LABEL
 from lexkey.errors import EncodeError, SchemaError
 from lexkey.keys import annotations
@@ -139,7 +140,7 @@ def _of_pandas(owner: str, frame: Any, given: Mapping[str, Any]) -> tuple[dict[s
     for name, values in frame.items():
         try:
             array = pa.array([] if name in given else values, from_pandas=True)
-        except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
+        except NO_ARROW_TYPE as error:
             raise EncodeError(
                 f"{owner}: column {name!r} has no Arrow type, so give it one in types=: {error}"
             ) from error

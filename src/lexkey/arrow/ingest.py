@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import pyarrow as pa
 
 from lexkey.arguments import row_count
-from lexkey.arrow.column_type import MISFITS, WrongType
+from lexkey.arrow.column_type import COLUMN_ERRORS, WrongType
 from lexkey.arrow.mapping import column_type
 from lexkey.arrow.nested import map_maker
 from lexkey.arrow.objects import NO_ARROW_TYPE, ObjectColumn
@@ -24,7 +24,7 @@ from lexkey.values.codec import CODEC_ERRORS, RAW_BYTES, pack_message
 from lexkey.values.map_class import members_getter
 from lexkey.values.models import decoder_of
 
-Batch = dict[str, Any]
+ColumnBatch = dict[str, Any]
 """Columns of one length by name. Each is an Arrow array, or a list of a pandas column's objects."""
 
 
@@ -54,7 +54,7 @@ def _pandas_column(values: Any) -> Any:
     return objects
 
 
-def _pandas_batches(owner: str, frame: Any, wanted: Collection[str]) -> Iterator[Batch]:
+def _pandas_batches(owner: str, frame: Any, wanted: Collection[str]) -> Iterator[ColumnBatch]:
     """pandas' own stream drops an index of consecutive numbers, and fails on unwanted columns."""
     labels = list(frame.columns)
     labels += [name for name in frame.index.names if name is not None and name not in labels]
@@ -105,7 +105,7 @@ def stream_of(owner: str, data: Any) -> Any:
         raise EncodeError(f"{owner}: cannot read the data as Arrow columns: {error}") from error
 
 
-def wanted_batches(owner: str, data: Any, wanted: Collection[str]) -> Iterator[Batch]:
+def wanted_batches(owner: str, data: Any, wanted: Collection[str]) -> Iterator[ColumnBatch]:
     """Batches of just these columns. Raises `EncodeError` at once if one is not there."""
     if is_frame(data, "pandas"):
         return _pandas_batches(owner, data, wanted)
@@ -136,7 +136,9 @@ def column_refusals() -> Iterator[None]:
         raise refusal.args[0] from refusal.__cause__
 
 
-def _slices(batches: Iterable[Batch], batch_size: int | None) -> Iterator[tuple[int, Batch]]:
+def _slices(
+    batches: Iterable[ColumnBatch], batch_size: int | None
+) -> Iterator[tuple[int, ColumnBatch]]:
     """Short runs of rows, each with the number of its first. None spans two commits."""
     row = 0
     for batch in batches:
@@ -157,7 +159,7 @@ def _first_misfit(read: Callable[[Any], object], array: Any) -> tuple[int, Excep
         try:
             read(array[start:middle])
             start = middle
-        except MISFITS as error:
+        except COLUMN_ERRORS as error:
             found, stop = error, middle
             if stop - start == 1:
                 break
@@ -184,12 +186,12 @@ class _Converter:
         message = f"{self._layout.owner}: column {name!r}{where}: {problem}"
         raise _Refusal(EncodeError(message, field=name, row=row)) from None
 
-    def _values(self, name: str, first_row: int, rows: Batch) -> list[Any]:
+    def _values(self, name: str, first_row: int, rows: ColumnBatch) -> list[Any]:
         array = rows[name]
         column = self._objects(name) if isinstance(array, list) else self._columns[name]
         try:
             return column.read(array)
-        except MISFITS as error:
+        except COLUMN_ERRORS as error:
             place, found = _first_misfit(column.read, array)
             self._refuse(
                 name, first_row + place, error if isinstance(error, WrongType) else found or error
@@ -219,10 +221,10 @@ class _Converter:
             self._explain(first_row + len(values), stored[len(values)], error)
         return values
 
-    def slices(self, data: Any, batch_size: int | None) -> Iterator[tuple[int, Batch]]:
+    def slices(self, data: Any, batch_size: int | None) -> Iterator[tuple[int, ColumnBatch]]:
         return _slices(wanted_batches(self._layout.owner, data, self._columns), batch_size)
 
-    def items(self, first_row: int, rows: Batch) -> Iterable[Any]:
+    def items(self, first_row: int, rows: ColumnBatch) -> Iterable[Any]:
         columns = [self._values(name, first_row, rows) for name in self._columns]
         if self._layout.flat.value_name is None:
             return self._declared(first_row, list(map(self._record, *columns)))

@@ -10,7 +10,14 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lexkey.arrow.column_type import MISFITS, Array, ColumnType, DataType, Misfit, WrongType
+from lexkey.arrow.column_type import (
+    COLUMN_ERRORS,
+    Array,
+    ColumnError,
+    ColumnType,
+    DataType,
+    WrongType,
+)
 from lexkey.values.codec import pack_message
 from lexkey.values.map_class import Member, map_class
 
@@ -80,15 +87,15 @@ def _refuse_repeats(items: list[Any], problem: str) -> None:
     except TypeError:  # Nested items are lists and dicts here.
         distinct = set(map(pack_message, items))
     if len(distinct) < len(items):
-        raise Misfit(problem)
+        raise ColumnError(problem)
 
 
 @contextmanager
 def _inside(name: str) -> Iterator[None]:
     try:
         yield
-    except MISFITS as error:
-        refusal = WrongType if isinstance(error, WrongType) else Misfit
+    except COLUMN_ERRORS as error:
+        refusal = WrongType if isinstance(error, WrongType) else ColumnError
         raise refusal(f"field {name!r}: {error}") from None
 
 

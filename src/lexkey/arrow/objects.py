@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lexkey.arrow.column_type import MISFITS, ColumnType, Misfit
+from lexkey.arrow.column_type import COLUMN_ERRORS, ColumnError, ColumnType
 from lexkey.errors import EncodeError, described
 from lexkey.keys.field import Field
 from lexkey.keys.foreign_scalars import to_builtin
@@ -66,7 +66,7 @@ class ObjectColumn:
         ]
         try:
             cast = self._cast([values[place] for place in others])
-        except MISFITS:
+        except COLUMN_ERRORS:
             cast = [self._cast_alone(values[place]) for place in others]
         for place, value in zip(others, cast, strict=True):
             values[place] = value
@@ -79,17 +79,17 @@ class ObjectColumn:
         except NO_ARROW_TYPE:
             is_exact = False
         if not is_exact:
-            raise Misfit(f"the declared type cannot hold {described(objects[0])} exactly")
+            raise ColumnError(f"the declared type cannot hold {described(objects[0])} exactly")
         return self._column.read(array)
 
     def _cast_alone(self, value: Any) -> Any:
         try:
             return self._cast([value])[0]
-        except MISFITS as error:
+        except COLUMN_ERRORS as error:
             if self._key is None or value is None:
-                raise Misfit(error) from None
+                raise ColumnError(error) from None
         try:
             write_part(self._key, value)
         except EncodeError as error:
-            raise Misfit(error) from None
+            raise ColumnError(error) from None
         return value

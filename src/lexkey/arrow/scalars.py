@@ -17,9 +17,9 @@ import pyarrow as pa
 
 from lexkey.arrow.column_type import (
     Array,
+    ColumnError,
     ColumnType,
     DataType,
-    Misfit,
     WrongType,
     is_binary,
     is_text,
@@ -67,7 +67,7 @@ class Integer(ColumnType):
         for extreme in (min, max):
             value = extreme(filter(None, values), default=0)
             if not self._lowest <= value <= self._highest:
-                raise Misfit(f"{value} is outside the range of {self.arrow}")
+                raise ColumnError(f"{value} is outside the range of {self.arrow}")
         return values
 
     def build(self, values: list[Any]) -> Array:
@@ -92,9 +92,9 @@ def _whole(value: float | Decimal | None, limit: float) -> int | None:
     if value is None or value != value:
         return None
     if not -limit < value < limit:
-        raise Misfit(f"the float {value} is too large to stand for one integer; give integers")
+        raise ColumnError(f"the float {value} is too large to stand for one integer; give integers")
     if value != int(value):
-        raise Misfit(f"{value} is not a whole number")
+        raise ColumnError(f"{value} is not a whole number")
     return int(value)
 
 
@@ -109,7 +109,7 @@ class Float(ColumnType):
         if self.kind == "f32":
             for value, rounded in zip(values, _as_float32(values), strict=True):
                 if math.isinf(rounded) and rounded != value:
-                    raise Misfit(f"{value} is outside the range of F32")
+                    raise ColumnError(f"{value} is outside the range of F32")
         return super().build(values)
 
     def _read(self, array: Array) -> list[Any] | None:
@@ -123,7 +123,7 @@ class Float(ColumnType):
         if self.kind == "f32" and given != self.arrow:
             for value, rounded in zip(values, _as_float32(values), strict=True):
                 if value and value == value and rounded != value:
-                    raise Misfit(
+                    raise ColumnError(
                         f"F32 would change {value} to {rounded}; to round, cast it to float32 first"
                     )
         return values
@@ -135,7 +135,7 @@ def _exact_float(value: int | Decimal | None) -> float | None:
     nearest = float(value)
     # SQL makes a decimal of the literal 0.1. No digit is lost if the float prints as it does.
     if nearest != value and (isinstance(value, int) or Decimal(repr(nearest)) != value):
-        raise Misfit(f"a float would change {value} to {nearest}")
+        raise ColumnError(f"a float would change {value} to {nearest}")
     return nearest
 
 
@@ -161,7 +161,7 @@ def _decimal(value: str | int | Decimal) -> Decimal:
     try:
         return Decimal(value)
     except InvalidOperation:
-        raise Misfit(f"{brief(value)} is not a decimal number") from None
+        raise ColumnError(f"{brief(value)} is not a decimal number") from None
 
 
 class Text(ColumnType):
@@ -186,7 +186,7 @@ class Binary(ColumnType):
         if self.length and array.type != self.arrow:
             for value in values:
                 if value is not None and len(value) != self.length:
-                    raise Misfit(f"expected exactly {self.length} bytes, got {brief(value)}")
+                    raise ColumnError(f"expected exactly {self.length} bytes, got {brief(value)}")
         return values
 
 
@@ -207,7 +207,7 @@ def _uuid(value: str | bytes) -> UUID:
     try:
         return UUID(value) if isinstance(value, str) else UUID(bytes=value)
     except ValueError:
-        raise Misfit(f"{brief(value)} is not a UUID") from None
+        raise ColumnError(f"{brief(value)} is not a UUID") from None
 
 
 _DAY = timedelta(days=1)
@@ -224,7 +224,7 @@ def _since(start: Any, step: timedelta, counts: list[Any]) -> list[Any]:
     try:
         return [None if count is None else start + step * count for count in counts]
     except OverflowError:
-        raise Misfit(f"it is outside the range of Python's {type(start).__name__}") from None
+        raise ColumnError(f"it is outside the range of Python's {type(start).__name__}") from None
 
 
 def _refuse_other_kind(values: list[Any], *, aware: bool) -> None:
@@ -232,7 +232,7 @@ def _refuse_other_kind(values: list[Any], *, aware: bool) -> None:
     for value in values:
         if value is not None and (value.tzinfo is not None) != aware:
             declared = f"Annotated[{type(value).__name__}, msgspec.Meta(tz={not aware})]"
-            raise Misfit(
+            raise ColumnError(
                 f"{value} has {'no' if aware else 'a'} time zone, unlike its column; "
                 f"such values need the declared type {declared}"
             )
@@ -292,7 +292,7 @@ class Date(ColumnType):
             return None
         days = array.cast(self.arrow)
         if days.cast(given) != array:
-            raise Misfit("it has a time of day, which a date would drop")
+            raise ColumnError("it has a time of day, which a date would drop")
         return _since(EPOCH.date(), _DAY, days.view(pa.int32()).to_pylist())
 
 
@@ -309,9 +309,9 @@ class Duration(ColumnType):
 
 def _span(months: int, days: int, nanoseconds: int) -> timedelta:
     if months:
-        raise Misfit("an interval of months or years has no fixed length")
+        raise ColumnError("an interval of months or years has no fixed length")
     if nanoseconds % 1000:
-        raise Misfit("it is finer than a microsecond")
+        raise ColumnError("it is finer than a microsecond")
     span: timedelta = _since(MICROSECOND * (nanoseconds // 1000), _DAY, [days])[0]
     return span
 
@@ -395,4 +395,4 @@ def _checked(message: bytes) -> msgspec.Raw:
     try:
         return _one_message(message)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise Misfit(f"{brief(message)} is not one MessagePack value: {error}") from None
+        raise ColumnError(f"{brief(message)} is not one MessagePack value: {error}") from None

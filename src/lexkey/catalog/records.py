@@ -27,7 +27,7 @@ from lexkey.values.codec import (
 from lexkey.values.description import Description, describe, record_description
 from lexkey.values.equality import is_same
 from lexkey.values.flat_row import (
-    Columns,
+    FieldReader,
     FlatRow,
     attribute_of,
     pair_columns,
@@ -103,7 +103,7 @@ class Codec(Reader):
         except CODEC_ERRORS as error:
             raise self.malformed(error) from error
 
-    def columns(self, flat: FlatRow, names: Sequence[str]) -> Columns:
+    def columns(self, flat: FlatRow, names: Sequence[str]) -> FieldReader:
         """`flat.columns` in the program's own types."""
         raise NotImplementedError
 
@@ -168,7 +168,7 @@ class Values(Codec):
             self.unchecked = self.projection.reader(codec.unchecked)
             self._has_any_hook = any(map(has_hook, classes_in(annotation)))
 
-    def columns(self, flat: FlatRow, names: Sequence[str]) -> Columns:
+    def columns(self, flat: FlatRow, names: Sequence[str]) -> FieldReader:
         return pair_columns(flat.keys.declared_as(self.annotations), self, names)
 
     def patcher(self, flat: FlatRow, changes: Mapping[str, Any]) -> Callable[[bytes], bytes]:
@@ -211,7 +211,7 @@ class Records(Codec):
             return self.annotations[name], self._written.members[name]
         return flat.annotations[name], flat.types[name]
 
-    def columns(self, flat: FlatRow, names: Sequence[str]) -> Columns:
+    def columns(self, flat: FlatRow, names: Sequence[str]) -> FieldReader:
         """No record is built, so no hook runs."""
         if not any(name in self.annotations for name in names):
             return flat.columns(names)

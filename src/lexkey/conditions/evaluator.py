@@ -8,7 +8,7 @@ from lexkey.conditions.kernel import KeyCuts, KeyTest, ValueTest
 from lexkey.conditions.value_sets import Test, ValueSet, sets_in
 from lexkey.keys.field import Field
 from lexkey.keys.key_layout import KeyLayout
-from lexkey.values.flat_row import Columns, FlatRow
+from lexkey.values.flat_row import FieldReader, FlatRow
 
 Filter = Callable[..., bytes]
 """Takes a mask and then some rows, and gives the mask of those among them that pass.
@@ -51,7 +51,7 @@ def is_in_key(fields: Sequence[Field | None], test: Test) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _column(row: FlatRow, name: str) -> Columns:
+def _column(row: FlatRow, name: str) -> FieldReader:
     return row.keys.naming_rows(row.columns([name]))
 
 

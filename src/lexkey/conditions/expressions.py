@@ -75,7 +75,7 @@ class Condition(msgspec.Struct, frozen=True):
 def check_condition(condition: Any) -> Condition:
     if isinstance(condition, Condition):
         return condition
-    if isinstance(condition, Column):
+    if isinstance(condition, Col):
         raise EncodeError(
             f"{condition!r} is a field, not a condition; compare it, as in {condition!r} == True, "
             "and put each comparison in parentheses beside & or |"
@@ -108,7 +108,7 @@ def has_empty_prefix(condition: Condition) -> bool:
 
 
 @final
-class Column:
+class Col:
     """A field of the flat row. Compare it for a `Condition`, or take a measure of it."""
 
     __slots__ = ("_name",)
@@ -210,6 +210,6 @@ class Column:
         return f"col({self._name!r})"
 
 
-def col(name: str) -> Column:
+def col(name: str) -> Col:
     """A field of a record, or of a keyspace: a key field, or `value`."""
-    return Column(name)
+    return Col(name)

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from lexkey.arrow.buffers import Numbers, numbers_of
 from lexkey.arrow.column_type import Array, DataType, is_binary, is_text, plain
 from lexkey.arrow.export import Rows
-from lexkey.arrow.ingest import Batch
+from lexkey.arrow.ingest import ColumnBatch
 from lexkey.arrow.mapping import column_type
 from lexkey.backends.contract import View
 from lexkey.catalog.layouts import Layout
@@ -113,7 +113,7 @@ class _Admission:
         self._telling.update(_telling_rows(description, column))
         return column
 
-    def _members(self, types: Mapping[str, Description], batches: list[Batch]) -> Values:
+    def _members(self, types: Mapping[str, Description], batches: list[ColumnBatch]) -> Values:
         kinds = tuple((self._shape.member_kinds or {}).get(name, AS_GIVEN) for name in types)
         _require(kinds and all(kinds))
         columns = [
@@ -122,7 +122,7 @@ class _Admission:
         ]
         return Values(tuple(types), kinds, columns)
 
-    def values(self, batches: list[Batch]) -> Values:
+    def values(self, batches: list[ColumnBatch]) -> Values:
         flat, kind = self._shape.layout.flat, self._shape.value_kind
         if flat.value_name is None:
             return self._members(self._types, batches)
@@ -140,7 +140,7 @@ class _Admission:
             members.append(dict(zip(labels, array.flatten(), strict=True)))
         return self._members(description.members, members)
 
-    def key(self, field: Field, values: Values, batches: list[Batch]) -> Column:
+    def key(self, field: Field, values: Values, batches: list[ColumnBatch]) -> Column:
         description = self._types[field.name]
         _require(column_type(description).kind == field.kind)
         if self._shape.layout.flat.value_name is None:
@@ -161,7 +161,9 @@ class _Admission:
             decode(row_values[row])
 
 
-def admit(shape: Shape, resolved: Resolved, batches: list[Batch]) -> tuple[list[Column], Values]:
+def admit(
+    shape: Shape, resolved: Resolved, batches: list[ColumnBatch]
+) -> tuple[list[Column], Values]:
     """The key columns and the values of some batches, in their order. Else raises `NotPlain`."""
     codec, admission = resolved.codec, _Admission(shape, resolved)
     _require(codec.completion(shape.layout) is None)
@@ -284,7 +286,7 @@ class Load:
 
 
 def load_of(
-    resolved: Resolved, batches: list[Batch], on_conflict: str, longest_key: int
+    resolved: Resolved, batches: list[ColumnBatch], on_conflict: str, longest_key: int
 ) -> Load | None:
     """None if the rows are few, or must be checked one by one."""
     shape = shape_of(resolved.layout)

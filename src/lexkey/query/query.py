@@ -86,7 +86,7 @@ class Where(msgspec.Struct, frozen=True):
     test: Test
 
     def test_in(self, flat: FlatRow) -> Test:
-        """Raises `SchemaError` if the definition has changed so that the condition misfits."""
+        """The test under a definition that may be newer. `SchemaError` if it no longer fits."""
         return self.test if flat is self.flat else test_of(bind(self.condition, self.flat), flat)
 
 
@@ -133,6 +133,7 @@ class Query(msgspec.Struct, frozen=True):
     """Whether some call of `where` was given no condition."""
 
     def then(self, step: Step) -> "Query":
+        """The query with one more step at its end."""
         if len(self.conditions) + len(self.steps) >= MAX_STEPS:
             raise EncodeError(
                 f"a scan has at most {MAX_STEPS:,} calls of where; test many values with one is_in"

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from lexkey.aggregate.buckets import Bucketing
 from lexkey.arrow.buffers import numbers_array, numbers_of
-from lexkey.arrow.column_type import Misfit
+from lexkey.arrow.column_type import ColumnError
 from lexkey.catalog.layouts import Layout
 from lexkey.conditions.measures import Bucket
 from lexkey.errors import EncodeError
@@ -42,7 +42,7 @@ class Buckets:
         self._type, self._day = _TICKS[field.kind]
         try:
             self._bucketing = Bucketing(bucket, self._type)
-        except Misfit as error:
+        except ColumnError as error:
             raise EncodeError(f"cannot group by {field.name!r}: {error}") from None
         longest = every if isinstance(every, timedelta) else _DAY * _MOST_DAYS[every]
         self._longest = self._ticks_in(longest)
@@ -67,7 +67,7 @@ class Buckets:
         try:
             times = np.array(ticks, f"i{self.width}")
             starts = self._bucketing.starts(numbers_array(times, None, self._type))
-        except (Misfit, OverflowError):
+        except (ColumnError, OverflowError):
             raise EncodeError(
                 f"{self._source.owner} has a rollup, and the bucket of this time would start "
                 "before the earliest that a key can hold",

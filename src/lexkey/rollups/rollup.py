@@ -12,7 +12,7 @@ from typing import Any
 
 from lexkey.aggregate import Aggregation
 from lexkey.arrow import Export
-from lexkey.arrow.column_type import MISFITS
+from lexkey.arrow.column_type import COLUMN_ERRORS
 from lexkey.arrow.mapping import column_type
 from lexkey.arrow.nested import map_maker
 from lexkey.backends.contract import View, walk
@@ -76,7 +76,7 @@ class Rollup:
         for name, column in self._columns.items():
             try:
                 columns.append(column.read(table[name].combine_chunks()))
-            except MISFITS as error:
+            except COLUMN_ERRORS as error:
                 problem = f"{self.layout.owner} cannot hold a bucket's {name!r}: {error}"
                 raise EncodeError(problem, field=name) from None
         columns[: len(series)] = ([value] * len(table) for value in series)

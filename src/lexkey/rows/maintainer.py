@@ -25,7 +25,7 @@ class Write(msgspec.Struct, gc=False):
     """The time by which rows expire, in nanoseconds since 1970, or 0 if the name has no expiry."""
     change: Change
     apply: Callable[[Transaction, Layout, Change, Callable[[], int]], None]
-    """`write.apply`, for a maintainer that has to change rows itself."""
+    """`rows.write.apply`, for a maintainer that changes rows itself and cannot import it."""
 
     def blame(self, refusal: _Refusal, key: bytes) -> _Refusal:
         """Give a refusal the position of the row that has this key, if rows are being put."""

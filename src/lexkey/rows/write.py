@@ -36,7 +36,10 @@ def attach(kind: type[Maintainer]) -> None:
 
 @lru_cache(maxsize=1024)
 def maintainers_of(layout: Layout) -> tuple[Maintainer, ...]:
-    """The unnamed keyspace has only its check, and the copy that a migration builds its indexes."""
+    """A layout that is not stored is the unnamed keyspace, or the copy that a migration builds.
+
+    The first needs only `CheckedDeletes`, and the second only `Indexes`.
+    """
     kinds = _WITHOUT_DEFINITION if layout.stored is None else _kinds
     return tuple(maintainer for kind in kinds for maintainer in kind.of(layout))
 
@@ -67,7 +70,7 @@ def _depends_on(layout: Layout, change: Change) -> list[bytes]:
 
 def _apply(layout: Layout, change: Change, now: int, transaction: Transaction) -> None:
     rows: WritableView = transaction
-    # A packed name can be dropped and copied without the extra that reading its rows needs.
+    # A drop or a copy reads no packed row, so it must work even if lexkey[packed] is not installed.
     if layout.has_blocks and not (type(change) is Reset and not change.puts):
         rows = stored_rows_of(transaction, layout)
     write = Write(transaction, layout, rows, now, change, apply)
@@ -81,6 +84,7 @@ def _put_columns(write: Write, change: PutColumns, maintainers: tuple[Maintainer
         runs = columns.put_blocks(write.rows, layout)
         for maintainer in maintainers:
             maintainer.put_columns(write, columns, runs)
+    # The rows in the gaps between the packed runs are put in the ordinary way.
     edges = [0, *(edge for run in runs for edge in run), len(columns.positions)]
     gaps = list(pairwise(edges))[::2]
     keys, values = columns.rows(gaps)

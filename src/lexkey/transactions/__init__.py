@@ -1,1 +1,1 @@
-"""Safe calls to an engine, buffered writes, and who is in which block. It knows only bytes."""
+"""Safe calls to an engine, buffered writes, and who is in which scope. It knows only bytes."""

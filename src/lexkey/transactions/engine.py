@@ -16,8 +16,8 @@ from lexkey.transactions.kernel import EngineCalls
 _SHUTTING_SECONDS = 0.5
 
 last_ending = [object()]
-"""Its item is replaced after any database is closed or any scope ends. So an iterator that has read
-ahead need check its own only when that has changed."""
+"""Its item is replaced whenever a database is closed or a scope ends. While the item is the same,
+an iterator knows that its own database and scope are still open, without asking them."""
 
 
 class _Lane(threading.local):
@@ -70,7 +70,7 @@ class Engine(EngineCalls):
 
     @contextlib.contextmanager
     def alone(self) -> Iterator[None]:
-        """A block in which no other thread is in a call. It waits for that up to the timeout."""
+        """A `with` block in which no other thread is in a call. It waits up to the timeout."""
         deadline = time.monotonic() + self.timeout
         held: list[threading.RLock] = []
         try:

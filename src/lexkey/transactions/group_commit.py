@@ -36,7 +36,7 @@ def commit(
     result: _T
     try:
         lock.acquire(waiter, work if shared else None)
-        if waiter.outcome is not None:
+        if waiter.outcome is not None:  # A leader has run the work in its own commit.
             result = result_of(waiter.outcome)
         else:
             if shared and lock.last_members:

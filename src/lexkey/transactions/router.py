@@ -105,7 +105,7 @@ class Router:
         return self._generators.get(frame)
 
     def may_outlast(self, outer: Scope, generator: FrameType | None) -> bool:
-        """Whether a block that the caller, or this generator, enters now may end after `outer`."""
+        """Whether a scope that the caller, or this generator, enters now may end after `outer`."""
         if generator not in (None, outer.generator):
             return True
         return outer.owner != current_owner() and outer is not self._of_running_generator()
@@ -199,7 +199,7 @@ class Router:
                 assert scope.transaction is not None
                 return scope.transaction.attempt(work)
         pauses = None
-        while True:  # As `retrying` does, without its cost to every write.
+        while True:  # This repeats `retrying`, to spare every write a closure and a call.
             try:
                 return commit(self.engine, self.writer_lock, work, shared)
             except ConflictError:
@@ -244,7 +244,7 @@ class Router:
                     raise
 
     def vacuum(self) -> None:
-        """Have the backend rewrite its files, while writers wait. Call it outside any block."""
+        """Have the backend rewrite its files, while writers wait. Call it outside any scope."""
         waiter = Waiter()
         try:
             self.writer_lock.acquire(waiter)

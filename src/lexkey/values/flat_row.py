@@ -15,8 +15,8 @@ from lexkey.values.map_class import Member, is_attribute, map_class
 from lexkey.values.projection import Projection
 from lexkey.values.restoration import check_description, restore
 
-Columns = Callable[[list[bytes], list[bytes]], list[list[Any]]]
-"""Stored keys and values to a list of values for each of some fields."""
+FieldReader = Callable[[list[bytes], list[bytes]], list[list[Any]]]
+"""Takes stored keys and values, and gives a list of values for each of some fields."""
 
 
 def attribute_of(field: str) -> str:
@@ -124,7 +124,7 @@ class FlatRow:
         """Decodes a table's rows to instances of `struct_of` these fields."""
         return self.reader(msgspec.msgpack.Decoder(self.struct_of(names)).decode)
 
-    def columns(self, names: Sequence[str]) -> Columns:
+    def columns(self, names: Sequence[str]) -> FieldReader:
         """Reads these fields, and decodes no more than it needs."""
         if self.value_name:
             return pair_columns(self.keys, self.values, names)
@@ -140,7 +140,7 @@ def _has_grown(description: Description) -> bool:
     return any(part.defaults for part in description.walk())
 
 
-def pair_columns(layout: KeyLayout, reader: Reader, names: Sequence[str]) -> Columns:
+def pair_columns(layout: KeyLayout, reader: Reader, names: Sequence[str]) -> FieldReader:
     """These fields of a keyspace's rows. A name that is not in the key is the value's."""
     places = {field.name: place for place, field in enumerate(layout.fields)}
     needs_keys = not places.keys().isdisjoint(names)
@@ -157,7 +157,7 @@ def pair_columns(layout: KeyLayout, reader: Reader, names: Sequence[str]) -> Col
     return read
 
 
-def record_columns(reader: Reader, names: Sequence[str]) -> Columns:
+def record_columns(reader: Reader, names: Sequence[str]) -> FieldReader:
     """These fields of the records that `reader` gives."""
     getters = [attrgetter(attribute_of(name)) for name in names]
 

@@ -16,7 +16,7 @@ from lexkey.conditions.value_sets import ValueSet
 from lexkey.errors import EncodeError
 from lexkey.keys.field import Field
 from lexkey.keys.kernel.pure_unpack import Unpacker
-from lexkey.values.flat_row import Columns, FlatRow
+from lexkey.values.flat_row import FieldReader, FlatRow
 
 
 def _narrowed(mask: bytes, outcomes: Iterable[int]) -> bytes:
@@ -48,7 +48,7 @@ class ValueTest:
     """
 
     def __init__(
-        self, row: FlatRow, column: Callable[[], Columns], is_lenient: bool, passing: ValueSet
+        self, row: FlatRow, column: Callable[[], FieldReader], is_lenient: bool, passing: ValueSet
     ) -> None:
         self._passing = passing
         self._owner = row.owner
