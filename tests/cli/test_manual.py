@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 
 import pytest
 from cli.command import COMMAND, Terminal, run
@@ -11,11 +12,13 @@ from lexkey.cli.program import lexkey
 
 PAGE = ROOT / "docs" / "commands.md"
 TEXT = PAGE.read_text(encoding="utf-8")
+WITH_EXAMPLES = [p for p in sorted(PAGE.parent.glob("*.md")) if b"```console" in p.read_bytes()]
 DEFINITION = f'lexkey() {{ {shlex.join(COMMAND)} "$@"; }}'
 
 
 def options_of(command):
-    return {name for option in command.params for name in option.opts if name.startswith("-")}
+    names = {name for option in command.params for name in [*option.opts, *option.secondary_opts]}
+    return {name for name in names if name.startswith("-")}
 
 
 def options_in(text):
@@ -23,7 +26,11 @@ def options_in(text):
     return set(re.findall(r"`(--[a-z-]+)", prose))
 
 
-@pytest.mark.parametrize("page", [PAGE, PAGE.with_name("existing.md")], ids=lambda page: page.name)
+def section_of(heading):
+    return TEXT.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_the_examples_print_what_the_page_shows(tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
     text = page.read_text(encoding="utf-8")
@@ -48,11 +55,22 @@ def test_a_command_has_a_section_with_exactly_its_options(name):
     section = re.search(rf"^### {name}\n(.*?)^##", TEXT, re.DOTALL | re.MULTILINE)
     assert section, f"{PAGE.name} has no section for {name}"
     assert f"[`{name}`](#{name})" in TEXT
-    shared = options_in(TEXT.partition("## Another program's store")[2].partition("\n## ")[0])
-    assert options_in(section[1]) - shared == options_of(lexkey.commands[name]) - shared
+    shared = options_in(section_of("Another program's store"))
+    listed = options_in(section[1])
+    if "[selection](#selecting-rows)" in section[1]:
+        listed |= options_in(section_of("Selecting rows"))
+    assert listed - shared == options_of(lexkey.commands[name]) - shared
     usage = run(name, "--help").out.splitlines()[0]
     usage = usage.removeprefix("Usage: ").replace(" [OPTIONS]", "").replace("]...", "...]")
     assert f"`{usage}`" in section[1]
+
+
+def test_the_readmes_commands_go_from_a_file_to_an_answer(tmp_path):
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    lines = re.search(r"^printf .*?(?=^```)", readme, re.DOTALL | re.MULTILINE)[0]
+    script = lines.replace(".venv/bin/lexkey", shlex.join(COMMAND))
+    printed = subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, text=True)
+    assert printed.splitlines()[-1] == '{"city":"Oslo","mean_temp":16.0}'
 
 
 def test_the_page_opens_with_the_options_of_the_program_itself():

@@ -1,4 +1,4 @@
-"""When the bytes of deleted rows leave the files, as docs/guarantees.md states it."""
+"""When the bytes of deleted rows leave the files, as docs/backup.md states it."""
 
 import hashlib
 

@@ -1,4 +1,4 @@
-"""The two collections that make a store. docs/scaling.md describes them, and they never change."""
+"""The two collections that make a store. docs/format.md describes them, and they never change."""
 
 from binascii import unhexlify
 from collections.abc import Callable, Iterable, Iterator, Sequence
