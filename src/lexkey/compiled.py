@@ -51,6 +51,10 @@ def use_twins(package: dict[str, Any]) -> None:
             package[name] = twin if ismodule(pure) else getattr(twin, name)
 
 
+def handle_signals() -> None:
+    """Call this in a compiled loop that may run long. Only Python code notices Ctrl-C."""
+
+
 # A compiled kernel gets the C forms of these helpers, from `compiled.pxd`.
 
 

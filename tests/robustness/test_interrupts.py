@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from robustness.child import EFFORT, finish, posix_only, run, start
+from support.concurrency import wait_for_line
 from support.orders import INDEXES, Order, orders_in
 
 import lexkey
@@ -212,3 +213,36 @@ def test_ctrl_c_ends_a_wait_for_another_writer(store_on, rival):
         assert waiter.stdout.readline() == "interrupted\n"
     finish(waiter)
     assert dict(numbers.scan()) == {(2,): 2}
+
+
+def signal_compiled_loops(path):
+    """`interrupt_main` wakes no system call, so a loop sees it only if it looks."""
+    db = lexkey.open(path, sync=False, timeout=20)
+    numbers = db.keyspace("numbers", key={"n": int}, value=int)
+    numbers.put_many((n, n) for n in range(5000))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    rows, found = iter(numbers.scan().where(lexkey.col("value").is_in([0, 4999]))), []
+    next(rows)
+    with pytest.raises(KeyboardInterrupt):
+        found.extend(itertools.chain(map(_thread.interrupt_main, [signal.SIGINT]), rows))
+    assert found == [None]
+
+    has_given_up = threading.Event()
+
+    def hold_until_it_gives_up():
+        with db.transaction():
+            wait_for_line(db, 2)
+            _thread.interrupt_main()
+            return has_given_up.wait(10)
+
+    holder = ThreadPoolExecutor(1).submit(hold_until_it_gives_up)
+    wait_for_line(db, 1)
+    with pytest.raises(KeyboardInterrupt):
+        numbers[1] = -1
+    has_given_up.set()
+    assert holder.result() and numbers[1] == 1
+
+
+def test_ctrl_c_reaches_a_long_filter_and_a_wait_that_it_does_not_wake(tmp_path):
+    run(signal_compiled_loops, tmp_path / "store")

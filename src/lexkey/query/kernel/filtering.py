@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from lexkey.backends.contract import GROWTH, Backend, View, fetch
 from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.layouts import TableLayout
+from lexkey.compiled import handle_signals
 from lexkey.conditions.evaluator import Filter
 from lexkey.structures.byte_range import ByteRange
 
@@ -200,6 +201,8 @@ class RangeRows:
             self._start, self._stop, self._reverse, size, keep.walks_values
         )
         self._walked += len(walked)
+        if self._has_more:
+            handle_signals()
         if self._has_more and self._reverse:
             self._stop = walked[-1]
         elif self._has_more:

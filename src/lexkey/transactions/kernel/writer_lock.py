@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lexkey.backends.contract import Backend
+from lexkey.compiled import handle_signals
 from lexkey.errors import ClosedError, LockedError
 
 POLL_SECONDS = 0.05
@@ -46,7 +47,8 @@ class Waiter:
 
     def sleep(self, seconds: float = POLL_SECONDS) -> None:
         assert self.wakeup is not None
-        self.wakeup.acquire(timeout=seconds)
+        if not self.wakeup.acquire(timeout=seconds):
+            handle_signals()
 
     def wake(self) -> None:
         if self.wakeup is not None:
@@ -126,6 +128,7 @@ class WriterLock:
                 break
             if time.monotonic() >= deadline:
                 raise self.timed_out("process")
+            handle_signals()
         waiter.waits_for = "thread"
 
     def timed_out(self, rival: str) -> LockedError:
