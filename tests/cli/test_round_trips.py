@@ -221,7 +221,7 @@ def test_every_key_and_record_type_on_each_engine(store_on, disk_engine, file):
 def test_every_key_and_record_type_on_mongodb(replica_set, file):
     def documents(database):
         rows = replica_set.primary().client[database].lexkey_rows
-        return list(rows.find().sort("_id"))
+        return list(rows.find().sort("_id"))[1:]  # The marker comes first, with its own secret.
 
     names = f"source_{file.suffix[1:]}", f"target_{file.suffix[1:]}"
     urls = list(map(replica_set.url, names))

@@ -84,7 +84,7 @@ def check(data):
     rows |= zip(keys, parts[1::2], strict=False)
     with lexkey.Database(format1.holding(rows)) as db:
         problems = db.check()
-        if not FEATURES.issuperset(stored_requirements(entry)):
+        if set(stored_requirements(entry)) - FEATURES.keys():
             assert "upgrade" in problems[0]
             return
         try:

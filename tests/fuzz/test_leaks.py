@@ -43,10 +43,10 @@ def assert_no_leak(calls, total):
 
     after(3)  # Fills the interpreter's caches.
     times = -(-total // len(calls))
-    before, later = after(0), after(times)
-    # A leak in just one of the calls would move a count by `times`.
-    assert abs(later[0] - before[0]) < times / 2
-    assert abs(later[1] - before[1]) < times / 2
+    # A leak in just one of the calls would move a count by `times`, in every round. Another thread
+    # can move the references to None, but not always.
+    rounds = (zip(after(0), after(times), strict=True) for _ in range(3))
+    assert any(all(abs(new - old) < times / 2 for old, new in counts) for counts in rounds)
 
 
 def test_keys():

@@ -290,7 +290,7 @@ def test_another_programs_rocksdb_column_family_is_refused(tmp_path):
     options = rocksdict.Options(raw_mode=True)
     with contextlib.closing(rocksdict.Rdict(str(tmp_path), options)) as theirs:
         theirs.create_column_family("other", options)
-    with lexkey.open(tmp_path) as db, pytest.raises(StoreError, match="column family 'other'"):
+    with lexkey.open(tmp_path) as db, pytest.raises(StoreError, match=r"families, .'other"):
         db.vacuum()
 
 

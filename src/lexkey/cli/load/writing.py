@@ -23,7 +23,7 @@ from lexkey.cli.values.rows import Rows
 
 _REFUSALS = EncodeError, UniqueViolationError
 _KNOWN_ALREADY = re.compile(
-    r"^(keyspace|table) '.*?'[,:] |, row \d+|\brow \d+: |cannot store \w+ \w+\(.*\): "
+    r"^(keyspace|table) '[^']*'[,:] |, row \d+|\brow \d+: |cannot store \w+ \w+\(.*\): "
 )
 _KEEP_ONE = "use --on-conflict replace or ignore to keep one row"
 
