@@ -217,17 +217,19 @@ def test_ctrl_c_ends_a_wait_for_another_writer(store_on, rival):
 
 def signal_compiled_loops(path):
     """`interrupt_main` wakes no system call, so a loop sees it only if it looks."""
+    ignore_interrupted_finalizers()
     db = lexkey.open(path, sync=False, timeout=20)
     numbers = db.keyspace("numbers", key={"n": int}, value=int)
-    numbers.put_many((n, n) for n in range(5000))
+    numbers.put_many((n, n) for n in range(50_000))
+
+    def places_to_stop(rows):
+        scan = numbers.scan(upper=rows).where(lexkey.col("value") < 0)
+        scan.count()  # The first use prepares its plan.
+        return next(point for point in itertools.count() if not interrupt(scan.count, point)[0])
+
+    assert places_to_stop(50_000) > places_to_stop(10_000)
+
     signal.signal(signal.SIGINT, signal.default_int_handler)
-
-    rows, found = iter(numbers.scan().where(lexkey.col("value").is_in([0, 4999]))), []
-    next(rows)
-    with pytest.raises(KeyboardInterrupt):
-        found.extend(itertools.chain(map(_thread.interrupt_main, [signal.SIGINT]), rows))
-    assert found == [None]
-
     has_given_up = threading.Event()
 
     def hold_until_it_gives_up():
