@@ -5,6 +5,8 @@ Users depend on every line there. After adding to the API, run this file to writ
 
 import dataclasses
 import inspect
+import pydoc
+import typing
 from pathlib import Path
 
 import lexkey
@@ -71,6 +73,25 @@ def test_the_public_names_and_signatures_are_those_pinned():
 def test_the_package_shows_no_name_that_it_does_not_export():
     shown = {name for name, value in vars(lexkey).items() if not inspect.ismodule(value)}
     assert {name for name in shown if not name.startswith("_")} == set(lexkey.__all__)
+
+
+def test_help_describes_every_public_name_and_method():
+    described = {name: getattr(lexkey, name) for name in lexkey.__all__}
+    for name in ("COMPILED", "F64", "SEPARATOR", "END_MARKER"):
+        del described[name]  # These are built-in objects, so the package describes them.
+        assert f"`{name}`" in lexkey.__doc__
+    classes = [value for value in described.values() if inspect.isclass(value)]
+    for cls in (*classes, type(lexkey.col("field"))):
+        for name in members_of(cls):
+            member = getattr(cls, name, None)
+            if name[0] != "_" and (inspect.isroutine(member) or isinstance(member, property)):
+                described[f"{cls.__name__}.{name}"] = member
+    borrowed = {type(lexkey.U8).__doc__, typing.Annotated.__doc__, None}
+    for name, value in described.items():
+        assert value.__doc__ not in borrowed, name
+        summary = inspect.cleandoc(value.__doc__).partition("\n\n")[0]
+        assert summary.endswith(".") and " " in summary, name
+        assert summary.splitlines()[0] in pydoc.plain(pydoc.render_doc(value)), name
 
 
 if __name__ == "__main__":

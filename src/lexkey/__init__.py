@@ -1,4 +1,11 @@
-"""Typed keys, exact range scans and indexed tables on ordered key-value stores."""
+"""Typed keys, exact range scans and indexed tables on ordered key-value stores.
+
+Start with `lexkey.open(directory)`, which returns a `Database`. Its `keyspace` and `table` methods
+declare what it holds, and their `scan` reads a range of keys.
+
+`COMPILED` tells whether the compiled kernels are loaded, and `F64` is another name for `float`.
+`SEPARATOR` and `END_MARKER` are the bytes 0 and 255, which the `encode_*` functions write.
+"""
 
 from lexkey.compiled import COMPILED  # It must choose the kernels before any is imported.
 

@@ -114,7 +114,7 @@ class Writer(View):
 
 
 class Backend(ABC):
-    """An open store."""
+    """An open store, as an engine's adapter presents it: an ordered map of bytes to bytes."""
 
     engine: str
     """The engine's name."""

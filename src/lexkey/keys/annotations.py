@@ -51,8 +51,6 @@ class Flag(Enum):
 
 _T = TypeVar("_T")
 
-# Desc[T] stores a field from its highest value to its lowest.
-# Escaped[str] and Escaped[bytes] hold any content, NUL included, in any position.
 if TYPE_CHECKING:
     # mypy refuses a plain alias of a union, such as Desc[str | None], in an overloaded call.
     from typing_extensions import TypeAliasType
@@ -62,6 +60,16 @@ if TYPE_CHECKING:
 else:
     Desc = Annotated[_T, Flag.DESC]
     Escaped = Annotated[_T, Flag.ESCAPED]
+
+    # An alias has no docstring of its own, so help() would describe `Annotated`.
+    Desc.__doc__ = "`Desc[T]` sorts a key field from highest to lowest. Bounds keep their meaning."
+    Escaped.__doc__ = "`Escaped[str]` and `Escaped[bytes]` hold anything, anywhere in a key."
+    F32.__doc__ = "A float that is rounded to 32 bits in keys, indexes and conditions."
+    NaiveDatetime.__doc__ = "A `datetime` without a time zone, such as a wall-clock time."
+    UnixNanos.__doc__ = "An `int` of nanoseconds since 1970 UTC. Keys also take an aware datetime."
+    for _bits, _unsigned, _signed in (8, U8, I8), (16, U16, I16), (32, U32, I32), (64, U64, I64):
+        _unsigned.__doc__ = f"An unsigned `int` of {_bits} bits, which is its width in a key."
+        _signed.__doc__ = f"A signed `int` of {_bits} bits, which is its width in a key."
 
 
 def Fixed(n: int) -> object:

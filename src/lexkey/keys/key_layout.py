@@ -16,6 +16,7 @@ from lexkey.structures.byte_range import ByteRange
 _T = TypeVar("_T")
 
 Inclusive = Literal["both", "left", "right", "neither"]
+Inclusive.__doc__ = "Which bounds a scan selects: both, left (lower), right (upper) or neither."
 _INCLUDED_ENDS = {
     "both": (True, True),
     "left": (True, False),
