@@ -17,7 +17,7 @@ _WRAPPER = b'{"format":3,"checksums":"%s"}'
 _WRAPPED = re.compile(re.escape(_WRAPPER) % rb"((?:[0-9a-f]{2})+)")
 _CHUNK_BYTES = CHUNK_BYTES
 _TREE_SIZE = 48
-_SEALED_AT_ONCE = 128
+_SEAL_AT_ONCE = 256
 
 
 def _check_order(keys: list[bytes], previous: bytes | None, reverse: bool) -> None:
@@ -248,8 +248,8 @@ class CheckedPairs(Pairs):
         # must not ask for them lazily: it crashes if a signal handler closes the store meanwhile.
         self._seek(keys[0])
         added = 0
-        for start in range(0, len(keys), _SEALED_AT_ONCE):
-            some = keys[start : start + _SEALED_AT_ONCE]
-            sealed = [_stored(some[n], values[start + n]) for n in range(len(some))]
+        for start in range(0, len(keys), _SEAL_AT_ONCE):
+            some, plain = keys[start : start + _SEAL_AT_ONCE], values[start : start + _SEAL_AT_ONCE]
+            sealed = [_stored(key, value) for key, value in zip(some, plain, strict=True)]
             added += Pairs.put_in_order(self, some, sealed)
         return added
