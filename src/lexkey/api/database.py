@@ -340,7 +340,7 @@ class Database:
         return await ChangesCall(self._router, after, names, matching, limit, wait).run_async()
 
     def expire(self) -> dict[str, int]:
-        """Delete the rows that have expired, in steps. Returns how many, for each name with expiry.
+        """Delete expired rows, in steps. Returns how many, by keyspace or table with expiry.
 
         No read shows them even before this, so it only frees their space.
         """

@@ -228,8 +228,9 @@ class Collection(Selectable[_Item, _Value]):
 
 
 class Keyspace(Collection[tuple[tuple[Any, ...], _Value], _Value]):
-    """Made by `Database.keyspace`. Its scans yield `(key, value)`, and keys come back as tuples.
+    """A map of typed keys to values, kept in key order. `Database.keyspace` makes one.
 
+    Its scans yield `(key, value)`, and keys come back as tuples.
     A write raises `EncodeError` if the key does not fit, or the value would not read back equal.
     """
 
@@ -278,7 +279,7 @@ class Keyspace(Collection[tuple[tuple[Any, ...], _Value], _Value]):
 
 
 class TableIndex(Selectable[_Record, _Record]):
-    """Made by `Table.index`. It selects by the indexed fields; ties come in primary-key order."""
+    """A table's records in the order of an index, and then of their keys. See `Table.index`."""
 
     _source: IndexSource
 
@@ -324,8 +325,9 @@ def _finished_index(resolved: Resolved, name: str) -> IndexLayout:
 
 
 class Table(Collection[_Record, _Record]):
-    """Made by `Database.table`. It reads and deletes as a keyspace does, and scans yield records.
+    """Records of one class under a primary key, with indexes. `Database.table` makes one.
 
+    It reads and deletes as a keyspace does, and its scans yield records.
     A row and its index entries change in one commit, and a refused write changes nothing.
     """
 

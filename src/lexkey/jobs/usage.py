@@ -14,7 +14,7 @@ from lexkey.structures.byte_range import ByteRange
 
 
 class Usage(NamedTuple):
-    """What `Database.usage` gives for a name. An expired row counts until it is swept."""
+    """The rows and stored bytes of a keyspace or table. An expired row counts until swept."""
 
     rows: int
     bytes: int
