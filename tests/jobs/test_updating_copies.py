@@ -1,13 +1,16 @@
 """`copy_to(update=True)`. The whole-store state machine holds it against a model."""
 
+import itertools
 import re
 import time
 from datetime import UTC, datetime, timedelta
+from unittest.mock import patch
 
 import msgspec
 import pytest
 from support.files import contents_under
 from support.replica import Replica, all_rows
+from support.stepping import killed_after
 from support.stores import require
 from support.unfinished_jobs import JOBS, ROWS, Row
 from support.unfinished_jobs import _kill_midway as kill_midway
@@ -362,33 +365,27 @@ def test_it_finishes_the_jobs_that_it_was_copied_in_the_middle_of(
         assert db._layout(name).stored == source._layout(name).stored
 
 
-class Killed(BaseException):
-    pass
-
-
-def killed_after(commits, db, work, monkeypatch):
-    """Whether `work` was cut short, as by a kill once `db` has made so many commits."""
-    left, write = iter(range(commits)), db._router.write
-
-    def counted(*arguments):
-        if next(left, None) is None:
-            raise Killed
-        return write(*arguments)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(db._router, "write", counted)
-        try:
-            work()
-        except Killed:
-            return True
-    return False
+def test_a_tenants_copy_can_be_swept_wherever_its_update_was_cut_short(source, store_on):
+    key = {"tenant": str, "at": datetime}
+    visits = source.keyspace("visits", key=key)
+    visits.put(("acme", Clock.now), b"")
+    for commits in itertools.count():
+        visits.set_expiry("at", DAY)
+        brought_up(source, copy := store_on("memory").open(), ACME)
+        visits.set_expiry("at", 2 * DAY)  # After this, the copy is made afresh.
+        with killed_after(copy, commits) as job:
+            source.copy_to(copy, matching=ACME, update=True)
+        brought_up(source, copy, ACME)
+        with patch("time.time_ns", lambda: 2**62):
+            assert copy.expire() == {"visits": 1}
+        source.copy_to(copy, matching=ACME, update=True)
+        if not job.is_killed:
+            break
 
 
 @either_kind
 @pytest.mark.parametrize("change", [None, migrate, add_index], ids=["first", "afresh", "index"])
-def test_an_update_that_is_cut_short_leaves_a_whole_moment(
-    store_on, matching, change, monkeypatch, small_steps
-):
+def test_an_update_that_is_cut_short_leaves_a_whole_moment(store_on, matching, change):
     for commits in range(1000):
         source, store = store_on("memory").open(), store_on("lmdb")
         source.set_log(DAY)
@@ -398,11 +395,9 @@ def test_an_update_that_is_cut_short_leaves_a_whole_moment(
             brought_up(source, copy, matching)
             change(source)
         moments = [all_rows(copy), all_rows(source)]
-
-        def work(source=source, copy=copy):
+        with killed_after(copy, commits) as job:
             source.copy_to(copy, matching=matching, update=True)
-
-        if not killed_after(commits, copy, work, monkeypatch):
+        if not job.is_killed:
             break
         try:
             assert all_rows(copy) in moments

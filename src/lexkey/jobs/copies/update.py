@@ -82,7 +82,6 @@ class _Copying:
         with closing(Engine(MemoryBackend(), self._copy.engine.timeout)) as engine:
             copy_tenant(self._router, rows := Router(engine), self._tenant, "error", self._source)
             rows.read(take)
-        self._copy.save()
 
     def _next_place(self, track: int, after: int) -> entries.Place | None:
         return next(entries.read_places(self._source, track, after), None)
@@ -164,6 +163,8 @@ class _Copying:
             if is_past:
                 raise self._unreachable(until, copy.state.time) from None
             self._afresh()
+        if copy.log and not copy.read(settings_of):  # A tenant's fresh copy has yet to gain one.
+            copy.save()
 
 
 def copy_to(
