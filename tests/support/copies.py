@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 import lexkey
-from support.whole_model import KEYS, Model
+from support.whole_model import KEYS, ROLLUP, Model
 from support.whole_program import Program
 
 
@@ -25,10 +25,13 @@ class Copy:
         self.in_doubt = set()
         """The tenants that were purged after its moment, of whose rows it may lack any."""
 
-    def update(self, source, moment, now, until=None):
+    def follow(self, source, until=None):
         source.copy_to(
             self.db, matching=self.tenant and {"tenant": self.tenant}, update=True, until=until
         )
+
+    def update(self, source, moment, now, until=None):
+        self.follow(source, until)
         self.moment = moment
         if until is None:
             self.in_doubt.clear()
@@ -42,12 +45,22 @@ class Copy:
             self.check(now)
 
     def check(self, now):
-        model, program = self.moment.model.copy(), Program({}, self.moment.migrations)
+        handles = {(name, False): self.db[name] for name in self.db.names()}
+        model, program = self.moment.model.copy(), Program(handles, self.moment.migrations)
         model.now = now
         for name in KEYS:
             found = [program.row(name, item) for item in self.db[name].scan()]
             expected = [row for row in model.live(name) if self.tenant in (None, row["tenant"])]
             assert self._certain(found) == self._certain(expected)
+        assert (ROLLUP in self.db) == (model.rollup == "built")
+        found, expected = (
+            [bucket for bucket in buckets or () if bucket[0] not in self.in_doubt]
+            for buckets in (
+                program.buckets("readings", None, False),
+                model.buckets("readings", self.tenant, False),
+            )
+        )
+        assert found == expected
         assert self.db.check() == []
 
     def _certain(self, rows):

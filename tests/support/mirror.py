@@ -2,7 +2,6 @@
 
 import inspect
 from collections import defaultdict
-from pathlib import Path
 
 from lexkey.backends.contract import walk
 from lexkey.catalog.storing import all_layouts, find_layout
@@ -12,7 +11,7 @@ from lexkey.rows.maintainer import Maintainer
 from lexkey.transactions.transaction import Transaction
 
 # Besides `apply`, only folding may write rows, and it changes none.
-_WRITERS = {("rows", "write.py"), ("jobs", "packing.py")}
+_WRITERS = {"lexkey.rows.write", "lexkey.jobs.packing"}
 
 
 def attach(monkeypatch, kind):
@@ -43,7 +42,7 @@ class Mirror(Maintainer):
 
     @classmethod
     def of(cls, layout):
-        return [cls(layout)]
+        return [] if layout.rollup else [cls(layout)]  # A rollup's rows follow from others.
 
     @classmethod
     def redefine(cls, transaction, name, after):
@@ -100,7 +99,8 @@ class Mirror(Maintainer):
     @classmethod
     def check(cls, db):
         def read(view):
-            return {name: stored_rows(view, each) for name, each in all_layouts(view).items()}
+            layouts = filter(cls.of, all_layouts(view).values())
+            return {each.name: stored_rows(view, each) for each in layouts}
 
         copies = cls.copies.items()
         mirrored = {name: rows for (at, name), rows in copies if at is db._router.backend and rows}
@@ -121,12 +121,13 @@ def _forbid_other_writers(monkeypatch):
         def guarded(transaction, first, *rest):
             callers, frame = set(), inspect.currentframe()
             while frame := frame.f_back:
-                callers.add(Path(frame.f_code.co_filename).parts[-2:])
+                callers.add(frame.f_globals.get("__name__"))
             if type(transaction) is Transaction and _WRITERS.isdisjoint(callers):
                 for key in keys_of(first):
                     name = key.partition(b"\0")[0].partition(b"/")[0].decode(errors="replace")
                     layout = name.isidentifier() and find_layout(transaction, name)
-                    assert not (layout and key.startswith(layout.keys.prefix)), key
+                    is_row = layout and not layout.rollup and key.startswith(layout.keys.prefix)
+                    assert not is_row, key
             return unguarded(transaction, first, *rest)
 
         monkeypatch.setattr(Transaction, method, guarded)

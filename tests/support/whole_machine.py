@@ -1,118 +1,31 @@
 """One state machine that mixes every feature, against `whole_model`."""
 
+import asyncio
 import time
 from contextlib import ExitStack, suppress
 from datetime import timedelta
+from functools import partial
 
 import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 import lexkey
+from lexkey.catalog.storing import all_layouts
 from support.copies import Copy, Moment
-from support.mirror import Mirror
+from support.mirror import Mirror, stored_rows
 from support.packing import use_tiny_blocks
 from support.replica import Replica
+from support.stepping import killed_after
 from support.stores import Store
-from support.whole_model import KEYS, START, Model
-from support.whole_program import INDEXES, Program, open_name
+from support.whole_calls import NAMES, TENANTS, calls, queries
+from support.whole_model import KEYS, ROLLUP, Model, key_of
+from support.whole_program import INDEXES, Program, open_name, open_rollup
 
-NAMES = st.sampled_from(list(KEYS))
-TENANTS = st.sampled_from(["a", "ab", "b"])
-SENSORS, TAGS, IDS = (
-    st.sampled_from(["x", "y"]),
-    st.sampled_from(["p", "q", "r"]),
-    st.integers(0, 11),
-)
-TIMES = st.integers(-4, 7).map(lambda hours: START + timedelta(hours=hours))
-EMAILS = st.sampled_from(["maß@x", "MASS@X", "b@x", "c@x", "d@x", "e@x"])
-VALUES = st.integers(-3, 3).map(float)
-PRIORITIES = st.none() | st.integers(0, 3)
-FIELDS = {
-    "readings": {"tenant": TENANTS, "sensor": SENSORS, "at": TIMES, "value": VALUES},
-    "table": {
-        "tenant": TENANTS,
-        "id": IDS,
-        "title": st.sampled_from(["", "hello"]),
-        "status": st.sampled_from(["open", "closed"]),
-        "priority": PRIORITIES,
-        "tags": st.lists(TAGS, max_size=3),
-        "email": st.none() | st.none() | EMAILS,
-        "at": st.none() | TIMES,
-    },
-}
-NEWER = {"status": st.sampled_from(["open", "closed", "held"]), "stars": st.integers(0, 5)}
 KEPT = timedelta(minutes=61)
 EVERYTHING = (None, (), None, False, False, None)
-
-
-def _fields(name):
-    return FIELDS["readings" if name == "readings" else "table"]
-
-
-def _conditions(name):
-    def leaves(field):
-        values = _fields(name)[field]
-        present = values.filter(lambda value: value is not None)
-        if field == "tags":
-            return st.tuples(st.just("contains"), st.just(field), TAGS)
-        return st.one_of(
-            st.tuples(st.sampled_from(["==", "!="]), st.just(field), values),
-            st.tuples(st.sampled_from(["<", ">="]), st.just(field), present),
-            st.tuples(st.just("in"), st.just(field), st.lists(present, max_size=3)),
-        )
-
-    leaf = st.one_of([leaves(field) for field in _fields(name) if field != "title"])
-    pair = st.tuples(st.sampled_from(["and", "or"]), leaf, leaf)
-    return leaf | pair | st.tuples(st.just("not"), leaf | pair)
-
-
-CONDITIONS = {name: _conditions(name) for name in KEYS}
-
-
-@st.composite
-def queries(draw, name):
-    index = draw(st.sampled_from([None, "tag", "open"])) if name == "tickets" else None
-    partition = () if name == "log" else draw(st.just(()) | st.tuples(TENANTS))
-    if index == "tag":
-        partition = draw(st.tuples(TENANTS, TAGS))
-    is_latest = name != "log" and index is None and draw(st.integers(0, 3)) == 0
-    condition, limit = draw(st.none() | CONDITIONS[name]), draw(st.none() | st.integers(0, 5))
-    return index, partition, condition, is_latest, draw(st.booleans()), limit
-
-
-@st.composite
-def calls(draw, widened):
-    """`widened` are the tables that the newer class has opened."""
-    name = draw(NAMES)
-    fields = _fields(name)
-    key = st.tuples(*(TIMES if field == "at" else fields[field] for field in KEYS[name]))
-    verbs = ["put"] * 4 + ["scan"] * 3 + ["get", "delete", "update_where", "delete_where", "other"]
-    verb = draw(st.sampled_from(verbs))
-    if verb == "put":
-        fields = fields | NEWER if name in widened and draw(st.booleans()) else fields
-        rows = st.tuples(*fields.values()).map(lambda row: dict(zip(fields, row, strict=True)))
-        choice = draw(st.sampled_from(["replace", "replace", "ignore", "error"]))
-        return (
-            verb,
-            name,
-            draw(st.lists(rows, min_size=1, max_size=draw(st.integers(1, 9)))),
-            choice,
-        )
-    if verb == "scan":
-        how = draw(st.sampled_from(["list", "pages", "arrow", "count", "aggregate"]))
-        return verb, name, draw(queries(name)), how
-    if verb == "update_where":
-        changing = (
-            ["value"] if name == "readings" else ["status", "tags", "email", "at", "priority"]
-        )
-        field = draw(st.sampled_from(changing))
-        return verb, name, draw(queries(name)), {field: draw(fields[field])}
-    if verb != "other":
-        return verb, name, draw(queries(name) if verb == "delete_where" else key)
-    *partition, upper = draw(key)
-    others = [("delete_range", name, tuple(partition), upper), ("tenants", "readings")]
-    return draw(st.sampled_from([*others, ("by_email", "tickets", draw(EMAILS))]))
+COMMITS = st.none() | st.integers(1, 4) | st.integers(1, 12)
+"""How many commits a job makes before it is killed, if it is."""
 
 
 def is_idle(machine):
@@ -126,6 +39,8 @@ class WholeMachine(RuleBasedStateMachine):
         self.model, self.cleanup = Model(), ExitStack()
         patch = self.cleanup.enter_context(pytest.MonkeyPatch.context())
         patch.setattr(time, "time_ns", self.clock)
+        patch.setattr("lexkey.jobs.migrate.PATIENCE", 0.001)
+        patch.setattr("lexkey.jobs.steps.STEP_SECONDS", 1000)  # So that a kill's place repeats.
         use_tiny_blocks(patch)
         self.mirror = Mirror.attached(patch)
         self.store = self.cleanup.enter_context(new_store())
@@ -153,6 +68,17 @@ class WholeMachine(RuleBasedStateMachine):
         versions = [(name, True) for name in self.widened] + [(name, False) for name in KEYS]
         handles = {(n, new): open_name(self.db, n, self.migrations[n], new) for n, new in versions}
         self.program = Program(handles, self.migrations)
+        self.open_the_rollup()
+
+    def open_the_rollup(self):
+        handles = self.program.handles
+        handles.pop((ROLLUP, False), None)
+        if self.model.rollup == "built":
+            handles[ROLLUP, False] = open_rollup(handles["readings", False], self.model.keep)
+
+    def layouts(self):
+        """Only these tell how far a killed job came."""
+        return self.db._router.read(all_layouts)
 
     def both(self, call):
         assert self.program.call(*call) == self.model.call(*call), call
@@ -165,8 +91,13 @@ class WholeMachine(RuleBasedStateMachine):
         for name in sorted(packed):
             self.program.newest(name).set_packed(True)
         self.several(data)
+        if data.draw(st.sampled_from([True, True, False])):
+            self.build_or_drop_the_rollup(data.draw(st.sampled_from([None, 6])), None)
+            self.set_expiry("readings", data.draw(st.integers(0, 2)), True)
         kinds = data.draw(st.permutations([None, data.draw(TENANTS)]))
-        self.followers.append(self.new_copy(kinds[0], self.new_copy_store()))
+        store = self.new_copy_store()
+        options = {"checksums": data.draw(st.booleans())} if store.engine == "lmdb" else {}
+        self.followers.append(self.new_copy(kinds[0], store, **options))
         self.start_a_lagging_copy(kinds[1])
 
     @rule(data=st.data())
@@ -182,6 +113,47 @@ class WholeMachine(RuleBasedStateMachine):
             if not commits:
                 self.model = before
                 raise InterruptedError
+
+    @rule(data=st.data())
+    def share_a_commit(self, data):
+        """Each function sees those that ran before it, less the ones that raised."""
+        tasks = st.lists(st.tuples(calls(self.widened), st.booleans()), min_size=2, max_size=6)
+        tasks, answers = data.draw(tasks)[: None if self.is_embedded else 1], {}
+
+        def work(number, call, raises):
+            answers.pop(number, None)
+            answers[number] = self.program.call(*call)
+            if raises:
+                raise InterruptedError
+
+        async def run():
+            functions = (partial(work, number, *task) for number, task in enumerate(tasks))
+            return await asyncio.gather(
+                *map(self.db.transact_async, functions), return_exceptions=True
+            )
+
+        outcomes = asyncio.run(run())
+        for number, (call, raises) in ((number, tasks[number]) for number in answers):
+            assert answers[number] == (self.model.copy() if raises else self.model).call(*call)
+        assert [type(each) for each in outcomes] == [
+            InterruptedError if raises else type(None) for _, raises in tasks
+        ]
+        self.changes += 1
+
+    @rule(data=st.data(), name=NAMES)
+    def use_the_event_loop(self, data, name):
+        call, query = data.draw(calls(self.widened)), data.draw(queries(name))
+
+        async def run():
+            token = self.has_log and self.db.log_position()
+            async with self.db.begin() as transaction:
+                assert self.program.inside(transaction).call(*call) == self.model.call(*call)
+            rows = [self.program.row(name, r) async for r in self.program.selection(name, query)]
+            assert rows == self.model.scan(name, query)
+            assert not token or await self.db.changes_async(token) == self.db.changes(token)
+
+        asyncio.run(run())
+        self.changes += 1
 
     @rule(data=st.data())
     def use_explicit_transaction(self, data):
@@ -235,34 +207,81 @@ class WholeMachine(RuleBasedStateMachine):
     @rule(name=NAMES, hours=st.sampled_from([1, 0, 2, 4, None]), revive=st.booleans())
     def set_expiry(self, name, hours, revive):
         arguments = [None] if hours is None else ["at", timedelta(hours=hours)]
-        self.program.newest(name).set_expiry(*arguments, revive=revive)
-        before, is_live = self.model.expiry[name], self.model.is_live
-        if not revive and before is not None and (hours is None or hours > before):
-            self.model.remove(lambda n, row: n == name and not is_live(n, row))
-        self.resets += before is not None and (hours is None or hours > before)
-        self.model.expiry[name] = hours
+        set_expiry = partial(self.program.newest(name).set_expiry, *arguments)
+        model, before = self.model, self.model.expiry[name]
+        is_longer = before is not None and (hours is None or hours > before)
+        if is_longer and not revive:
+            if name == "readings":
+                self.seal()
+            model.remove(lambda n, row: n == name and model.can_be_swept(n, row))
+        live, model.expiry[name] = model.live(name), hours
+        if is_longer and not revive and model.live(name) != live:
+            with pytest.raises(lexkey.SchemaError, match="a rollup needs them"):
+                set_expiry(revive=False)
+            revive = True
+        set_expiry(revive=revive)
+        self.resets += is_longer
         self.changes += 1
+        self.open_the_rollup()
 
     @precondition(is_idle)
     @rule()
     def pass_an_hour(self):
         self.model.now += timedelta(hours=1)
 
-    @rule()
-    def sweep(self):
-        counts = self.model.remove(lambda name, row: not self.model.is_live(name, row))
-        expiring = {name for name, after in self.model.expiry.items() if after is not None}
-        assert self.db.expire() == {name: counts[name] for name in expiring}
+    def seal(self):
+        """A sweep first finishes the build of a rollup."""
+        self.resets += self.model.rollup == "building"
+        self.model.seal()
+
+    @rule(commits=COMMITS)
+    def sweep(self, commits):
+        model, counts = self.model, None
+        with killed_after(self.db, commits):
+            counts = self.db.expire()
+        layouts = self.layouts()
+        if model.rollup == "building" and ROLLUP in self.db:
+            model.rollup, self.resets = "built", self.resets + 1
+        sealed = model.rollup and layouts[ROLLUP].rollup.sealed
+        if counts or sealed != (model.sealed and int(model.sealed.timestamp()) * 10**9):
+            self.seal()
+        if counts is None:
+            left = self.db._router.read(lambda v: {n: stored_rows(v, layouts[n]) for n in KEYS})
+            left = {(n, k) for n in KEYS for k in layouts[n].keys.unpacker.unpack_many([*left[n]])}
+            model.remove(lambda n, r: model.can_be_swept(n, r) and (n, key_of(n, r)) not in left)
+        else:
+            swept = model.remove(model.can_be_swept)
+            counts.pop(ROLLUP, None)
+            assert counts == {n: swept[n] for n in KEYS if model.expiry[n] is not None}
+        self.changes += 1
+        self.open_the_rollup()
+
+    @rule(hours=st.sampled_from([None, 6]), commits=COMMITS)
+    def build_or_drop_the_rollup(self, hours, commits):
+        model = self.model
+        if model.rollup == "built":
+            self.db.drop(ROLLUP)
+            model.set_rollup(None)
+        else:
+            keep = model.keep if model.rollup else hours and timedelta(hours=hours)
+            with killed_after(self.db, commits):
+                open_rollup(self.program.newest("readings"), keep)
+            model.set_rollup("built" if ROLLUP in self.db else "building", keep)
+            self.resets += 1
+        self.changes += 1
+        self.open_the_rollup()
+
+    @rule(name=st.sampled_from(["readings", "log", ROLLUP]), packed=st.booleans(), commits=COMMITS)
+    def set_packed(self, name, packed, commits):
+        if name in self.db:
+            with killed_after(self.db, commits):
+                self.program.newest(name).set_packed(packed)
         self.changes += 1
 
-    @rule(name=st.sampled_from(["readings", "log"]), packed=st.booleans())
-    def set_packed(self, name, packed):
-        self.program.newest(name).set_packed(packed)
-        self.changes += 1
-
-    @rule(vacuums=st.booleans())
-    def tidy(self, vacuums):
-        self.db.vacuum() if vacuums and self.is_embedded else self.db.compact()
+    @rule(vacuums=st.booleans(), commits=COMMITS)
+    def tidy(self, vacuums, commits):
+        with killed_after(self.db, commits):
+            self.db.vacuum() if vacuums and self.is_embedded else self.db.compact()
 
     @rule(name=st.sampled_from(["tickets", "log"]))
     def deploy_the_newer_class(self, name):
@@ -270,9 +289,18 @@ class WholeMachine(RuleBasedStateMachine):
         self.open_handles()
         self.changes += 1
 
-    @rule(name=NAMES)
-    def migrate(self, name):
-        old = self.program.newest(name)
+    @rule(name=NAMES, commits=COMMITS)
+    def migrate(self, name, commits):
+        old, count = self.program.newest(name), self.migrations[name] + 1
+        if name == "readings" and self.model.rollup:
+            with pytest.raises(lexkey.SchemaError, match="rollup"):
+                open_name(self.db, name, count, False)
+            return
+        with killed_after(self.db, commits):
+            open_name(self.db, name, count, name in self.widened)
+        self.changes += 1
+        if self.db.describe(name).migrations < count:
+            return
         self.migrations[name] += 1
         self.resets += 1
         self.open_handles()
@@ -281,7 +309,6 @@ class WholeMachine(RuleBasedStateMachine):
             self.model.rows[name] = {k: row | {"value": -row["value"]} for k, row in rows.items()}
         with pytest.raises(lexkey.SchemaError, match="migrated"):
             old.scan().first()
-        self.changes += 1
 
     @rule(index=st.sampled_from(list(INDEXES)))
     def rebuild_an_index(self, index):
@@ -289,23 +316,46 @@ class WholeMachine(RuleBasedStateMachine):
         self.open_handles()
         self.changes += 1
 
-    @rule(tenant=TENANTS, batch_size=st.none() | st.integers(1, 4), comes_back=st.booleans())
-    def move_a_tenant_away(self, tenant, batch_size, comes_back):
+    @rule(drops=st.booleans(), commits=COMMITS)
+    def build_or_drop_another_index(self, drops, commits):
+        """No query uses it, so the programs go on while it is half built."""
+        with killed_after(self.db, commits):
+            if drops and "other" in self.layouts()["tickets"].indexes:
+                self.program.newest("tickets").drop_index("other")
+            else:
+                version = self.migrations["tickets"], "tickets" in self.widened
+                open_name(self.db, "tickets", *version, other=lexkey.Index("status", "at"))
+        self.changes += 1
+
+    @rule(
+        tenant=TENANTS,
+        batch_size=st.none() | st.integers(1, 4),
+        comes_back=st.booleans(),
+        commits=COMMITS,
+    )
+    def move_a_tenant_away(self, tenant, batch_size, comes_back, commits):
         fields = {"tenant": tenant}
         with lexkey.open(":memory:") as elsewhere:
             self.db.copy_to(elsewhere, matching=fields)
             measured = {name: each.rows for name, each in self.db.usage(matching=fields).items()}
-            assert self.db.purge(fields, batch_size=batch_size) == sorted(KEYS)
+            if commits is not None:
+                with killed_after(self.db, commits):
+                    self.db.purge(fields, batch_size=batch_size)
+                assert self.db.check() == []
+            assert {*self.db.purge(fields, batch_size=batch_size)} - {ROLLUP} == {*KEYS}
             assert elsewhere.check() == []
             self.mirror.check(elsewhere)
             for copy in self.laggards:
                 copy.in_doubt.add(tenant)
             without = self.model.copy()
-            assert measured == without.remove(lambda _, row: row["tenant"] == tenant)
+            assert without.purge(tenant).items() <= measured.items()
             if comes_back:
                 elsewhere.copy_to(self.db, matching=fields)
-                is_live = self.model.is_live
-                self.model.remove(lambda n, row: row["tenant"] == tenant and not is_live(n, row))
+                moved = self.model.copy()
+                if moved.rollup == "building":  # It did not go along.
+                    moved.set_rollup(None)
+                self.model.remove(lambda n, r: r["tenant"] == tenant and moved.can_be_swept(n, r))
+                self.resets += moved.sealed is not None
             else:
                 self.model = without
         self.changes += 1
@@ -358,14 +408,25 @@ class WholeMachine(RuleBasedStateMachine):
         time = self.model.now + timedelta(microseconds=len(self.moments))
         return Moment(time, self.model.copy(), dict(self.migrations), self.resets, self.logs)
 
-    def new_copy(self, tenant, store):
-        copy = Copy(self.cleanup.enter_context(store).open(), tenant)
+    def new_copy(self, tenant, store, **options):
+        copy = Copy(self.cleanup.enter_context(store).open(**options), tenant)
         copy.update(self.db, self.moment(), self.model.now)
         return copy
 
     @rule(tenant=st.none() | TENANTS)
     def start_a_lagging_copy(self, tenant):
         self.laggards[1:] = [self.new_copy(tenant, Store(":memory:"))]
+
+    @rule(commits=COMMITS, job=st.sampled_from(["expire", "compact"]))
+    def update_and_tidy_a_copy(self, commits, job):
+        """With a log, neither job counts as a write to the copy."""
+        for copy in self.followers:
+            with killed_after(copy.db, commits):
+                copy.follow(self.db)
+            copy.update(self.db, self.moment(), self.model.now)
+            if self.has_log:
+                getattr(copy.db, job)()
+                copy.check(self.model.now)
 
     @precondition(lambda self: self.moments and self.has_log)
     @rule(data=st.data())
@@ -386,7 +447,9 @@ class WholeMachine(RuleBasedStateMachine):
     def holds_the_models_rows(self):
         for name in KEYS:
             assert self.program.scan(name, EVERYTHING, "list") == self.model.live(name)
-        stored = {name: each.rows for name, each in self.db.usage(names=list(KEYS)).items()}
+        every_bucket = "readings", None, False
+        assert self.program.buckets(*every_bucket) == self.model.buckets(*every_bucket)
+        stored = {name: each.rows for name, each in self.db.usage().items() if name in KEYS}
         assert stored == {name: len(rows) for name, rows in self.model.rows.items()}
         assert self.db.check() == []
         self.mirror.check(self.db)

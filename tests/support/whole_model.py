@@ -5,16 +5,19 @@ that they had before any migration.
 """
 
 import operator
+from collections import defaultdict
 from copy import deepcopy
 from datetime import UTC, datetime, timedelta
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 KEYS = {"readings": ("tenant", "sensor", "at"), "tickets": ("tenant", "id"), "log": ("id",)}
+ROLLUP = "totals"
+"""It has the readings of each two hours."""
 COMPARISONS = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, ">=": operator.ge}
 
 
 class Refused(Exception):
-    """The call should raise the lexkey error of this name, and change nothing."""
+    """The call should raise an error that names a row, and change nothing."""
 
 
 def holds(condition, row):
@@ -42,6 +45,11 @@ class Model:
         self.rows = {name: {} for name in KEYS}
         self.expiry = dict.fromkeys(KEYS)
         self.now = START
+        self.set_rollup(None)
+
+    def set_rollup(self, state, keep=None):
+        """`state` is None, "building" or "built"."""
+        self.rollup, self.keep, self.sealed, self.sealed_buckets = state, keep, None, {}
 
     def copy(self):
         return deepcopy(self)
@@ -55,26 +63,27 @@ class Model:
         return [row for _, row in sorted(self.rows[name].items()) if self.is_live(name, row)]
 
     def call(self, verb, name, *arguments):
-        """The answer, or `("raised", error's name)`."""
         before = dict(self.rows[name])
         try:
             return getattr(self, verb)(name, *arguments)
-        except Refused as refusal:
+        except Refused:
             self.rows[name] = before
-            return "raised", str(refusal)
+            return "refused"
 
     def get(self, name, key):
         row = self.rows[name].get(key)
         return row if row and self.is_live(name, row) else None
 
     def _store(self, name, written):
+        if any(self.is_sealed(name, row) for row in written.values()):
+            raise Refused
         self.rows[name] |= written
         for key, row in written.items() if name == "tickets" else ():
             for other_key, other in list(self.rows[name].items()):
                 emails = {each["email"] and each["email"].casefold() for each in (row, other)}
                 if other_key != key and row["email"] and len(emails) == 1:
                     if other_key in written or self.is_live(name, other):
-                        raise Refused("UniqueViolationError")
+                        raise Refused
                     del self.rows[name][other_key]
 
     def put(self, name, rows, on_conflict):
@@ -83,7 +92,9 @@ class Model:
         for row in rows:
             stored = self.get(name, key := key_of(name, row))
             if on_conflict == "error" and (stored or key in written):
-                raise Refused("UniqueViolationError")
+                raise Refused
+            if on_conflict == "ignore" and self.is_sealed(name, row):
+                continue
             if on_conflict == "replace" or not (stored or key in written):
                 kept = {} if name == "readings" else {"stars": stored["stars"] if stored else 0}
                 written[key] = kept | row
@@ -142,6 +153,47 @@ class Model:
             self.rows[name] = {key: row for key, row in rows.items() if not test(name, row)}
             counts[name] = len(rows) - len(self.rows[name])
         return counts
+
+    def is_sealed(self, name, row):
+        return name == "readings" and self.sealed is not None and row["at"] < self.sealed
+
+    def can_be_swept(self, name, row):
+        is_counted = name == "readings" and self.rollup and not self.is_sealed(name, row)
+        return not (is_counted or self.is_live(name, row))
+
+    def _all_buckets(self):
+        values = defaultdict(list)
+        for (tenant, sensor, at), row in sorted(self.rows["readings"].items()):
+            if not self.is_sealed("readings", row):
+                values[tenant, sensor, _bucket_start(at)].append(row["value"])
+        fresh = {key: (len(each), sum(each), max(each), each[-1]) for key, each in values.items()}
+        return self.sealed_buckets | fresh
+
+    def buckets(self, name, tenant, reverse):
+        """Each as its key, count, sum, greatest and last value. None if there is no rollup."""
+        if self.rollup != "built":
+            return None
+        return [
+            (*key, *measures)
+            for key, measures in sorted(self._all_buckets().items(), reverse=reverse)
+            if tenant in (None, key[0]) and (self.keep is None or key[2] + self.keep > self.now)
+        ]
+
+    def seal(self):
+        """What a sweep does before it deletes a reading."""
+        if self.rollup and (hours := self.expiry["readings"]) is not None:
+            start = _bucket_start(self.now - timedelta(hours=hours))
+            buckets, self.rollup = self._all_buckets(), "built"
+            self.sealed = max(start, self.sealed or start)
+            self.sealed_buckets = {k: each for k, each in buckets.items() if k[2] < self.sealed}
+
+    def purge(self, tenant):
+        self.sealed_buckets = {k: v for k, v in self.sealed_buckets.items() if k[0] != tenant}
+        return self.remove(lambda _, row: row["tenant"] == tenant)
+
+
+def _bucket_start(time):
+    return time - timedelta(hours=time.hour % 2)
 
 
 def key_of(name, row):

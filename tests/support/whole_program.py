@@ -1,15 +1,16 @@
 """Makes the calls of `whole_model` on a real store, as one version of a program would."""
 
 import enum
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cache, reduce
 from operator import and_, or_
 
 import msgspec
+import pyarrow as pa
 
 import lexkey
 from lexkey import Index, casefold, col, desc, each, rename_fields
-from support.whole_model import COMPARISONS, KEYS
+from support.whole_model import COMPARISONS, KEYS, ROLLUP
 
 OldStatus = enum.Enum("OldStatus", {"OPEN": "open", "CLOSED": "closed"})
 NewStatus = enum.Enum("NewStatus", {"OPEN": "open", "CLOSED": "closed", "HELD": "held"})
@@ -18,6 +19,7 @@ INDEXES = {
     "email": Index(casefold("email"), unique=True),
     "open": Index("tenant", desc("priority"), where=col("status") == "open"),
 }
+LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 @cache
@@ -45,14 +47,20 @@ def _migrations(name, count):
     return [rename_fields(**{f"title{n}": f"title{n + 1}"}) for n in range(count)]
 
 
-def open_name(db, name, migrations, is_new):
+def open_name(db, name, migrations, is_new, **more_indexes):
     steps = _migrations(name, migrations)
     if name == "readings":
         key = {"tenant": str, "sensor": str, "at": datetime}
         return db.keyspace(name, key=key, value=float, migrations=steps)
     record = record_class(f"title{migrations}", is_new)
-    indexes = INDEXES if name == "tickets" else None
+    indexes = INDEXES | more_indexes if name == "tickets" else None
     return db.table(name, record, key=KEYS[name], indexes=indexes, migrations=steps)
+
+
+def open_rollup(readings, keep):
+    value = col("value")
+    measures = {"n": value.count(), "sum": value.sum(), "max": value.max(), "last": value.last()}
+    return readings.rollup(ROLLUP, "2h", keep=keep, **measures)
 
 
 def _condition(condition):
@@ -82,8 +90,9 @@ class Program:
     def call(self, verb, name, *arguments):
         try:
             return getattr(self, verb)(name, *arguments)
-        except lexkey.UniqueViolationError as error:
-            return "raised", type(error).__name__
+        except (lexkey.UniqueViolationError, lexkey.EncodeError) as error:
+            assert isinstance(error, lexkey.UniqueViolationError) or "is sealed" in str(error)
+            return "refused"
 
     def row(self, name, item):
         """What a scan yields, as a row of the model."""
@@ -114,6 +123,8 @@ class Program:
         handle = self.handles[name, is_new]
         if len(items) == 1 and on_conflict == "replace":
             handle.put(*items[0]) if name == "readings" else handle.put(items[0])
+        elif name == "readings" and len(items) % 2:
+            handle.put_arrow(pa.Table.from_pylist(rows), on_conflict=on_conflict)
         else:
             handle.put_many(items, on_conflict=on_conflict)
 
@@ -121,7 +132,11 @@ class Program:
         self.handles[name, False].delete(key)
 
     def delete_range(self, name, partition, upper):
-        self.handles[name, False].delete_range(partition, upper=upper)
+        try:
+            self.handles[name, False].delete_range(partition, upper=upper)
+        except lexkey.SchemaError as error:
+            assert "a lower bound as well" in str(error)
+            self.handles[name, False].delete_range(partition, LONG_AGO, upper)
 
     def selection(self, name, query):
         index, partition, condition, is_latest, reverse, limit = query
@@ -152,7 +167,17 @@ class Program:
         return self.selection(name, query).update(**values)
 
     def delete_where(self, name, query):
-        return self.selection(name, query).delete()
+        try:
+            return self.selection(name, query).delete()
+        except lexkey.SchemaError as error:
+            assert "a lower bound as well" in str(error)
+            bounded = "and", query[2], (">=", "at", LONG_AGO)
+            return self.selection(name, (*query[:2], bounded, *query[3:])).delete()
+
+    def buckets(self, name, tenant, reverse):
+        if (rollup := self.handles.get((ROLLUP, False))) is None:
+            return None
+        return [tuple(row.values()) for row in rollup.scan(tenant or (), reverse=reverse)]
 
     def by_email(self, name, email):
         found = self.newest(name).index("email").get(email)

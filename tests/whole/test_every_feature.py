@@ -1,4 +1,8 @@
-"""Every feature against one model. `LEXKEY_TEST_MINUTES=20` goes on for that long, an engine."""
+"""Every feature against one model.
+
+`LEXKEY_TEST_MINUTES=20 pytest -s tests/whole/test_every_feature.py -k lmdb` goes on with random
+runs for that long. A failure prints its steps.
+"""
 
 import os
 import time
@@ -16,10 +20,12 @@ def test_every_feature_together_matches_the_model(new_store):
     require("pcodec")
     from support.whole_machine import WholeMachine
 
-    few = settings(max_examples=settings().max_examples // 10, stateful_step_count=40)
+    # A run takes about a second, which is too long for shrinking.
+    runs = settings().max_examples // 10
+    few = settings(max_examples=runs, stateful_step_count=40, phases=[Phase.generate])
     run_state_machine_as_test(lambda: WholeMachine(new_store), settings=few)
-    deadline, runs = time.monotonic() + 60 * MINUTES, 0
+    deadline = time.monotonic() + 60 * MINUTES
     while time.monotonic() < deadline:
-        fresh = settings(few, max_examples=30, derandomize=False, phases=[Phase.generate])
+        fresh = settings(few, max_examples=20, derandomize=False)
         run_state_machine_as_test(lambda: WholeMachine(new_store), settings=fresh)
-        print(runs := runs + 30, "runs", flush=True)
+        print(runs := runs + 20, "runs", flush=True)
