@@ -1,9 +1,12 @@
 """A store of format 1 opens whole on each engine, and this release still writes the same bytes."""
 
+from datetime import datetime
+
 import msgspec
 import pytest
-from support import format1
+from support import format1, format3
 from support.format1 import KEYSPACES, NOON, NOTES, ORDERS, Note, orders_in
+from support.stores import require
 
 import lexkey
 from lexkey import Index
@@ -42,6 +45,13 @@ def test_every_row_reads_from_the_catalog_alone(db):
     assert db["kinds"].scan().first()[1] == vars(format1.SCALARS)
     for name, records in (("orders", ORDERS), ("notes", NOTES)):
         assert list(db[name].scan()) == list(map(msgspec.structs.asdict, records))
+
+
+def test_it_takes_a_log_and_a_rollup(db):
+    require("pyarrow")
+    visits = db.keyspace("visits", key={"at": datetime})
+    visits.put_many((NOON.replace(second=n, microsecond=0), b"") for n in range(3))
+    format3.check_it_takes_a_log_and_a_rollup(db, "visits")
 
 
 def test_page_tokens_still_work(db):

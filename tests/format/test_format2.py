@@ -1,7 +1,7 @@
 """Every release reads the stored example of format 2, and writes it alike."""
 
 import pytest
-from support import format1, format2
+from support import format1, format2, format3
 from support.migrating import every_key
 from support.stores import require
 
@@ -29,6 +29,7 @@ def test_it_reads_on_every_engine(db):
     assert db.check() == []
     assert every_key(db) == format2.stored_rows()
     assert db.expire() == {"tickets": 1}
+    format3.check_it_takes_a_log_and_a_rollup(db, "points")
 
 
 def test_it_is_written_alike_but_for_what_the_compressors_choose(memory_db):

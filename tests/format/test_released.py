@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import format1, format2, unfinished_jobs
+from support import format1, format2, format3, unfinished_jobs
 from support.migrating import every_key
 from support.pages import ROOT, run_page
 from support.stores import DISK_ENGINES, available, require
@@ -39,6 +39,8 @@ FORMAT_1 = """
     orders.put_many(format1.ORDERS)
     counts = db.keyspace("counts", key={"tenant": str, "n": int}, value=int)
     counts.put_many(((tenant, n), n) for tenant in ("acme", "other") for n in range(500))
+    visits = db.keyspace("visits", key={"at": format1.datetime})
+    visits.put_many((format1.NOON.replace(second=n, microsecond=0), b"") for n in range(3))
     print(counts.scan("acme").page(3).next, counts.scan("acme", reverse=True).page(3).next)
 """
 FORMAT_2 = """
@@ -73,6 +75,8 @@ def test_a_store_of_format_1_and_its_page_tokens_open_whole(disk_store, release)
     assert (list(orders.scan()), counts.scan().count(), db.check()) == (format1.ORDERS, 1000, [])
     assert counts.scan("acme").page(1, forward).items == [(("acme", 3), 3)]
     assert counts.scan("acme", reverse=True).page(1, backward).items == [(("acme", 496), 496)]
+    require("pyarrow")
+    format3.check_it_takes_a_log_and_a_rollup(db, "visits")
 
 
 def test_a_store_of_format_2_and_its_page_tokens_open_whole(disk_store):
@@ -86,6 +90,7 @@ def test_a_store_of_format_2_and_its_page_tokens_open_whole(disk_store):
     assert db["points"].scan("acme").page(99, in_blocks).items == format2.POINTS[3:]
     assert tickets.index("title").scan().page(9, in_index).items == format2.TICKETS[:1]
     assert (db.check(), db.expire()) == ([], {"tickets": 1})
+    format3.check_it_takes_a_log_and_a_rollup(db, "points")
 
 
 def test_version_0_2_reads_and_rewrites_blocks_that_have_bounds(store_on):

@@ -26,7 +26,7 @@ def sealed(key, value):
     return b'{"format":3,"checksums":"%s"}' % value.hex().encode() if key == MARKER else value
 
 
-def _value(key, stored):
+def unsealed(key, stored):
     is_wrapped = key == MARKER and b'"checksums"' in stored
     return (bytes.fromhex(json.loads(stored)["checksums"]) if is_wrapped else stored)[:-6]
 
@@ -34,7 +34,9 @@ def _value(key, stored):
 def _lmdb(lmdb, path, puts, deletes):
     with lmdb.open(path, map_size=1 << 32) as environment, environment.begin(write=True) as txn:
         key, stored = next(txn.cursor().iternext(), (b"", b""))
-        has_checksums = key.startswith(b"\0lexkey\0") and stored == sealed(key, _value(key, stored))
+        has_checksums = key.startswith(b"\0lexkey\0") and stored == sealed(
+            key, unsealed(key, stored)
+        )
         for key in deletes:
             txn.delete(key)
         for key, value in puts.items():
@@ -42,7 +44,7 @@ def _lmdb(lmdb, path, puts, deletes):
         pairs = dict(txn.cursor().iternext())
     if not has_checksums:
         return pairs
-    values = {key: _value(key, stored) for key, stored in pairs.items()}
+    values = {key: unsealed(key, stored) for key, stored in pairs.items()}
     assert pairs == {key: sealed(key, value) for key, value in values.items()}
     return values
 

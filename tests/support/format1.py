@@ -24,9 +24,13 @@ NOON = datetime(2025, 3, 1, 12, 0, 0, 250, tzinfo=UTC)
 ID = UUID("00010203-0405-0607-0809-0a0b0c0d0eff")
 
 
-def stored_rows():
-    lines = Path(__file__).with_suffix(".txt").read_text(encoding="ascii").splitlines()
+def read_pairs(file_name):
+    lines = Path(__file__).with_name(file_name).read_text(encoding="ascii").splitlines()
     return dict(map(ast.literal_eval, lines))
+
+
+def stored_rows():
+    return read_pairs("format1.txt")
 
 
 def holding(rows):

@@ -4,22 +4,20 @@
 wrong: add lines to it, but never change one.
 """
 
-import ast
 import enum
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from pathlib import Path
 
 import msgspec
 
 from lexkey import Desc, Index, NaiveDatetime, UnixNanos, casefold, col, desc, each, rename_fields
+from support.format1 import read_pairs
 
 NOON = datetime(2025, 3, 1, 12, tzinfo=UTC)
 
 
 def stored_rows():
-    lines = Path(__file__).with_suffix(".txt").read_text(encoding="ascii").splitlines()
-    return dict(map(ast.literal_eval, lines))
+    return read_pairs("format2.txt")
 
 
 class Status(enum.Enum):
