@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import atheris
+from fuzz.run import SHORT_RUNS, fixed_inputs
 
 import lexkey
 
@@ -57,8 +58,9 @@ def main(name: str, corpus: str, *options: str) -> None:
     options = [*options, "-max_len=2048", "-len_control=20", "-timeout=20"]
     if all(option.startswith("-") for option in options):
         Path(corpus).mkdir()
-        for number, seed in enumerate(target.seeds()):
-            Path(corpus, str(number)).write_bytes(seed)
+        count = SHORT_RUNS[name] if "-runs=0" in options else 0
+        for number, data in enumerate(fixed_inputs(target, count)):
+            Path(corpus, str(number)).write_bytes(data)
         options.append(corpus)
 
     def mutate(data: bytes, longest: int, seed: int) -> bytes:

@@ -1,7 +1,7 @@
 """Fuzzes what reads stored bytes, with the kernels under AddressSanitizer. Needs gcc and atheris.
 
-    python tests/fuzz/run.py --seconds 600       each target for ten minutes
-    python tests/fuzz/run.py --seed 1            a short run of a fixed number of inputs
+    python tests/fuzz/run.py                     the same inputs each time, as in CI
+    python tests/fuzz/run.py --seconds 600       a search for new inputs, ten minutes a target
     python tests/fuzz/run.py keys --input FILE   the input that a failed run saved
 
 The kernels are built in a temporary copy of the package.
@@ -17,6 +17,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
+from random import Random
 
 HERE = Path(__file__).resolve().parent
 SOURCE = HERE.parents[1] / "src" / "lexkey"
@@ -28,7 +29,25 @@ SHORT_RUNS = {
     "blocks": 1000,
     "changes": 300,
 }
-"""Each target, with the inputs that it gets unless a time is given."""
+"""Each target, with how many inputs it gets unless a time is given."""
+
+
+def _damaged(data: bytes, random: Random) -> bytes:
+    at = random.randint(0, len(data))
+    piece = data[random.randint(0, len(data)) :][: random.randint(1, 16)]
+    new = random.choice([b"", b"\0", b"\1", b"\xff", random.randbytes(1), piece])
+    return data[:at] + new + data[at + random.choice([0, 1, 1, 1, len(new), len(data)]) :]
+
+
+def fixed_inputs(target, count: int) -> list[bytes]:
+    """A target's seeds, and so many damaged copies, which are the same in every run."""
+    seeds, random, inputs = list(target.seeds()), Random(0), []
+    mutate = getattr(target, "mutate", _damaged)
+    for data in random.choices(seeds, k=count):
+        for _ in range(random.choice([1, 1, 2, 3])):
+            data = mutate(data, random) or _damaged(data, random)
+        inputs.append(data)
+    return seeds + inputs
 
 
 def build_kernel(source: Path, root: Path, coverage: Path) -> None:
@@ -65,13 +84,14 @@ def fuzz(target: str, root: Path, arguments: argparse.Namespace) -> bool:
         "PYTHONPATH": os.pathsep.join([str(root), str(HERE.parent)]),
         "LEXKEY_PURE": "0",
     }
-    options = [f"-seed={arguments.seed}", f"-artifact_prefix={target}-", "-print_final_stats=1"]
+    options = [f"-artifact_prefix={target}-", "-print_final_stats=1"]
     if arguments.input:
         options.append(arguments.input)
     elif arguments.seconds:
         options.append(f"-max_total_time={arguments.seconds}")
     else:
-        options.append(f"-runs={SHORT_RUNS[target]}")
+        # What libFuzzer makes up depends on addresses and timing, whatever its seed.
+        options += ["-runs=0", "-shuffle=0"]
     command = [sys.executable, "-m", "fuzz.harness", target, root / target, *options]
     run = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     lines = run.stdout.decode(errors="replace").splitlines()
@@ -89,7 +109,6 @@ def main() -> int:
     )
     parser.add_argument("target", nargs="?", choices=SHORT_RUNS, help="by default, all")
     parser.add_argument("--seconds", type=int, help="how long to run each target")
-    parser.add_argument("--seed", type=int, default=0, help="by default, a random one")
     parser.add_argument("--input", help="run just this file")
     arguments = parser.parse_args()
     targets = [arguments.target] if arguments.target else SHORT_RUNS
