@@ -165,6 +165,15 @@ def test_copy_to_a_new_directory(disk_store, bare, tmp_path, choice):
     assert os.listdir(tmp_path / "backups") == ["monday"]
 
 
+def test_a_second_copy_is_told_to_update(shop, tmp_path):
+    run("log", shop, "--keep", "1d")
+    run("copy", shop, tmp_path / "copy")
+    run("purge", shop, "tenant=acme", "--yes")
+    assert "--update" in run("copy", shop, tmp_path / "copy").error
+    assert run("copy", shop, tmp_path / "copy", "--update").status == 0
+    assert tenants(tmp_path / "copy", "orders") == ["007", "acme2"]
+
+
 def test_copy_fills_an_empty_directory_but_only_once(shop, tmp_path):
     target = tmp_path / "empty"
     target.mkdir()

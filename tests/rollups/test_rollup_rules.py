@@ -1,5 +1,6 @@
 """What a rollup accepts and refuses, and how it follows its source's definition."""
 
+import re
 import time
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
@@ -231,6 +232,19 @@ def test_a_sealed_bucket_refuses_rows_and_ignores_deletes(db):
     assert totals(hourly) == [3, 3, 3, 13, 3, 3]
     readings.delete_range("boiler")
     assert (totals(hourly), db.check()) == ([3, 3, 3], [])
+
+
+def test_a_late_row_is_told_the_time_from_which_corrections_are_stored(memory_db):
+    readings, hourly = readings_in(memory_db)
+    readings.rollup("two_hourly", "2h", **TOTAL)
+    readings.set_expiry("at", 2 * HOUR)
+    memory_db.expire()
+    rows = [Reading("boiler", START + hours * HOUR, 10) for hours in range(6)]
+    with pytest.raises(EncodeError, match=r"ignore.*also skips corrections") as refusal:
+        readings.put_many(rows)
+    [time] = re.findall(r"Leave out the rows before (\S+),", str(refusal.value))
+    readings.put_many(row for row in rows if row.at >= datetime.fromisoformat(time))
+    assert totals(hourly) == [3, 3, 3, 12, 12, 12]
 
 
 def test_a_seal_since_begin_is_a_conflict_and_another_writer_is_not(memory_db):

@@ -65,7 +65,10 @@ def _fill_empty(target: Router, parts: Iterable[_Part], marker: bytes | None) ->
 
     def commit(part: _Part, is_last: bool, transaction: Transaction) -> None:
         if not has_begun and not is_empty(transaction):
-            raise StoreError("copy_to needs an empty database, and the target holds keys")
+            raise StoreError(
+                "a copy needs an empty database, and the target holds keys. If it is an earlier "
+                "copy, pass update=True, or --update to the command"
+            )
         transaction.exclusive |= is_last or not has_begun
         part(transaction)
 

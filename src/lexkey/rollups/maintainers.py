@@ -15,6 +15,7 @@ from lexkey.catalog.definitions import StoredDefinition
 from lexkey.catalog.layouts import Layout, layout_of
 from lexkey.catalog.names import definition_key, marks_prefix, progress_prefix, starting_with
 from lexkey.errors import EncodeError, SchemaError
+from lexkey.keys.bodies import EPOCH, MICROSECOND
 from lexkey.rollups import definition
 from lexkey.rows.access import rollup_reading, stored_rows_of
 from lexkey.rows.changes import Columns, DeleteRange, DeleteRows, PutRows, Reset, Run
@@ -37,6 +38,11 @@ def rollups_of(view: View, source: Layout) -> "list[Rollup]":
     from lexkey.rollups.rollup import rollups_in
 
     return rollups_in(view, source)
+
+
+def _sealed_until(rollup: "Rollup") -> str:
+    assert rollup.rule.sealed is not None
+    return (EPOCH + rollup.rule.sealed // 1000 * MICROSECOND).isoformat()
 
 
 def _overdue(transaction: Transaction, rollup: "Rollup", fresh: set[bytes]) -> list[bytes]:
@@ -90,9 +96,10 @@ class Marks(Maintainer):
         return after
 
     def _sealed(self, write: Write, keys: Iterable[bytes]) -> dict[bytes, "Rollup"]:
-        """Those of the keys that are in a sealed bucket, each with that rollup."""
+        """Those of the keys that are in a sealed bucket, each with the rollup sealed furthest."""
         found: dict[bytes, Rollup] = {}
-        for rollup in rollups_of(write.transaction, self.layout):
+        rollups = rollups_of(write.transaction, self.layout)
+        for rollup in sorted(rollups, key=lambda rollup: rollup.rule.sealed or 0):
             if rollup.rule.sealed is not None:
                 # The bucket depends only on the time, and a commit's rows often share a few.
                 width = rollup.buckets.width
@@ -107,7 +114,8 @@ class Marks(Maintainer):
             key: EncodeError(
                 f"row {self.layout.keys.text(key)} of {self.layout.owner} is too late: its bucket "
                 f"in the rollup {rollup.layout.name!r} is sealed, because it has expired and been "
-                'swept. put_many(..., on_conflict="ignore") skips such rows',
+                f"swept. Leave out the rows before {_sealed_until(rollup)}, or pass "
+                'on_conflict="ignore" to put_many, which also skips corrections to stored rows',
                 field=self.layout.keys.fields[-1].name,
             )
             for key, rollup in self._sealed(write, rows).items()
