@@ -35,6 +35,7 @@ class Iteration:
         self._items = _NO_ITEMS
         self._position = 0
         self._checked_at: object = None
+        """The item of `last_ending` when the database and the scope were last found open."""
 
     def __iter__(self) -> Iterator[Any]:
         return self

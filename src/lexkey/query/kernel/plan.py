@@ -14,22 +14,14 @@ from lexkey.catalog.indexes import IndexLayout, fold
 from lexkey.catalog.layouts import Layout
 from lexkey.conditions.evaluator import Filter, Prepared, is_in_key, prepare_filter
 from lexkey.conditions.kernel.cuts import KeyCuts
-from lexkey.conditions.value_sets import (
-    AFTER,
-    BEFORE,
-    NEVER,
-    Test,
-    ValueSet,
-    implied,
-    required,
-)
+from lexkey.conditions.value_sets import AFTER, BEFORE, NEVER, Test, ValueSet, implied, required
 from lexkey.errors import EncodeError
 from lexkey.keys.field import Field
 from lexkey.keys.key_layout import KeyLayout
 from lexkey.structures.byte_range import ByteRange
 
 Ranges = list[tuple[bytes, bytes | None]]
-"""None of them is empty."""
+"""Ranges of keys, each as its start and its stop. None of them is empty."""
 
 MAX_COMBINATIONS = 10_000
 """Lists of values for two fields are multiplied out only up to this many ranges."""
@@ -194,7 +186,7 @@ class Plan:
         while sets:
             seeks.skips.append(self._skip(sets, min(sets)))
         seeks.needs_values = self._needs_values
-        # With one range, nothing outside it is ever read.
+        # A `Seeker` may read the keys between several ranges, so only a single range saves filters.
         settled = seeks.fields if len(seeks.ranges) <= 1 else ()
         for place, make in self._key_parts:
             part = parts[place]

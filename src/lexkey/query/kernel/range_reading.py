@@ -46,8 +46,9 @@ class RangeReading:
         resolver = source.resolver
         resolved = resolver.latest
         if moment is None:
-            # Index entries sort above their rows, and rows above their definition; but packed
-            # blocks sort above the rows that they hold, and a rollup's source may.
+            # `stop` promises the engine that nothing above the selection is read. That holds since
+            # a definition sorts below its rows, and rows below their index entries. But blocks sort
+            # above the rows that they hold, and a rollup's source may sort anywhere.
             guess = resolved.layout
             if guess.name and not guess.is_indirect:
                 stop = query.selected[1]

@@ -39,7 +39,8 @@ class RowEncoder:
     ) -> Mapping[bytes, bytes]:
         if len(keys) == 1 or on_conflict == "replace":
             return mapping_of(keys, values)
-        rows = mapping_of(keys[::-1], values[::-1])  # Of equal keys it keeps the last.
+        # A mapping keeps the last of equal keys, so the rows are reversed to keep the first.
+        rows = mapping_of(keys[::-1], values[::-1])
         if on_conflict == "error" and len(rows) < len(keys):
             seen = set()
             for row, key in enumerate(keys):
@@ -76,7 +77,8 @@ class RowEncoder:
         try:
             return keys, values, [indexer(keys, values, copies) for indexer in self._indexers]
         except EncodeError:
-            return keys, values, None  # The record may yet be replaced, or the index dropped.
+            # The write decides: a later record may replace this one, or the index may be dropped.
+            return keys, values, None
 
     def _records(self, items: Iterable[Any], on_conflict: OnConflict) -> PutRows:
         is_short = type(items) is tuple and len(items) < _SLICE

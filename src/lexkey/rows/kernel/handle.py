@@ -12,7 +12,7 @@ from lexkey.transactions.transaction import Transaction
 
 
 class HandleWriter:
-    """Stores the changes of one keyspace or table. `apply` is that of `rows.write`."""
+    """Stores the changes of one handle. It is given `rows.write.apply`, which it cannot import."""
 
     def __init__(self, router: Router, resolver: Resolver, apply: Any) -> None:
         self._router, self._resolver, self._apply = router, resolver, apply
@@ -29,7 +29,7 @@ class HandleWriter:
         self._apply(transaction, layout, change, self._clock)
 
     def store(self, change: Change) -> None:
-        """Apply a change under the definition that its transaction finds."""
+        """Apply a change under the definition that its transaction finds, in a `shared` write."""
         self._router.write(partial(self._apply_in, change), True)
 
     def put(self, item: Any, on_conflict: OnConflict) -> None:
@@ -38,10 +38,10 @@ class HandleWriter:
             try:
                 change = encode(self._resolver.latest, (item,), on_conflict)
             except (EncodeError, SchemaError):
-                change = None  # The definition may have become wider.
+                change = None  # The definition may have become wider, so `guessing` reads it again.
             if change is None:
                 change = self._resolver.guessing(self._router, encode, (item,), on_conflict)
             self.store(change)
         except (EncodeError, UniqueViolationError) as error:
-            error.row = None
+            error.row = None  # A position among the rows means nothing for a single one.
             raise

@@ -13,7 +13,7 @@ from lexkey.rows.refusals import Refusal, key_refusal, longest_field
 from lexkey.structures.kernel import present_rows
 from lexkey.structures.sorted_rows import SortedRows, as_rows
 
-# From this many keys, one seek to rule them all out is worth trying before a lookup of each.
+# With this many keys, first see whether their range is empty: one seek may save all the lookups.
 _BULK = 64
 
 
@@ -72,7 +72,7 @@ def _settled(
 
 
 def put_rows(write: Write, change: PutRows, maintainers: tuple[Maintainer, ...]) -> None:
-    """Only `apply` calls this."""
+    """Settle conflicts, tell the maintainers, and buffer the rows. Only `apply` calls this."""
     layout = write.layout
     new, old = _settled(write, change, maintainers)
     for maintainer in maintainers:
