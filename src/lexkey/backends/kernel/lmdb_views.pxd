@@ -9,7 +9,7 @@ cdef class EnvironmentCalls:
     cdef object _forget_view
     cdef FirstKey _first_key
 
-    cpdef Pairs read(self)
+    cpdef read(self)
 
 
 cdef class BackendCalls:
@@ -17,8 +17,9 @@ cdef class BackendCalls:
 
 
 cdef class ViewCalls:
-    cdef readonly object transaction
-    cdef readonly Pairs pairs
+    # `pairs` has no C type, because its methods are passed on as functions. Cython would cast
+    # those to a wrong pointer type, which gcc 14 refuses to compile.
+    cdef readonly object transaction, pairs
     cdef object _backend
     cdef FirstKey _first_key
 
