@@ -203,7 +203,7 @@ def rollup_costs(directory, engine, series, minutes):
     } | month_of_means(directory / f"{engine} month", engine, min(series, 100), min(minutes, DAY))
 
 
-def measure(contenders, series, minutes):
+def measure(contenders, series, minutes, with_rollup):
     """For each contender, its figures by the name of their row."""
     points, figures = series * minutes, {}
     with scratch() as directory:
@@ -219,7 +219,8 @@ def measure(contenders, series, minutes):
             }
         for engine in set(contenders) - {"DuckDB"}:
             figures[engine] |= reads(directory, engine, points, "DuckDB" in contenders)
-            figures[engine] |= rollup_costs(directory, engine, series, minutes)
+            if with_rollup:
+                figures[engine] |= rollup_costs(directory, engine, series, minutes)
     return figures
 
 
@@ -235,7 +236,8 @@ def main():
         parser.error("it needs at least one series, one minute and one round")
     timing.ROUNDS = arguments.rounds
     for days in arguments.days:
-        figures = measure(arguments.only, arguments.series, round(days * DAY))
+        # A rollup's figures need two more ingests, so they are left out of the long runs.
+        figures = measure(arguments.only, arguments.series, round(days * DAY), days <= 1)
         print(f"## {arguments.series:,} series for {days:g} days, per point\n")
         print(f"| | {' | '.join(figures)} |\n|{' --- |' * (len(figures) + 1)}")
         for row in max(figures.values(), key=len):
