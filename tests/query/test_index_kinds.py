@@ -25,6 +25,7 @@ from lexkey import (
     UnixNanos,
     casefold,
     col,
+    desc,
     each,
 )
 from lexkey.catalog.indexes import IndexLayout, fold
@@ -54,6 +55,20 @@ def test_a_row_comes_once_at_its_first_selected_tag(db, reverse, expected, size)
     assert ids(scan.where(col("tags").contains("a"))) == [1]
     assert scan.delete() == 3
     assert (ids(posts.scan()), db.check()) == ([4], [])
+
+
+@pytest.mark.parametrize("use", [lambda old: list(old.scan(3)), lambda old: old.get(3)])
+def test_a_handle_on_a_dropped_index_does_not_disturb_a_new_one_of_its_name(memory_db, use):
+    posts = posts_in(memory_db, ranked=Index("stars", unique=True))
+    posts.put_many([Post(1, stars=3), Post(2, stars=5)])
+    old = posts.index("ranked")
+    posts.drop_index("ranked")
+    posts_in(memory_db, ranked=Index(desc("stars"), unique=True))
+    assert 1 in posts  # The table's handle now knows the new index.
+    with pytest.raises(SchemaError, match="has been dropped"):
+        use(old)
+    new = posts.index("ranked")
+    assert (ids(new.scan(3)), new.get(5)) == ([1], Post(2, stars=5))
 
 
 def test_a_row_with_many_tags_has_its_entries_worked_out_once(memory_db, monkeypatch):

@@ -32,16 +32,16 @@ class Resolved:
         """What `rows` has worked out for puts, once there has been one."""
         self.plans: dict[Hashable, Any] = {}
         """What `query` has worked out for each shape of query. Threads share it."""
-        self._index_keys: dict[str, KeyLayout] = {}
+        self._index_keys: dict[IndexLayout, KeyLayout] = {}
 
     def index_keys(self, index: IndexLayout) -> KeyLayout:
-        """The keys of one of the layout's indexes, with the handle's own enums."""
-        if index.name not in self._index_keys:
+        """The keys of an index, with the handle's own enums. The index may have been dropped."""
+        if index not in self._index_keys:
             own = self.codec.annotations.items()
             derived = (index.definition.each, *index.definition.casefold)
             declared = {name: annotation for name, annotation in own if name not in derived}
-            self._index_keys[index.name] = index.keys.declared_as(declared)
-        return self._index_keys[index.name]
+            self._index_keys[index] = index.keys.declared_as(declared)
+        return self._index_keys[index]
 
 
 def is_successor(new: Layout, old: Layout, fields: set[str]) -> bool:
