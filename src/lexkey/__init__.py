@@ -19,15 +19,20 @@ from lexkey.catalog.inspection import Definition, FieldInfo, IndexInfo, KeyInfo
 from lexkey.conditions.expressions import Condition, col
 from lexkey.declare.indexes import Index, casefold, desc, each
 from lexkey.declare.migrations import rename_fields
-from lexkey.encoding import (
-    END_MARKER,
-    SEPARATOR,
+from lexkey.encoding.bounds import (
+    encode_range_bounds,
+    encode_range_lower,
+    encode_range_upper,
+    prefix_end,
+    prefix_range_bounds,
+    prefix_scan_bounds,
+    prefix_successor,
+)
+from lexkey.encoding.kernel import (
     Encoder,
-    LexKey,
     encode_bool,
     encode_bytes,
     encode_composite,
-    encode_end_marker,
     encode_f32,
     encode_f64,
     encode_first,
@@ -36,21 +41,20 @@ from lexkey.encoding import (
     encode_i32,
     encode_i64,
     encode_last,
-    encode_nil,
-    encode_range_bounds,
-    encode_range_lower,
-    encode_range_upper,
     encode_string,
     encode_time_unix_nanos,
     encode_u8,
     encode_u16,
     encode_u32,
     encode_u64,
+)
+from lexkey.encoding.key import LexKey
+from lexkey.encoding.scalars import (
+    END_MARKER,
+    SEPARATOR,
+    encode_end_marker,
+    encode_nil,
     encode_uuid,
-    prefix_end,
-    prefix_range_bounds,
-    prefix_scan_bounds,
-    prefix_successor,
 )
 from lexkey.errors import (
     ChangesLostError,

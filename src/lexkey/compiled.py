@@ -14,7 +14,7 @@ from importlib.machinery import (
     FileFinder,
     SourceFileLoader,
 )
-from inspect import ismodule
+from inspect import isclass, isfunction
 from pathlib import Path
 from typing import Any
 
@@ -43,12 +43,11 @@ if not COMPILED:
 
 def use_twins(package: dict[str, Any]) -> None:
     """In the `globals()` of a kernel package, replace each pure export by its compiled twin."""
-    for name in package["__all__"] if COMPILED else ():
-        pure = package[name]
-        home = pure.__name__ if ismodule(pure) else pure.__module__
-        if ".pure_" in home:
-            twin = import_module(home.replace(".pure_", ".fast_"))
-            package[name] = twin if ismodule(pure) else getattr(twin, name)
+    for pure in [package[name] for name in package if COMPILED and name.startswith("pure_")]:
+        twin = import_module(pure.__name__.replace(".pure_", ".fast_"))
+        for name in vars(pure).keys() & package["__all__"]:
+            if isclass(package[name]) or isfunction(package[name]):  # Not a type alias.
+                package[name] = getattr(twin, name)
 
 
 def handle_signals() -> None:

@@ -9,7 +9,7 @@ import lexkey
 from lexkey import EncodeError, encode_composite
 
 awkward_bytes = st.lists(st.sampled_from(b"\x00\x01a\xfe\xff"), max_size=4).map(bytes)
-BOUNDS = [name for name in lexkey.encoding.__all__ if "range" in name or "prefix" in name]
+BOUNDS = [name for name in lexkey.__all__ if "range" in name or "prefix" in name]
 
 
 @given(awkward_bytes, awkward_bytes, awkward_bytes)

@@ -3,7 +3,8 @@
 import unicodedata
 from typing import Any
 
-from lexkey.encoding import encode_composite, prefix_scan_bounds
+from lexkey.encoding.bounds import prefix_scan_bounds
+from lexkey.encoding.kernel import encode_composite
 from lexkey.errors import SchemaError, described
 from lexkey.structures.byte_range import ByteRange
 

@@ -9,7 +9,7 @@ from lexkey.catalog import names
 from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.layouts import Layout, TableLayout, layout_of
 from lexkey.catalog.storing import stored_definitions
-from lexkey.encoding import encode_range_lower
+from lexkey.encoding.bounds import encode_range_lower
 from lexkey.errors import CorruptionError, DecodeError, EncodeError, StoreError
 from lexkey.jobs.log import log_problems
 from lexkey.log.entries import WHOLE_LOG

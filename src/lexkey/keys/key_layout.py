@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Literal, TypeVar
 
-from lexkey.encoding import encode_range_lower, prefix_scan_bounds
+from lexkey.encoding.bounds import encode_range_lower, prefix_scan_bounds
 from lexkey.errors import DecodeError, EncodeError, brief, described
 from lexkey.keys.annotations import Enumerations, value_of
 from lexkey.keys.bodies import EPOCH, MICROSECOND

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from lexkey.encoding import encode_bytes
+from lexkey.encoding.kernel import encode_bytes
 from lexkey.errors import DecodeError, EncodeError, brief, described
 from lexkey.values.classes import classes_in, field_names
 from lexkey.values.description import MAX_NESTING, Description, type_text

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from lexkey.encoding import encode_bytes
+from lexkey.encoding.kernel import encode_bytes
 from lexkey.errors import EncodeError, SchemaError, brief, described
 from lexkey.keys.key_layout import KeyLayout
 from lexkey.values.codec import CODEC_ERRORS, MessageCodec, Reader, pack_fields

@@ -5,7 +5,7 @@ from typing import Any
 from lexkey.conditions.expressions import Condition
 from lexkey.conditions.literals import as_f32, check_field, operand_of
 from lexkey.conditions.value_sets import AFTER, ALWAYS, BEFORE, NEVER, Edge, Test, ValueSet, joined
-from lexkey.encoding import prefix_successor
+from lexkey.encoding.bounds import prefix_successor
 from lexkey.errors import EncodeError, SchemaError, brief
 from lexkey.values.flat_row import FlatRow
 

@@ -43,18 +43,23 @@ cdef inline bytes bits_part(uint64_t bits, Py_ssize_t width):
     return part
 
 
+cdef bytes pure_part(object value, str letter, Py_ssize_t width):
+    """What the pure twin makes of a number that is not of the exact type, or does not fit."""
+    return getattr(scalars, f"encode_{letter}{8 * width}")(value)
+
+
 cdef inline bytes integer_part(object value, Py_ssize_t width, bint is_signed):
-    """None if the value is left to the pure twin."""
     cdef uint64_t bits
     if type(value) is int and int_bits(value, width, is_signed, &bits):
         return bits_part(bits, width)
+    return pure_part(value, "i" if is_signed else "u", width)
 
 
 cdef inline bytes float_part(object value, Py_ssize_t width):
-    """None if the value is left to the pure twin."""
     cdef uint64_t bits
     if type(value) is float and float_bits(PyFloat_AS_DOUBLE(value), width, &bits):
         return bits_part(bits, width)
+    return pure_part(value, "f", width)
 
 
 cdef inline const char* utf8_of(object value, Py_ssize_t* size) noexcept:
@@ -93,55 +98,55 @@ cdef inline bytes joined(object parts, bytes ending):
 
 def encode_u8(value):
     """Encode an integer from 0 to 255 (u8), big-endian. A bool is refused."""
-    return integer_part(value, 1, False) or scalars.encode_u8(value)
+    return integer_part(value, 1, False)
 
 
 def encode_u16(value):
     """Encode an integer from 0 to 65535 (u16), big-endian. A bool is refused."""
-    return integer_part(value, 2, False) or scalars.encode_u16(value)
+    return integer_part(value, 2, False)
 
 
 def encode_u32(value):
     """Encode an integer from 0 to 4294967295 (u32), big-endian. A bool is refused."""
-    return integer_part(value, 4, False) or scalars.encode_u32(value)
+    return integer_part(value, 4, False)
 
 
 def encode_u64(value):
     """Encode an integer from 0 to 18446744073709551615 (u64), big-endian. A bool is refused."""
-    return integer_part(value, 8, False) or scalars.encode_u64(value)
+    return integer_part(value, 8, False)
 
 
 def encode_i8(value):
     """Encode an integer from -128 to 127 (i8), big-endian with the sign bit flipped. A bool is
     refused.
     """
-    return integer_part(value, 1, True) or scalars.encode_i8(value)
+    return integer_part(value, 1, True)
 
 
 def encode_i16(value):
     """Encode an integer from -32768 to 32767 (i16), big-endian with the sign bit flipped. A bool is
     refused.
     """
-    return integer_part(value, 2, True) or scalars.encode_i16(value)
+    return integer_part(value, 2, True)
 
 
 def encode_i32(value):
     """Encode an integer from -2147483648 to 2147483647 (i32), big-endian with the sign bit flipped.
     A bool is refused.
     """
-    return integer_part(value, 4, True) or scalars.encode_i32(value)
+    return integer_part(value, 4, True)
 
 
 def encode_i64(value):
     """Encode an integer from -9223372036854775808 to 9223372036854775807 (i64), big-endian with the
     sign bit flipped. A bool is refused.
     """
-    return integer_part(value, 8, True) or scalars.encode_i64(value)
+    return integer_part(value, 8, True)
 
 
 def encode_time_unix_nanos(value):
     """Encode nanoseconds since 1970-01-01 UTC, as an i64."""
-    return integer_part(value, 8, True) or scalars.encode_time_unix_nanos(value)
+    return integer_part(value, 8, True)
 
 
 def encode_f32(value):
@@ -150,7 +155,7 @@ def encode_f32(value):
     -0.0 sorts before 0.0. NaN, overflow and an integer that Python's float cannot hold exactly are
     refused.
     """
-    return float_part(value, 4) or scalars.encode_f32(value)
+    return float_part(value, 4)
 
 
 def encode_f64(value):
@@ -159,7 +164,7 @@ def encode_f64(value):
     -0.0 sorts before 0.0. NaN, overflow and an integer that Python's float cannot hold exactly are
     refused.
     """
-    return float_part(value, 8) or scalars.encode_f64(value)
+    return float_part(value, 8)
 
 
 def encode_string(value):
@@ -240,26 +245,28 @@ cdef class Encoder:
         self.size += extra
         return self.data + self.size - extra
 
-    @cython.final
-    cdef inline int add(self, bytes part) except -1:
-        memcpy(self.extend(PyBytes_GET_SIZE(part)), PyBytes_AS_STRING(part), PyBytes_GET_SIZE(part))
-        return 0
+    # Each of these returns the encoder.
 
     @cython.final
-    cdef inline bint add_integer(self, object value, Py_ssize_t width, bint is_signed) except -1:
+    cdef inline add(self, bytes part):
+        memcpy(self.extend(PyBytes_GET_SIZE(part)), PyBytes_AS_STRING(part), PyBytes_GET_SIZE(part))
+        return self
+
+    @cython.final
+    cdef inline add_integer(self, object value, Py_ssize_t width, bint is_signed):
         cdef uint64_t bits
         if type(value) is not int or not int_bits(value, width, is_signed, &bits):
-            return False
+            return self.add(integer_part(value, width, is_signed))
         store_bits(self.extend(width), bits, width)
-        return True
+        return self
 
     @cython.final
-    cdef inline bint add_float(self, object value, Py_ssize_t width) except -1:
+    cdef inline add_float(self, object value, Py_ssize_t width):
         cdef uint64_t bits
         if type(value) is not float or not float_bits(PyFloat_AS_DOUBLE(value), width, &bits):
-            return False
+            return self.add(float_part(value, width))
         store_bits(self.extend(width), bits, width)
-        return True
+        return self
 
     def __getstate__(self):
         return self.as_bytes(), getattr(self, "__dict__", None)
@@ -293,9 +300,7 @@ cdef class Encoder:
 
     def write_byte(self, value):
         """Append one raw byte, from 0 to 255."""
-        if not self.add_integer(value, 1, False):
-            self.add(scalars.encode_u8(value))
-        return self
+        return self.add_integer(value, 1, False)
 
     def write_separator(self):
         """Append `00`, which goes between parts."""
@@ -317,103 +322,74 @@ cdef class Encoder:
         cdef Py_ssize_t size
         cdef const char* content = utf8_of(value, &size)
         if content == NULL:
-            self.add(scalars.encode_string(value))
-        else:
-            memcpy(self.extend(size), content, size)
+            return self.add(scalars.encode_string(value))
+        memcpy(self.extend(size), content, size)
         return self
 
     def write_bytes(self, value):
         """Append `encode_bytes(value)`."""
-        self.add(value if type(value) is bytes else scalars.encode_bytes(value))
-        return self
+        return self.add(value if type(value) is bytes else scalars.encode_bytes(value))
 
     def write_u8(self, value):
         """Append `encode_u8(value)`."""
-        if not self.add_integer(value, 1, False):
-            self.add(scalars.encode_u8(value))
-        return self
+        return self.add_integer(value, 1, False)
 
     def write_u16(self, value):
         """Append `encode_u16(value)`."""
-        if not self.add_integer(value, 2, False):
-            self.add(scalars.encode_u16(value))
-        return self
+        return self.add_integer(value, 2, False)
 
     def write_u32(self, value):
         """Append `encode_u32(value)`."""
-        if not self.add_integer(value, 4, False):
-            self.add(scalars.encode_u32(value))
-        return self
+        return self.add_integer(value, 4, False)
 
     def write_u64(self, value):
         """Append `encode_u64(value)`."""
-        if not self.add_integer(value, 8, False):
-            self.add(scalars.encode_u64(value))
-        return self
+        return self.add_integer(value, 8, False)
 
     def write_i8(self, value):
         """Append `encode_i8(value)`."""
-        if not self.add_integer(value, 1, True):
-            self.add(scalars.encode_i8(value))
-        return self
+        return self.add_integer(value, 1, True)
 
     def write_i16(self, value):
         """Append `encode_i16(value)`."""
-        if not self.add_integer(value, 2, True):
-            self.add(scalars.encode_i16(value))
-        return self
+        return self.add_integer(value, 2, True)
 
     def write_i32(self, value):
         """Append `encode_i32(value)`."""
-        if not self.add_integer(value, 4, True):
-            self.add(scalars.encode_i32(value))
-        return self
+        return self.add_integer(value, 4, True)
 
     def write_i64(self, value):
         """Append `encode_i64(value)`."""
-        if not self.add_integer(value, 8, True):
-            self.add(scalars.encode_i64(value))
-        return self
+        return self.add_integer(value, 8, True)
 
     def write_time_unix_nanos(self, value):
         """Append `encode_time_unix_nanos(value)`."""
-        if not self.add_integer(value, 8, True):
-            self.add(scalars.encode_time_unix_nanos(value))
-        return self
+        return self.add_integer(value, 8, True)
 
     def write_f32(self, value):
         """Append `encode_f32(value)`."""
-        if not self.add_float(value, 4):
-            self.add(scalars.encode_f32(value))
-        return self
+        return self.add_float(value, 4)
 
     def write_f64(self, value):
         """Append `encode_f64(value)`."""
-        if not self.add_float(value, 8):
-            self.add(scalars.encode_f64(value))
-        return self
+        return self.add_float(value, 8)
 
     def write_bool(self, value):
         """Append `encode_bool(value)`."""
-        self.add(encode_bool(value))
-        return self
+        return self.add(encode_bool(value))
 
     def write_uuid(self, value):
         """Append `encode_uuid(value)`."""
-        self.add(scalars.encode_uuid(value))
-        return self
+        return self.add(scalars.encode_uuid(value))
 
     def write_composite(self, parts):
         """Append `encode_composite(parts)`."""
-        self.add(joined(parts, b""))
-        return self
+        return self.add(joined(parts, b""))
 
     def write_first(self, parts):
         """Append `encode_first(parts)`."""
-        self.add(joined(parts, b"\x00"))
-        return self
+        return self.add(joined(parts, b"\x00"))
 
     def write_last(self, parts):
         """Append `encode_last(parts)`."""
-        self.add(joined(parts, b"\xff"))
-        return self
+        return self.add(joined(parts, b"\xff"))
