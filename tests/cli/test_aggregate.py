@@ -6,6 +6,7 @@ from datetime import date
 from decimal import Decimal
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import pytest
 from cli.command import run
@@ -155,3 +156,21 @@ def test_without_matplotlib_the_error_names_the_extra(shop, monkeypatch):
     monkeypatch.delitem(sys.modules, "lexkey.cli.chart", raising=False)
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert "install lexkey[plot]" in run("aggregate", shop, "orders", "--plot", "a.png").error
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value"),
+    [
+        (Any, {"a": [1, b"\xff"]}),
+        (int | str, "7"),
+        (list[bytes], [b"\xff"]),
+        (dict[str, float], {"a": float("inf")}),
+        (tuple[int, UnixNanos], (1, 2)),
+    ],
+    ids=["any", "union", "list", "dict", "tuple"],
+)
+def test_a_last_value_is_spelled_as_scan_spells_it(prepared, annotation, value):
+    store = prepared(lambda db: db.keyspace("k", key={"n": int}, value=annotation).put(1, value))
+    [row] = run("scan", store, "k").rows
+    assert run("aggregate", store, "k", "--last", "value").rows == [{"last_value": row["value"]}]
+    assert run("aggregate", store, "k", 2, "--last", "value").rows == [{"last_value": None}]

@@ -9,7 +9,7 @@ from cli.shop import day
 from support.stores import require
 
 import lexkey
-from lexkey import U8
+from lexkey import F32, U8
 
 
 @pytest.fixture
@@ -96,3 +96,10 @@ def test_without_pyarrow_the_error_names_the_extra(counts, file, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     assert "install lexkey[arrow]" in run("dump", counts, "k", file).error
     assert not file.exists()
+
+
+def test_a_number_that_would_be_rounded_is_found_beside_its_rounded_self(prepared, file):
+    require("pyarrow")
+    rows = {1: 0.1, 2: 0.10000000149011612}
+    store = prepared(lambda db: db.keyspace("k", key={"n": int}, value=F32).put_many(rows))
+    assert "round to 32 bits" in run("dump", store, "k", file).error

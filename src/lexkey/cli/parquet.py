@@ -1,13 +1,15 @@
-"""Writes Parquet, from the Arrow stream of a scan. Importing this checks for pyarrow."""
+"""Writes Parquet, and reads Arrow tables as rows. Importing this checks for pyarrow."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from itertools import islice
 from typing import IO, Any
 
 import msgspec
 
+import lexkey
 from lexkey import Scan
 from lexkey.cli import interrupts
 from lexkey.cli.failure import Failure
@@ -20,13 +22,30 @@ try:
 except ModuleNotFoundError as error:
     raise Failure(f"Parquet needs the module {error.name}: install lexkey[arrow]") from None
 
-__all__ = ["pc", "pyarrow", "refuse_rounding", "write_parquet"]
+__all__ = ["flat_rows", "numbered", "pc", "pyarrow", "refuse_rounding", "write_parquet"]
 
 _GROUP_BYTES = 32 << 20
 
 
+def numbered(rows: Any, field: str, start: int) -> Any:
+    numbers = pyarrow.array(range(start, start + len(rows)), pyarrow.int64())
+    return rows.add_column(0, field, numbers)
+
+
+def flat_rows(rows: Any, types: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """An Arrow table's values as `put_arrow` would store them, which only the library can tell."""
+    number = "n" * (max(map(len, types)) + 1)
+    known = {name: types[name] for name in rows.column_names}
+    with lexkey.open(":memory:") as db:
+        table = db.table_from("file", numbered(rows, number, 0), key=number, types=known)
+        return [dict(zip(known, row, strict=True)) for row in table.scan().select(*known)]
+
+
 def _batches(stream: Any) -> Iterator[Any]:
-    """An exception loses its type in Arrow's C interface, and gains a traceback in its message."""
+    """The stream's batches, with its errors as `Failure` and signals held back while it reads.
+
+    Through Arrow's C interface an exception loses its type, and gains a traceback in its message.
+    """
     while True:
         try:
             with interrupts.postponed():
@@ -39,19 +58,19 @@ def _batches(stream: Any) -> Iterator[Any]:
         yield batch
 
 
-def _numbers(value: Any) -> set[float]:
-    """Those at any depth of a value, but for NaN."""
-    if isinstance(value, int | float):
-        return {value} if value == value else set()
+def _numbers(value: Any) -> Iterator[float]:
+    """The numbers at any depth of a value, without NaN."""
     if isinstance(value, msgspec.Struct):
         value = msgspec.structs.astuple(value)
-    if not isinstance(value, dict | list | tuple | set | frozenset):
-        return set()
-    return set().union(*map(_numbers, value.items() if isinstance(value, dict) else value))
+    if isinstance(value, dict | list | tuple | set | frozenset):
+        for item in value.items() if isinstance(value, dict) else value:
+            yield from _numbers(item)
+    elif isinstance(value, int | float) and value == value:
+        yield value
 
 
 def refuse_rounding(scan: Scan[Any, Any]) -> None:
-    """A record or value keeps all 64 bits of a float in an `F32`, and its column has only 32."""
+    """Raise `Failure` if a stored `F32`, which keeps 64 bits, would change in a column of 32."""
     with pyarrow.RecordBatchReader.from_stream(scan) as stream:
         narrow = [field.name for field in stream.schema if "float" in str(field.type)]
     for name in narrow:
@@ -60,7 +79,8 @@ def refuse_rounding(scan: Scan[Any, Any]) -> None:
             closing(iter(scan.select(name))) as stored,
         ):
             for batch in _batches(stream):
-                if _numbers(batch[0].to_pylist()) - _numbers(list(islice(stored, len(batch)))):
+                exported = Counter(_numbers(batch[0].to_pylist()))
+                if exported - Counter(_numbers(list(islice(stored, len(batch))))):
                     raise Failure(
                         f"this format cannot hold the numbers in field {name!r}, which it would "
                         "round to 32 bits; dump JSON Lines, or use --raw to round them"

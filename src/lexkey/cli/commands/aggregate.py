@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-import msgspec
 
 from lexkey import Definition, EncodeError, UnixNanos, col
 from lexkey.cli import output
@@ -91,22 +90,26 @@ def _row_count(definition: Definition) -> Any:
     raise Failure("--count needs a field that is never None; use --count-of FIELD")
 
 
-def _plain_column(column: Any) -> list[Any]:
-    if getattr(column.type, "unit", None) == "ns":
-        write = form_of(UnixNanos | None).write
-        return list(map(write, column.cast("int64").to_pylist()))
-    values = column.to_pylist()
-    kinds = {type(value) for value in values if value is not None}
-    if len(kinds) == 1 and not kinds & {list, dict}:
-        return list(map(form_of(kinds.pop() | None).write, values))
-    plain: list[Any] = msgspec.to_builtins(values)
-    return plain
+def _plain_column(batch: Any, name: str, declared: Any) -> list[Any]:
+    """A column as JSON. `declared` is the type of the field that it was computed from."""
+    column = batch[name]
+    if column.type.num_fields:  # The first or last of some containers or unions.
+        from lexkey.cli.parquet import flat_rows
+
+        values = [row[name] for row in flat_rows(batch.select([name]), {name: declared})]
+    elif getattr(column.type, "unit", None) == "ns":
+        values, declared = column.cast("int64").to_pylist(), UnixNanos
+    else:
+        values = column.to_pylist()
+        declared = next((type(value) for value in values if value is not None), int)
+    write = form_of(declared).write
+    return [None if value is None else write(value) for value in values]
 
 
-def _plain(table: Any) -> Iterator[dict[str, Any]]:
+def _plain(table: Any, types: dict[str, Any]) -> Iterator[dict[str, Any]]:
     for batch in table.to_batches(4096):
-        for row in zip(*map(_plain_column, batch.columns), strict=True):
-            yield dict(zip(table.column_names, row, strict=True))
+        for row in zip(*(_plain_column(batch, *each) for each in types.items()), strict=True):
+            yield dict(zip(types, row, strict=True))
 
 
 @click.command(cls=TakesNegatives)
@@ -164,14 +167,14 @@ def aggregate(
         rows = selection.scan(handle, definition)
         with working(f"Aggregating {name}"):
             table = rows.aggregate(*groups, **measures, **asked)
-    # Only a column that holds a field's own values can hold text.
+    # A column of text or of containers has the type of its field. No other's type is looked at.
     sources = {name: each.field for name, each in asked.items()} | {field: field for field in by}
     shown = {each: types.get(sources.get(each, ""), int) for each in table.column_names}
     if plot is not None:
         chart.draw(table, name)
     if form == "table" and not len(table):
         tell("No rows.")
-    output.tell_of_formulas(output.write_rows(shown, _plain(table), form, raw=raw))
+    output.tell_of_formulas(output.write_rows(shown, _plain(table, shown), form, raw=raw))
     if plot is not None:
         tell(f"Drew {plot}.")
 

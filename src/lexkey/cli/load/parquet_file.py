@@ -4,17 +4,16 @@ import json
 import os
 import re
 import struct
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-import lexkey
 from lexkey.cli.failure import Failure
 from lexkey.cli.load.cells import CellReader, check_time_options
 from lexkey.cli.load.inputs import UNKNOWN, Batch, Input, Names, Options, Target
-from lexkey.cli.parquet import pc, pyarrow
+from lexkey.cli.parquet import numbered, pc, pyarrow
 from lexkey.cli.terminal import working
 from lexkey.cli.values.building import TIME_KINDS, nature_of
 from lexkey.cli.values.form import Misfit
@@ -130,20 +129,6 @@ def parts_of(root: Path) -> list[Part]:
     if not parts:
         raise Failure(f"there are no Parquet files in {root}")
     return parts
-
-
-def numbered(rows: Any, field: str, start: int) -> Any:
-    numbers = pyarrow.array(range(start, start + len(rows)), pyarrow.int64())
-    return rows.add_column(0, field, numbers)
-
-
-def flat_rows(rows: Any, types: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """An Arrow table's values as `put_arrow` would store them, which only the library can tell."""
-    number = "n" * (max(map(len, types)) + 1)
-    known = {name: types[name] for name in rows.column_names}
-    with lexkey.open(":memory:") as db:
-        table = db.table_from("file", numbered(rows, number, 0), key=number, types=known)
-        return [dict(zip(known, row, strict=True)) for row in table.scan().select(*known)]
 
 
 class _Shape:

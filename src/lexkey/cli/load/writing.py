@@ -104,7 +104,7 @@ class Load:
     def _flat(self, rows: Any) -> list[dict[str, Any]]:
         if isinstance(rows, list):
             return rows
-        from lexkey.cli.load.parquet_file import flat_rows
+        from lexkey.cli.parquet import flat_rows
 
         return flat_rows(rows, self._types)
 
@@ -261,7 +261,7 @@ class NewTable:
             if number and isinstance(rows, list):
                 rows = [{number: n, **row} for n, row in enumerate(rows, self.read + 1)]
             elif number:
-                from lexkey.cli.load.parquet_file import numbered
+                from lexkey.cli.parquet import numbered
 
                 rows = numbered(rows, number, self.read + 1)
             self.read += len(rows)
