@@ -166,3 +166,18 @@ def test_explain_takes_hex_as_tools_print_it(shop):
     for digits in (key.hex(), f"0x{key.hex().upper()}", key.hex(":"), f" {key.hex(' ')}\n", listed):
         [row] = run("explain", shop, digits).rows
         assert row["key"] == {"tenant": "absent", "at": "2025-01-09T00:00:00Z"}
+
+
+def test_get_reads_dates_and_local_times_as_where_does(shop):
+    def value(*words):
+        return run("get", shop, "readings", "acme", *words).rows[0]["value"]
+
+    assert value("2025-01-02") == value("2025-01-02 09:00", "--timezone", "Asia/Tokyo") == 1.0
+    assert (
+        run("get", shop, "readings", "acme", "2025-01-02", "--timezone", "Asia/Tokyo").status == 1
+    )
+    assert "--timezone" in run("get", shop, "readings", "acme", "2025-01-02 09:00").error
+
+
+def test_a_date_in_a_partition_is_refused_since_it_could_mean_the_whole_day(shop):
+    assert "expected a date and time" in run("scan", shop, "readings", "acme", "2025-01-02").error

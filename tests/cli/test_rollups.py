@@ -56,3 +56,21 @@ def test_half_a_rule_changes_nothing(prepared, arguments):
     assert run("expire", store, *arguments).status == 2
     with lexkey.open(store) as db:
         assert db.describe("readings").expiry is None
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["readings", "a", "--upper", "2025-01-02"], "lexkey expire"),
+        (["readings", "--where", "at < 2025-01-02"], "lexkey expire"),
+        (["daily", "a"], "is a rollup"),
+    ],
+)
+def test_a_dry_run_is_refused_like_the_delete(prepared, arguments, cause):
+    store = prepared(fill)
+    run("rollup", store, "readings", "daily", "--every", "day")
+    refusal = run("delete", store, *arguments, "--dry-run").error
+    assert cause in refusal and refusal == run("delete", store, *arguments, "--yes").error
+    day = "--lower", "2025-01-01", "--upper", "2025-01-02", "--inclusive", "left"
+    assert run("delete", store, "readings", "a", *day, "--dry-run").rows == [24]
+    assert run("scan", store, "readings", "--count").rows == [72]

@@ -325,9 +325,16 @@ class Scan(Generic[_Item, _Value]):
 
         return self._change(change, has_hook=guess.codec.has_hook)
 
-    def delete(self) -> int:
-        """Delete exactly this scan's rows, in one commit. Returns how many they were."""
+    def delete(self, *, dry_run: bool = False) -> int:
+        """Delete exactly this scan's rows, in one commit. Returns how many they were.
+
+        With `dry_run` it only reads: it refuses the same bounds and conditions, or else counts.
+        """
         check_bounds_are_meant(query := self._query, "delete")
+        if dry_run:
+            with self._reading() as reading:
+                refuse_retention(reading.layout, query)
+            return self.count()
 
         def change(reading: Reading, transaction: Transaction) -> int:
             refuse_retention(layout := reading.layout, query)

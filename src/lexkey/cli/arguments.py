@@ -13,8 +13,9 @@ import click
 from lexkey import EncodeError, FieldInfo, col
 from lexkey.cli.failure import Failure
 from lexkey.cli.terminal import counted
-from lexkey.cli.values.building import form_of
+from lexkey.cli.values.building import nature_of
 from lexkey.cli.values.form import Ambiguous, Misfit, parse_json, read_word
+from lexkey.cli.values.times import moment_of
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -105,25 +106,35 @@ def names_of(fields: Sequence[FieldInfo]) -> str:
     return ", ".join(field.name for field in fields)
 
 
-def value_of(field: FieldInfo, word: str, json_args: bool) -> Any:
-    form = form_of(field.type)
-    try:
-        return form.read(parse_json(word)) if json_args else read_word(form, word)
-    except Ambiguous as misfit:
-        advice = f"say which with --json-args, as {word} or '\"{word}\"'"
-        raise Failure(f"{misfit.inside(field.name).explained()}; {advice}") from None
-    except Misfit as misfit:
-        raise Failure(misfit.inside(field.name).explained()) from None
-
-
 def values_of(
-    fields: Sequence[FieldInfo], words: Sequence[str], json_args: bool, *, after: int = 0
+    fields: Sequence[FieldInfo],
+    words: Sequence[str],
+    json_args: bool,
+    start: int = 0,
+    *,
+    takes_dates: bool = False,
+    zone: tzinfo | None = None,
 ) -> tuple[Any, ...]:
-    """The values of a run of the fields, which starts `after` so many of them."""
-    if after + len(words) > len(fields):
+    """The words as the values of the fields from `start` on.
+
+    With `takes_dates`, a field of times takes a date for its midnight, and a time in `zone`.
+    """
+    if start + len(words) > len(fields):
         raise Failure(
-            f"got {counted(after + len(words), 'value')} "
+            f"got {counted(start + len(words), 'value')} "
             f"for {counted(len(fields), 'field')}: {names_of(fields)}"
         )
-    pairs = zip(fields[after:], words, strict=False)
-    return tuple(value_of(field, word, json_args) for field, word in pairs)
+
+    def read(field: FieldInfo, word: str) -> Any:
+        kind, _, form = nature_of(field.type)
+        try:
+            if json_args:
+                return form.read(parse_json(word))
+            moment = moment_of(kind, word, zone) if takes_dates else None
+            return read_word(form, word) if moment is None else moment
+        except Misfit as misfit:
+            advice = f"; say which with --json-args, as {word} or '\"{word}\"'"
+            problem = misfit.inside(field.name).explained()
+            raise Failure(problem + advice if isinstance(misfit, Ambiguous) else problem) from None
+
+    return tuple(map(read, fields[start:], words))

@@ -4,7 +4,7 @@ import operator
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 from operator import call
 from typing import Any
 
@@ -45,14 +45,6 @@ _QUOTED = r""""[^"]*"|'[^']*'"""
 _ITEM = rf"""\s*({_QUOTED}|[^,"'][^,]*?)\s*(?:,|$)"""
 
 
-def _moment(kind: str, word: str, zone: tzinfo | None) -> Any:
-    """The value of a date or time for a field of times, or else None. A date's default is UTC."""
-    if kind not in TIME_KINDS or not (standard := times.ISO.read(word)):
-        return None
-    is_day = times.time_trait(standard) == "day"
-    return times.TimeReader(kind, zone or (UTC if is_day else None)).read(standard)
-
-
 def _value(annotation: Any, word: str, zone: tzinfo | None) -> Any:
     nature = nature_of(annotation)
     is_quoted = re.fullmatch(_QUOTED, word) is not None
@@ -61,7 +53,7 @@ def _value(annotation: Any, word: str, zone: tzinfo | None) -> Any:
         return None
     if nature.kind == "text" or (is_quoted and str in nature.form.holds):
         return word
-    moment = _moment(nature.kind, word, zone)
+    moment = times.moment_of(nature.kind, word, zone)
     return read_word(nature.form, word) if moment is None else moment
 
 
@@ -233,21 +225,11 @@ class Selection:
         self, fields: Sequence[FieldInfo], words: Sequence[str], test: str
     ) -> tuple[Any, ...]:
         """The values of `--lower` or `--upper`, whose dates and times are read as in `--where`."""
-        values: list[Any] = []
-        for place, word in enumerate(words, len(self.partition)):
-            moment = None
-            if place < len(fields) and not self.json_args:
+        start = len(self.partition)
+        if not self.json_args:
+            for place, word in zip(range(start, len(fields)), words, strict=False):
                 _check_placed(word.strip('"'), fields[place:], test)
-                try:
-                    moment = _moment(nature_of(fields[place].type).kind, word, self.zone)
-                except Misfit as misfit:
-                    raise Failure(misfit.inside(fields[place].name).explained()) from None
-            values += (
-                values_of(fields, [word], self.json_args, after=place)
-                if moment is None
-                else [moment]
-            )
-        return tuple(values)
+        return values_of(fields, words, self.json_args, start, takes_dates=True, zone=self.zone)
 
     def _range(self, source: Any, definition: Definition) -> Any:
         fields, index = definition.key, self.index
@@ -259,7 +241,7 @@ class Selection:
                 raise Failure(f"{owner} has no index called {index!r}; {known}")
             source, fields = source.index(index), indexes[index]
         words = () if self.starts_with is None else [self.starts_with]
-        prefix = values_of(fields, words, self.json_args, after=len(self.partition))
+        prefix = values_of(fields, words, self.json_args, len(self.partition))
         if prefix == (None,):
             raise Failure("--starts-with takes text or bytes, got null")
         # A scan refuses to delete by a bound that is given as None, so only real ones are passed.

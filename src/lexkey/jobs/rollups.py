@@ -160,8 +160,9 @@ def refuse_retention(layout: Layout, query: Query) -> None:
     if bounds == {"upper"}:
         raise SchemaError(
             f"deleting all the rows of {layout.owner} before some time would take them out of its "
-            f"rollups too. To keep those, call set_expiry({time!r}, after) and db.expire(); to "
-            f"correct them, give {time!r} a lower bound as well"
+            f"rollups too. To keep those, call set_expiry({time!r}, after) and db.expire() (in the "
+            f"command, lexkey expire with --field and --after, and then without); to correct "
+            f"them, give {time!r} a lower bound as well"
         )
 
 

@@ -34,16 +34,19 @@ def delete(
         raise click.UsageError("Select some rows, or else give --all to delete every row.")
     asks = must_ask(yes, dry_run)
     with open_existing(store, writes=not dry_run) as db:
-        rows = selection.scan(*handle_of(db, name))
+        handle, definition = handle_of(db, name)
+        if definition.rollup:
+            raise Failure(f"{name} is a rollup, so it is read-only; delete from its source")
+        rows = selection.scan(handle, definition)
         if asks or dry_run:
             with working("Counting"):
-                found = rows.count()
+                found = rows.delete(dry_run=True)
             if dry_run:
                 print(found, flush=True)
                 tell("This was a dry run: nothing was deleted.")
                 return
             if not found:
-                # Only a delete checks that --key fits the store. This one can take no row.
+                # A wrong --key finds no rows either, and only a real delete tells the two apart.
                 with db.transaction():
                     if not rows.count():
                         rows.delete()

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, nullcontext
+from datetime import tzinfo
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from lexkey import FieldInfo, KeyInfo, KeySchema, SchemaError
-from lexkey.cli.arguments import TakesNegatives, json_args_option, names_of, values_of
+from lexkey.cli.arguments import TakesNegatives, json_args_option, names_of, values_of, zone_option
 from lexkey.cli.definitions import show_definitions
 from lexkey.cli.failure import NO, Failure
 from lexkey.cli.grid import cell, label, show_table
@@ -117,8 +118,11 @@ def scan(
 @click.argument("key", nargs=-1, required=True)
 @json_option
 @json_args_option
+@zone_option("The zone of dates and times that name none. A date is in UTC without it.")
 @unnamed_options
-def get(store: str, name: str, key: tuple[str, ...], as_json: bool, json_args: bool) -> None:
+def get(
+    store: str, name: str, key: Sequence[str], as_json: bool, json_args: bool, zone: tzinfo | None
+) -> None:
     """Print one row, or exit with 1 if it is absent.
 
     KEY is a value for each of the key's fields.
@@ -127,8 +131,9 @@ def get(store: str, name: str, key: tuple[str, ...], as_json: bool, json_args: b
         handle, definition = handle_of(db, name)
         if missing := definition.key[len(key) :]:
             raise Failure(f"the key lacks {names_of(missing)}; scan takes a part of a key")
+        values = values_of(definition.key, key, json_args, takes_dates=True, zone=zone)
         # A scan gives the key as it is stored, and tells a value of None from no row.
-        item = handle.scan(values_of(definition.key, key, json_args)).first()
+        item = handle.scan(values).first()
     if item is None:
         raise Failure(f"{definition.kind} {name!r} has no row with that key", NO)
     write_rows(types_of(definition), [Rows(definition).write(item)], printed_format(as_json))

@@ -9,7 +9,7 @@ import click
 from rich.console import Console
 
 from lexkey import Database, Definition, FieldInfo
-from lexkey.cli.arguments import json_args_option, value_of
+from lexkey.cli.arguments import json_args_option, values_of
 from lexkey.cli.failure import NO, Failure
 from lexkey.cli.grid import cell, label, show_table
 from lexkey.cli.output import json_option, print_json, printed_format, wants_json, write_rows
@@ -73,7 +73,7 @@ def read_values(
         first_reader = first_reader or name
         for field, word in words.items():
             try:
-                value = value_of(fields[field], word, json_args)
+                [value] = values_of([fields[field]], [word], json_args)
             except Failure as failure:
                 raise Failure(f"in {name!r}, {failure}") from None
             known = values.setdefault(field, value)

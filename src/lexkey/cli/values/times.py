@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 from lexkey import NaiveDatetime, UnixNanos
+from lexkey.cli.values.building import TIME_KINDS
 from lexkey.cli.values.form import Misfit, sketch
 from lexkey.cli.values.scalars import DATE, DATETIME, FINER_THAN_MICROSECONDS, nanoseconds_of
 from lexkey.cli.values.spellings import Spelling, is_number
@@ -251,3 +252,10 @@ class TimeReader:
         if self._kind == "nanos":
             return (moment - _UNIX_EPOCH) // timedelta(seconds=1) * 10**9 + nanoseconds
         return moment
+
+
+def moment_of(kind: str, word: str, zone: tzinfo | None) -> Any:
+    """An argument as the value of a field of times, or else None. A date's default zone is UTC."""
+    if kind not in TIME_KINDS or not (standard := ISO.read(word)):
+        return None
+    return TimeReader(kind, zone or (UTC if time_trait(standard) == "day" else None)).read(standard)
