@@ -19,7 +19,7 @@ from support.fields import FIELDS, KINDS, Field
 from lexkey import F32, U8, DecodeError, EncodeError, NaiveDatetime, SchemaError, UnixNanos, col
 from lexkey.conditions import evaluator, kernel
 from lexkey.conditions.kernel import pure_filters
-from lexkey.conditions.predicates import Predicate, StoredCondition, bind, fields_of, renamed
+from lexkey.conditions.predicates import Predicate, StoredCondition, fields_of, renamed, to_stored
 from lexkey.keys.field import parse_key
 from lexkey.keys.key_layout import KeyLayout
 from lexkey.values.description import describe
@@ -50,7 +50,7 @@ def record_row(defaults=None, **annotations):
 def assert_as_model(row, keys, values, rows, leaf, chance, conditions):
     for _ in range(conditions):
         model = random_condition(chance, leaf)
-        stored = msgspec.json.encode(bind(model.build(), row))
+        stored = msgspec.json.encode(to_stored(model.build(), row))
         matches = Predicate(msgspec.json.decode(stored, type=StoredCondition), row)
         assert matches(keys, values) == [model.outcome(each) is True for each in rows], model
 
@@ -96,7 +96,7 @@ def test_every_type_of_value_compares_as_python_does(kind):
 def test_a_row_that_lacks_an_added_field_has_its_default():
     row = record_row({"x": msgspec.msgpack.encode(7)}, x=int)
     values = [msgspec.msgpack.encode(each) for each in ({"id": 1}, {"id": 2, "x": 8})]
-    assert Predicate(bind(col("x") == 7, row), row)(values, values) == [True, False]
+    assert Predicate(to_stored(col("x") == 7, row), row)(values, values) == [True, False]
 
 
 @pytest.mark.usefixtures("twin")
@@ -108,7 +108,7 @@ def test_a_damaged_row_is_judged_or_refused_and_nothing_worse():
     conditions = [col("id") == 1, col("n") > 5, col("at") <= noon, col("tags").contains("b" * 40)]
     refusals = 0
     for condition in (*conditions, col("s") != None, col("s") >= "é"):  # noqa: E711
-        matches = Predicate(bind(condition, row), row)
+        matches = Predicate(to_stored(condition, row), row)
         assert matches([key], [value]) == [True]
         for at in range(len(value)):
             for byte in (b"", *(bytes([n]) for n in b"\0\x8f\x9f\xbf\xc1\xc9\xcb\xd8\xdb\xdd\xdf")):
@@ -131,9 +131,9 @@ def test_equal_conditions_are_stored_alike():
     other = (col("at") < noon.astimezone(timezone(timedelta(hours=3)))) & ~~(
         col("s").is_in({"shut", Status.OPEN, "open"}) & (col("a") == -0.0)
     )
-    assert msgspec.json.encode(bind(one, row)) == msgspec.json.encode(bind(other, row))
-    assert bind(col("d") > Decimal("1.0"), row) == bind(col("d") > 1, row)
-    assert bind(col("a") > 1, row) != bind(col("a") >= 1, row)
+    assert msgspec.json.encode(to_stored(one, row)) == msgspec.json.encode(to_stored(other, row))
+    assert to_stored(col("d") > Decimal("1.0"), row) == to_stored(col("d") > 1, row)
+    assert to_stored(col("a") > 1, row) != to_stored(col("a") >= 1, row)
     assert pickle.loads(pickle.dumps(one)) == one
 
 
@@ -149,15 +149,15 @@ def test_equal_conditions_are_stored_alike():
     ],
 )
 def test_a_stored_condition_survives_widening(narrow, wide, value):
-    stored, row = bind(col("x") == value, record_row(x=narrow)), record_row(x=wide)
-    assert stored == bind(col("x") == value, row)
+    stored, row = to_stored(col("x") == value, record_row(x=narrow)), record_row(x=wide)
+    assert stored == to_stored(col("x") == value, row)
     assert Predicate(stored, row)([b""], [msgspec.msgpack.encode({"x": value})]) == [True]
 
 
 def test_renaming_gives_what_the_new_names_would():
-    old = bind((col("a") > 1) | ~(col("b") == 2), record_row(a=int, b=int))
+    old = to_stored((col("a") > 1) | ~(col("b") == 2), record_row(a=int, b=int))
     assert fields_of(old) == {"a", "b"}
-    assert renamed(old, {"a": "z"}) == bind(
+    assert renamed(old, {"a": "z"}) == to_stored(
         (col("z") > 1) | ~(col("b") == 2), record_row(z=int, b=int)
     )
 
@@ -191,7 +191,7 @@ def test_what_does_not_fit_is_refused(condition, error, message):
     times = {"day": date, "wall": NaiveDatetime, "nanos": UnixNanos}
     row = record_row(n=U8, s=Status, tags=list[str], either=list[str] | str, **times)
     with pytest.raises(error, match=message):
-        bind(condition, row)
+        to_stored(condition, row)
 
 
 @pytest.mark.parametrize(
@@ -220,7 +220,7 @@ def test_a_condition_past_a_limit_is_refused_as_it_is_built():
     keys = row.keys.packer.pack_many([0, 1000])
     widest = reduce(or_, (col("id") == n for n in range(1000)))
     for condition in (nested(32), widest):
-        assert Predicate(bind(condition, row), row)(keys, []) == [True, False]
+        assert Predicate(to_stored(condition, row), row)(keys, []) == [True, False]
     with pytest.raises(EncodeError, match="at most 32 deep"):
         nested(33)
     with pytest.raises(EncodeError, match="at most 1,000 comparisons"):
@@ -235,6 +235,6 @@ def test_a_condition_past_a_limit_is_refused_as_it_is_built():
 def test_a_naive_time_is_not_compared_with_an_aware_one():
     row, naive = record_row(at=datetime), datetime(2025, 1, 1)
     values = [msgspec.msgpack.encode({"at": naive})]
-    assert Predicate(bind(col("at") <= naive, row), row)(values, values) == [True]
+    assert Predicate(to_stored(col("at") <= naive, row), row)(values, values) == [True]
     with pytest.raises(EncodeError, match="field 'at' holds 2025-01-01"):
-        Predicate(bind(col("at") <= datetime.now(UTC), row), row)(values, values)
+        Predicate(to_stored(col("at") <= datetime.now(UTC), row), row)(values, values)

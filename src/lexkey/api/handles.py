@@ -4,24 +4,27 @@ import operator
 from collections.abc import Iterable, Mapping
 from datetime import timedelta, tzinfo
 from functools import partial
-from typing import Any, TypeVar, overload
+from typing import Any, Generic, NoReturn, TypeVar, overload
 
-from lexkey.api.scan import check_bounds_are_meant
-from lexkey.api.selectable import UNSET, Selectable
-from lexkey.arguments import in_batches
+from msgspec.structs import replace
+
+from lexkey.api.scan import Scan, check_bounds_are_meant
+from lexkey.arguments import in_batches, row_count
+from lexkey.backends.contract import View
 from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolved, Resolver
 from lexkey.conditions.measures import Measure
-from lexkey.errors import EncodeError, SchemaError, described
+from lexkey.errors import EncodeError, SchemaError, brief, described
 from lexkey.jobs.expire import set_expiry
 from lexkey.jobs.fields import drop_field
 from lexkey.jobs.indexes import drop_index, unknown_index
 from lexkey.jobs.packing import set_packed
 from lexkey.jobs.rollups import declare_rollup, refuse_retention
 from lexkey.keys.key_layout import Inclusive
-from lexkey.query.kernel import Lookup, UniqueLookup
-from lexkey.query.query import IndexSource, RowSource
+from lexkey.query.kernel.lookup import Lookup, UniqueLookup
+from lexkey.query.query import IndexSource, Keep, Query, RowSource
+from lexkey.query.reading import Reading
 from lexkey.rows.access import packed_storage, rows_of
 from lexkey.rows.changes import DeleteRange, DeleteRows, OnConflict, PutColumns, whole_partition
 from lexkey.rows.kernel import HandleWriter, encode, existing, unexpired
@@ -34,6 +37,103 @@ _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")
 _Record = TypeVar("_Record")
 _Default = TypeVar("_Default")
+
+
+class _Unset:
+    def __repr__(self) -> str:
+        return "<unset>"
+
+
+UNSET: Any = _Unset()
+
+
+class Selectable(Generic[_Item, _Value]):
+    """What keyspaces, tables and indexes share: selecting rows by their leading fields."""
+
+    def __init__(self, router: Router, source: RowSource) -> None:
+        self._source = source
+        self._router = router
+
+    def scan(
+        self,
+        partition: Any = (),
+        lower: Any = UNSET,
+        upper: Any = UNSET,
+        *,
+        inclusive: Inclusive = "both",
+        starts_with: str | bytes | None = UNSET,
+        reverse: bool = False,
+        limit: int | None = None,
+    ) -> Scan[_Item, _Value]:
+        """Select rows, in stored order or its `reverse`. A bare value stands for a 1-tuple.
+
+        `partition` is a leading run of the fields, matched whole; None there is the null value.
+        `lower` and `upper` bound the next field, or as tuples the next few. `lower` is always the
+        smaller value, None is no bound, and `(None,)` is the null value. A range leaves out the
+        rows where its first field is None, unless a bound starts with None. Crossed bounds select
+        nothing. `starts_with` matches a prefix of the next field, in place of bounds.
+
+        Raises `EncodeError` for a value that its field cannot hold, though a bound may be any time.
+        """
+        router, source = self._router, self._source
+        if not isinstance(partition, tuple):
+            partition = (partition,)
+        bounds = None
+        if lower is UNSET and upper is UNSET and starts_with is UNSET:
+            lower = upper = starts_with = None
+        else:
+            given = {"lower": lower, "upper": upper, "starts_with": starts_with}
+            bounds = {name: bound for name, bound in given.items() if bound is not UNSET}
+            lower, upper, starts_with = map(bounds.get, given)
+        if source.index and source.index.folded:
+            folded = source.index.fold_selection(partition, lower, upper, starts_with)
+            partition, lower, upper, starts_with = folded
+        try:
+            keys = source.walked(source.resolver.latest)
+            selected = keys.select(partition, lower, upper, inclusive, starts_with)
+        except EncodeError:  # A field may have gained members since the handle last read.
+            keys = source.walked(router.read(source.resolver.resolve))
+            selected = keys.select(partition, lower, upper, inclusive, starts_with)
+        router.engine.check_open()
+        if limit is not None:
+            limit = row_count("limit", limit, 0)
+        query = Query(source, partition, selected, bool(reverse), limit, bounds)
+        if (
+            bounds
+            and keys.two_zeros
+            and (both := keys.across_zeros(partition, lower, upper, inclusive))
+        ):
+            # A key tells -0.0 from 0.0, and a bound does not. So read at both zeros, and filter.
+            names = tuple(field.name for field in keys.fields)
+            query = replace(query, selected=both[0]).then(Keep(both[1], names))
+        return Scan(router, router.scope() if router.scopes else None, query)
+
+    def partitions(self, partition: Any = ()) -> list[Any]:
+        """The distinct values of the field after `partition`, in stored order, at one seek each."""
+        router, source = self._router, self._source
+        query = self.scan(partition)._query
+        depth = len(query.partition)
+        if depth == len(source.walked(source.resolver.latest).fields):
+            raise EncodeError(
+                f"the partition {brief(query.partition)} gives every field, so none is next"
+            )
+
+        def list_values(view: View) -> list[Any]:
+            reading = Reading(router, None, query, view)
+            keys = source.walked(reading.resolved)
+            return [keys.value_at(head, depth) for head in reading.heads(depth + 1)]
+
+        return router.read(list_values)
+
+    def _repr_html_(self) -> str:
+        """For notebooks: the fields and the first rows."""
+        return self.scan()._repr_html_()
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError(
+            f"a {type(self).__name__} is not iterable; iterate over its scan(), "
+            "or scan().iter_keys()"
+        )
 
 
 def _refuse_dataframe(stream: object) -> None:
@@ -53,7 +153,7 @@ class Collection(Selectable[_Item, _Value]):
         """Handles come from `Database`; this signature is not public."""
         super().__init__(router, RowSource(resolver))
         if resolver.latest.layout.has_blocks:
-            packed_storage()
+            packed_storage()  # If the extra is missing, fail now and not at the first read.
         self._resolver = resolver
         self._lookup = Lookup(router, resolver)
         self._writer = HandleWriter(router, resolver, apply)
@@ -142,7 +242,7 @@ class Collection(Selectable[_Item, _Value]):
             apply(transaction, layout, DeleteRows([packed]))
             return True
 
-        if not router.write(delete, True):
+        if not router.write(delete, shared=True):
             raise KeyError(key)
 
     def delete(self, key: Any) -> None:
@@ -178,7 +278,7 @@ class Collection(Selectable[_Item, _Value]):
             whole = None if query.bounds else whole_partition(layout, query.partition)
             apply(transaction, layout, whole or DeleteRange(query.selected))
 
-        self._router.write(delete, True)
+        self._router.write(delete, shared=True)
 
     @overload
     def set_expiry(self, field: None, *, revive: bool | None = None) -> None: ...

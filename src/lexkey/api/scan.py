@@ -1,22 +1,23 @@
 """`Scan`: a lazy selection of rows."""
 
 import sys
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 from itertools import groupby
 from typing import Any, Generic, NamedTuple, NoReturn, Protocol, Self, TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
 from lexkey.arguments import row_count
+from lexkey.catalog.resolver import Resolved
 from lexkey.conditions.expressions import Condition, col, combined, has_empty_prefix
 from lexkey.conditions.literals import check_field
 from lexkey.conditions.measures import Bucket, Measure
 from lexkey.errors import EncodeError, SchemaError, brief, described
 from lexkey.jobs.rollups import refuse_retention
 from lexkey.query.explanation import explanation, summary
-from lexkey.query.fields import patcher_of
 from lexkey.query.paging import first_items, read_page
 from lexkey.query.query import Keep, Latest, Query, Where, checked_where
 from lexkey.query.reading import Reading
@@ -28,7 +29,6 @@ from lexkey.transactions.transaction import Transaction
 
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")
-_T = TypeVar("_T")
 _T_co = TypeVar("_T_co", covariant=True)
 
 
@@ -86,6 +86,28 @@ def check_bounds_are_meant(query: Query, call: str) -> None:
             )
 
 
+def _patcher(
+    resolved: Resolved, changes: Mapping[str, Any]
+) -> Callable[[list[bytes], list[bytes]], list[bytes]]:
+    """Gives the values of stored rows with these changes. Raises if one cannot be set."""
+    layout, codec = resolved.layout, resolved.codec
+    for name in changes:
+        if any(field.name == check_field(layout.flat, name) for field in layout.keys.fields):
+            raise SchemaError(
+                f"{name!r} is in the key of {layout.owner}, so it cannot be updated; put the row "
+                "under its new key and delete the old one"
+            )
+    patch = codec.patcher(layout.flat, changes)
+
+    def patched(_: list[bytes], values: list[bytes]) -> list[bytes]:
+        try:
+            return list(map(patch, values))
+        except msgspec.DecodeError as error:
+            raise codec.malformed(error) from error
+
+    return layout.keys.naming_rows(patched)
+
+
 class Scan(Generic[_Item, _Value]):
     """The rows of a selection: `(key, value)` pairs of a keyspace, or records of a table.
 
@@ -102,9 +124,6 @@ class Scan(Generic[_Item, _Value]):
         self._router = router
         self._scope = scope
         self._query = query
-
-    def _checked(self, check: Callable[..., _T], *arguments: Any) -> _T:
-        return self._query.source.resolver.guessing(self._router, check, *arguments)
 
     def where(self, /, *conditions: Condition | Callable[[_Item], object], **equal: Any) -> Self:
         """The rows that meet every condition, and have each named field equal to its value.
@@ -146,9 +165,6 @@ class Scan(Generic[_Item, _Value]):
         query = self._query.then(Latest(depth, from_top=not fields[depth].descending))
         return type(self)(self._router, self._scope, query)
 
-    def _check_fields(self, names: Sequence[str]) -> None:
-        self._checked(lambda resolved: [check_field(resolved.layout.flat, n) for n in names])
-
     def select(self, *fields: str) -> "Scan[tuple[Any, ...], tuple[Any, ...]]":
         """The rows as tuples of these fields, and in Arrow these columns. No other is decoded."""
         if not fields or not all(isinstance(field, str) for field in fields):
@@ -157,7 +173,9 @@ class Scan(Generic[_Item, _Value]):
             )
         if len(set(fields)) < len(fields):
             raise EncodeError(f"select got a field twice in {brief(fields)}")
-        self._check_fields(fields)
+        self._query.source.resolver.guessing(
+            self._router, lambda guess: [check_field(guess.layout.flat, name) for name in fields]
+        )
         return Scan(self._router, self._scope, replace(self._query, fields=fields))
 
     def _reading(self) -> Reading:
@@ -312,10 +330,12 @@ class Scan(Generic[_Item, _Value]):
         if not values:
             raise EncodeError('update takes at least one field, as in update(status="closed")')
         check_bounds_are_meant(query := self._query, "update")
-        guessed, guess = self._checked(lambda resolved: (patcher_of(resolved, values), resolved))
+        guessed, guess = query.source.resolver.guessing(
+            self._router, lambda resolved: (_patcher(resolved, values), resolved)
+        )
 
         def change(reading: Reading, transaction: Transaction) -> int:
-            patch = guessed if reading.resolved is guess else patcher_of(reading.resolved, values)
+            patch = guessed if reading.resolved is guess else _patcher(reading.resolved, values)
             changed: dict[bytes, bytes] = {}
             for _, keys, stored in reading.rows(query.selected, query.limit, True):
                 changed.update(zip(keys, patch(keys, stored), strict=True))

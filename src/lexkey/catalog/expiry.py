@@ -19,7 +19,7 @@ _EARLIEST = (datetime.min.replace(tzinfo=UTC) - EPOCH) // MICROSECOND
 
 
 class Expiry:
-    """Raises `SchemaError` unless the row has the field, and it holds instants.
+    """Judges rows by one field's time. Making one raises `SchemaError` unless that holds instants.
 
     Every `now` is in nanoseconds since 1970.
     """
@@ -70,7 +70,8 @@ class Expiry:
 
     def unexpired(self, mask: bytes, keys: list[bytes], values: list[Any], now: int) -> bytes:
         """Those of the mask's rows that have not expired. A naive time never does."""
-        # Making a filter takes longer than reading a row, and most rows outlive the next second.
+        # Making a filter takes longer than reading a row. So one is kept that passes the rows that
+        # outlive the next second, and an exact one is made only if some row fails that.
         until, keep = self._ahead
         if keep is None or not until - _SECOND <= now <= until:
             self._ahead = until, keep = now + _SECOND, self._filter(now + _SECOND)

@@ -16,7 +16,7 @@ from lexkey.errors import CorruptionError, EncodeError
 from lexkey.keys.annotations import value_of
 from lexkey.keys.field import check_key, fields_text
 from lexkey.keys.kernel import Packer
-from lexkey.keys.key_layout import KeyLayout
+from lexkey.keys.key_layout import KeyLayout, as_tuple
 from lexkey.values.flat_row import FlatRow, attribute_of, values_getter
 
 # Every character that Unicode 14 folds lies in these ranges, and they hold none that was added
@@ -112,6 +112,14 @@ class IndexLayout:
             for position, value in enumerate(values, start)
         )
 
+    def fold_selection(
+        self, partition: tuple[Any, ...], lower: Any, upper: Any, prefix: Any
+    ) -> Any:
+        """These arguments of `scan`, with their text as entries hold it."""
+        start = len(partition)
+        bounds = [None if b is None else self.fold(as_tuple(b), start) for b in (lower, upper)]
+        return self.fold(partition), *bounds, *self.fold([prefix], start)
+
     def entries(self, keys: list[bytes], values: list[bytes], records: Iterable[Any]) -> Entries:
         """The entries of these stored rows. `records` has their indexed fields, decoded.
 
@@ -165,7 +173,7 @@ class IndexLayout:
         return self.keys.unpacker.follow(keys, values or [b""] * len(keys), self.row_prefix)
 
     def rows(self, view: View, row_keys: list[bytes]) -> list[bytes]:
-        """The values of the first of these rows, which entries lead to, and of as many as fit."""
+        """The stored values of the rows that entries lead to: as many as fit a chunk, or one."""
         rows: list[Any] = view.get_some(row_keys)
         if not all(rows) and None in rows:
             raise CorruptionError(

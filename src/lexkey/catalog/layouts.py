@@ -135,5 +135,5 @@ def _planned_layout(name: str, encoded: bytes) -> Layout:
 
 
 def new_layout(name: str, definition: StoredDefinition) -> Layout:
-    """That of a definition which is not stored. `SchemaError` if its parts do not fit together."""
+    """The layout of a definition that is not stored. `SchemaError` if its parts do not fit."""
     return _planned_layout(name, encode_definition(definition))

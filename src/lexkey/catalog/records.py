@@ -55,7 +55,7 @@ class Codec(Reader):
     """
 
     has_hook = False
-    """Whether patching a row runs the program's own code."""
+    """Whether the record's own class has a hook, so that `patcher` runs the program's code."""
     _has_any_hook = False
     """Whether a class at some depth of the program's type has a hook."""
     _last_completion: tuple[Layout | None, Completion | None] = (None, None)
@@ -72,7 +72,7 @@ class Codec(Reader):
         self.projection, self._split = self._projection(layout), layout.flat.split
 
     def _projection(self, layout: Layout) -> Projection:
-        """What this encodes, beside the layout's types. Raises `SchemaError` if it cannot fit."""
+        """Converts between the layout's types and the program's. `SchemaError` unless they fit."""
         flat = layout.flat
         for name in [flat.value_name] if flat.value_name else self.types:
             if name not in flat.types:

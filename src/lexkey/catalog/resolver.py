@@ -100,7 +100,7 @@ class Resolver:
     def guessing(self, router: Router, work: Callable[..., _T], *arguments: Any) -> _T:
         """`work(latest, *arguments)`, which has no side effects.
 
-        If it refuses them, it is tried again on the current definition, which may be wider.
+        If that raises, it is tried again on the current definition, which may have become wider.
         """
         guess = self.latest
         try:

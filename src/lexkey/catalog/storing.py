@@ -160,7 +160,7 @@ def find_layout(view: View, name: str) -> Layout | None:
 
 
 def stored_layout(view: View, name: str) -> Layout:
-    """That of a name which another's definition mentions, even in a copy with no marker yet."""
+    """The layout of a name that must exist. It needs no marker, which a new copy still lacks."""
     if (stored := view.get(definition_key(name))) is None:
         raise CorruptionError(f"the catalog mentions {brief(name)}, and has no entry for it")
     return layout_of(name, stored)

@@ -20,7 +20,7 @@ class StoredCondition(msgspec.Struct, frozen=True, omit_defaults=True, forbid_un
     op: str
     field: str = ""
     type: str = ""
-    """That of the values. It is empty if they are all None."""
+    """The type of the values. It is empty if they are all None."""
     values: tuple[str | None, ...] = ()
     narrow: bool = False
     """Whether the field was an F32, so that floats are rounded to 32 bits and then compared."""
@@ -55,21 +55,17 @@ def _order(condition: StoredCondition) -> tuple[Any, ...]:
     return condition.field, condition.op, condition.type, values, list(map(_order, condition.of))
 
 
-def _bind(condition: Condition, row: FlatRow) -> StoredCondition:
-    if condition._parts:
-        return _combined(condition._op, [_bind(part, row) for part in condition._parts])
-    type_, values, narrow = checked_values(condition, row)
-    texts = sorted({COMPARED[type_].to_text(value) for value in values if value is not None})
-    nulls = [value for value in values[-1:] if value is None]
-    return StoredCondition(condition._op, condition._field, type_, (*texts, *nulls), narrow)
-
-
-def bind(condition: Any, row: FlatRow) -> StoredCondition:
+def to_stored(condition: Any, row: FlatRow) -> StoredCondition:
     """Check a user's condition. Equal conditions give equal results, in any process.
 
     Raises `SchemaError` for a field that cannot be tested so, and `EncodeError` for a misfit.
     """
-    return _bind(check_condition(condition), row)
+    if check_condition(condition)._parts:
+        return _combined(condition._op, [to_stored(part, row) for part in condition._parts])
+    type_, values, narrow = checked_values(condition, row)
+    texts = sorted({COMPARED[type_].to_text(value) for value in values if value is not None})
+    nulls = [value for value in values[-1:] if value is None]
+    return StoredCondition(condition._op, condition._field, type_, (*texts, *nulls), narrow)
 
 
 def fields_of(condition: StoredCondition) -> set[str]:
@@ -84,16 +80,14 @@ def renamed(condition: StoredCondition, names: dict[str, str]) -> StoredConditio
 
 
 def _values(condition: StoredCondition) -> list[Any]:
-    """With any None last."""
-    texts = [text for text in condition.values if text is not None]
-    return [COMPARED[condition.type].from_text(t) for t in texts] + [None] * (
-        None in condition.values
-    )
+    """The values, parsed from their text, with any None last."""
+    values = [COMPARED[condition.type].from_text(t) for t in condition.values if t is not None]
+    return values + [None] * (None in condition.values)
 
 
-def unbound(condition: StoredCondition) -> Condition:
-    """A condition that binds to this one."""
-    parts = tuple(map(unbound, condition.of))
+def from_stored(condition: StoredCondition) -> Condition:
+    """A condition for which `to_stored` gives this one."""
+    parts = tuple(map(from_stored, condition.of))
     return Condition(condition.op, condition.field, tuple(_values(condition)), parts)
 
 
@@ -126,12 +120,12 @@ def _is_well_formed(condition: StoredCondition) -> bool:
 
 
 class Predicate:
-    """Raises if the condition, which may be damaged, does not fit the row."""
+    """Judges stored rows by a stored condition. Making one raises if that is damaged or misfits."""
 
     def __init__(self, condition: StoredCondition, row: FlatRow) -> None:
         if not _is_well_formed(condition):
             raise SchemaError("a condition has the wrong number of values or parts")
-        self._condition = unbound(condition)  # A damaged value fails now, and not in a message.
+        self._condition = from_stored(condition)  # So that a damaged value fails now.
         self.test = test_of(condition, row)
         self._filter = row_filter(self.test, row)
 

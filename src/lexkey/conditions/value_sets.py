@@ -21,7 +21,7 @@ class ValueSet(msgspec.Struct, frozen=True, gc=False):
 
     field: str
     type: str = ""
-    """That of the values in `edges`, as `literals` names it. Without edges it may be empty."""
+    """The type of the values in `edges`, as `Operand` names it. It may be empty without edges."""
     edges: tuple[Edge, ...] = ()
     """Where, from the lowest value upward, passing turns to failing or back."""
     lowest: bool = False

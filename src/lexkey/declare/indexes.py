@@ -9,7 +9,7 @@ import msgspec
 from lexkey.catalog.definitions import StoredIndex
 from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.names import check_name
-from lexkey.conditions.predicates import Predicate, bind
+from lexkey.conditions.predicates import Predicate, to_stored
 from lexkey.errors import SchemaError, described
 from lexkey.keys.annotations import Flag, unwrap
 from lexkey.keys.field import Field, check_key
@@ -154,7 +154,7 @@ def stored_index(row: FlatRow, index: Index) -> StoredIndex:
         index.unique,
         each=next((field.name for field in fields if field.each), None),
         casefold=tuple(field.name for field in fields if field.casefold),
-        where=None if index.where is None else bind(index.where, row),
+        where=None if index.where is None else to_stored(index.where, row),
     )
 
 

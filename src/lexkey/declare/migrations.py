@@ -142,6 +142,8 @@ def _filler(stored: Description, annotation: Any) -> Callable[[Any], Any] | None
 
 
 class Conversion:
+    """Turns stored rows of `source` into those of `target`, through the pending migrations."""
+
     def __init__(self, source: Layout, target: Layout, declaration: Declaration) -> None:
         self._source, self._target = source, target
         self._functions = declaration.migrations[source.definition.migrations :]

@@ -12,7 +12,8 @@ from lexkey.conditions.predicates import StoredCondition, test_of
 from lexkey.conditions.value_sets import Test, sets_in
 from lexkey.jobs.steps import STEP_ROWS, Step, rewind_past_deleted_rows
 from lexkey.keys.field import MAX_KEY_FIELDS
-from lexkey.query.kernel import Plan, RowFilter, Rows, kept
+from lexkey.query.kernel.filtering import RowFilter, Rows, kept
+from lexkey.query.kernel.plan import Plan
 from lexkey.query.seeking import Seeker, clipped
 from lexkey.rows.access import rows_of
 from lexkey.rows.changes import Cause, DeleteRange, DeleteRows

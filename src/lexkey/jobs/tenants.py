@@ -12,7 +12,7 @@ from lexkey.backends.contract import View
 from lexkey.catalog.layouts import Layout, TableLayout, layout_of
 from lexkey.catalog.storing import stored_definitions, stored_layout, unknown_name
 from lexkey.conditions.expressions import Condition, col
-from lexkey.conditions.predicates import StoredCondition, bind
+from lexkey.conditions.predicates import StoredCondition, to_stored
 from lexkey.errors import CorruptionError, EncodeError, SchemaError, brief, described
 from lexkey.jobs.selection import Filter, Selection
 from lexkey.keys.kernel import Packer
@@ -81,7 +81,7 @@ def _field_test(layout: Layout, name: str, wanted: Any) -> Condition | Filter:
     if wanted is None:
         as_read(None)  # A tenant that is None by mistake must raise, and not match nothing.
     try:
-        bound = bind(condition, flat)
+        bound = to_stored(condition, flat)
         if (bound.type, bound.values) != ("float", ("nan",)):
             return condition
     except (SchemaError, EncodeError):
@@ -98,7 +98,9 @@ class TenantRows(Selection):
             tests = [_field_test(layout, name, value) for name, value in wanted.items()]
             conditions = [test for test in tests if isinstance(test, Condition)]
             both = (
-                bind(reduce(operator.and_, conditions), layout.flat) if conditions else _EVERY_ROW
+                to_stored(reduce(operator.and_, conditions), layout.flat)
+                if conditions
+                else _EVERY_ROW
             )
         except EncodeError as error:
             raise EncodeError(f"{layout.owner}: {error}", field=error.field) from None

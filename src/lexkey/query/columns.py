@@ -15,7 +15,10 @@ from lexkey.catalog.resolver import Resolved
 from lexkey.conditions.literals import check_field
 from lexkey.conditions.value_sets import ALWAYS, joined, sets_in
 from lexkey.errors import DecodeError, EncodeError, SchemaError, TransactionError
-from lexkey.query.kernel import CHUNK_ROWS, Iteration, Seeks, needs_values
+from lexkey.query.kernel.decoding import needs_values
+from lexkey.query.kernel.filtering import CHUNK_ROWS
+from lexkey.query.kernel.iteration import Iteration
+from lexkey.query.kernel.plan import Seeks
 from lexkey.query.query import Query
 from lexkey.query.reading import Reading
 from lexkey.query.seeking import Seeker, clipped
@@ -50,7 +53,7 @@ def _spans(reading: Reading, seeks: Seeks) -> Iterator[ByteRange]:
 
 
 def _from_blocks(reading: Reading, names: list[str], is_encoded: bool) -> Iterator[Any]:
-    """These columns, or without any the tested ones, with no row made on the way.
+    """These columns, straight from packed blocks. With no `names`, the batches serve to count.
 
     Raises one of `_NEEDS_ROWS` where only rows will do.
     """
@@ -69,7 +72,10 @@ def _from_blocks(reading: Reading, names: list[str], is_encoded: bool) -> Iterat
 
 
 def batches_of(reading: Reading, export: Export, *, is_encoded: bool = False) -> Iterator[Any]:
-    """With `is_encoded`, a column of strings may be dictionary encoded."""
+    """The result, from blocks for as long as they will do, and from then on row by row.
+
+    With `is_encoded`, a column of strings may be dictionary encoded.
+    """
     query, given = reading.query, 0
     with suppress(*_NEEDS_ROWS):
         for batch in _from_blocks(reading, export.schema.names, is_encoded):

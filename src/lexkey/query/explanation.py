@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from lexkey.conditions.predicates import bind, unbound
+from lexkey.conditions.predicates import from_stored, to_stored
 from lexkey.conditions.value_sets import Test, sets_in
 from lexkey.errors import brief
-from lexkey.query.kernel import Seeks
+from lexkey.query.kernel.plan import Seeks
 from lexkey.query.query import Keep, Latest, Query, Step, Where
 from lexkey.query.reading import Reading
 
@@ -27,7 +27,7 @@ def _fields(tests: list[Test]) -> str:
 
 
 def _condition(step: Where) -> str:
-    return repr(unbound(bind(step.condition, step.flat)))
+    return repr(from_stored(to_stored(step.condition, step.flat)))
 
 
 def _name(step: Keep) -> str:

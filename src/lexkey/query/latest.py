@@ -6,7 +6,10 @@ from operator import ne
 
 from lexkey.backends.contract import CHUNK_BYTES, GROWTH, Chunk
 from lexkey.keys.key_layout import KeyLayout
-from lexkey.query.kernel import Ends, Ranges, RowFilter, Rows, heads_of, kept
+from lexkey.query.kernel.filtering import RowFilter, Rows, kept
+from lexkey.query.kernel.plan import Ranges, Seeks
+from lexkey.query.kernel.series import Ends, heads_of
+from lexkey.query.query import Latest
 from lexkey.query.seeking import Seeker
 from lexkey.structures.byte_range import ByteRange, is_empty
 
@@ -34,7 +37,20 @@ def one_of_each_series(
         yield held
 
 
-def ends_of_ranges(
+def candidates(
+    seeker: Seeker, keep: RowFilter, seeks: Seeks, ranges: Ranges, latest: Latest
+) -> Iterator[Rows]:
+    """Rows that pass, among which is the latest of each series."""
+    for found in seeker.visit_ends(ranges, seeks.skips_to_series(latest.depth), latest.from_top):
+        if isinstance(found, list):
+            yield from _ends_of_ranges(seeker, keep, found, latest.from_top)
+        elif isinstance(found, Ends):
+            yield from _passing_ends(seeker, keep, found, latest.from_top)
+        else:
+            yield from keep(*found)
+
+
+def _ends_of_ranges(
     seeker: Seeker, keep: RowFilter, ranges: Ranges, from_top: bool
 ) -> Iterator[Rows]:
     """For each range in turn, the row nearest to its top, or to its bottom, that passes."""
@@ -47,10 +63,10 @@ def ends_of_ranges(
             [chunk[0][0] for chunk in chunks if chunk[0]],
             [chunk[1][0] for chunk in chunks if chunk[1]],
         )
-        yield from passing_ends(seeker, keep, ends, from_top)
+        yield from _passing_ends(seeker, keep, ends, from_top)
 
 
-def passing_ends(seeker: Seeker, keep: RowFilter, ends: Ends, from_top: bool) -> Iterator[Rows]:
+def _passing_ends(seeker: Seeker, keep: RowFilter, ends: Ends, from_top: bool) -> Iterator[Rows]:
     """Each of these rows if it passes, or else the nearest in its range that does."""
     passed = keep(ends.keys, ends.values)
     first = next(passed, None)
@@ -73,9 +89,10 @@ class _Search:
         self._left = {place: ByteRange(*each) for place, each in enumerate(ranges)}
         self._found: dict[int, tuple[bytes, bytes, list[bytes]]] = {}
         self._bytes = 0
+        """The size of the values found. Past `CHUNK_BYTES` none is kept, and all are read again."""
 
     def note(self, places: Iterable[int], chunks: list[Chunk], passed: Iterable[Rows]) -> None:
-        """Take in what was read from the ranges at these places, and what passed."""
+        """Record a chunk from each range at these places. A range ends at its first passing row."""
         owners: dict[bytes, int] = {}
         for place, (keys, _, more) in zip(places, chunks, strict=False):
             owners |= dict.fromkeys(keys, place)

@@ -105,7 +105,7 @@ class Source:
     def batches(
         self, names: Sequence[str], condition: Condition | None, limit: int | None = None
     ) -> Iterator[Any]:
-        """These columns, or for none the first, of at least the rows that meet the condition.
+        """These columns of at least the rows that meet the condition. No `names` means the first.
 
         `limit` counts the rows of the scan before the condition, as the scan's own limit does.
         """

@@ -10,10 +10,10 @@ from lexkey.catalog.indexes import IndexLayout
 from lexkey.catalog.resolver import Resolved, Resolver
 from lexkey.conditions.expressions import Condition
 from lexkey.conditions.kernel import checked_test
-from lexkey.conditions.predicates import bind, test_of
+from lexkey.conditions.predicates import test_of, to_stored
 from lexkey.conditions.value_sets import Test
 from lexkey.errors import EncodeError, SchemaError
-from lexkey.keys.key_layout import KeyLayout, as_tuple
+from lexkey.keys.key_layout import KeyLayout
 from lexkey.structures.byte_range import ByteRange
 from lexkey.values.flat_row import FlatRow
 
@@ -24,8 +24,6 @@ class RowSource:
     """The rows of a keyspace or table, in key order."""
 
     index: IndexLayout | None = None
-    folded = False
-    """Whether the walked keys hold folded text."""
 
     def __init__(self, resolver: Resolver) -> None:
         self.resolver = resolver
@@ -35,12 +33,8 @@ class RowSource:
         return None
 
     def walked(self, resolved: Resolved) -> KeyLayout:
-        """The keys that are walked. Their bytes are the same under every resolved definition."""
+        """The keys that a scan goes through. Their bytes are the same under every definition."""
         return resolved.keys
-
-    def fold(self, partition: tuple[Any, ...], lower: Any, upper: Any, prefix: Any) -> Any:
-        """These arguments of `scan`, with their text as the walked keys hold it."""
-        return partition, lower, upper, prefix
 
 
 class IndexSource(RowSource):
@@ -51,7 +45,6 @@ class IndexSource(RowSource):
     def __init__(self, resolver: Resolver, index: IndexLayout) -> None:
         super().__init__(resolver)
         self.index = index
-        self.folded = bool(index.folded)
 
     def _successor(self, resolved: Resolved) -> IndexLayout | None:
         index = resolved.layout.indexes.get(self.index.name)
@@ -70,13 +63,6 @@ class IndexSource(RowSource):
     def walked(self, resolved: Resolved) -> KeyLayout:
         return resolved.index_keys(self._successor(resolved) or self.index)
 
-    def fold(self, partition: tuple[Any, ...], lower: Any, upper: Any, prefix: Any) -> Any:
-        fold, start = self.index.fold, len(partition)
-        bounds = [
-            None if bound is None else fold(as_tuple(bound), start) for bound in (lower, upper)
-        ]
-        return fold(partition), *bounds, *fold([prefix], start)
-
 
 class Where(msgspec.Struct, frozen=True):
     """Keeps the rows that meet a condition, which was checked against `flat` to give `test`."""
@@ -87,7 +73,9 @@ class Where(msgspec.Struct, frozen=True):
 
     def test_in(self, flat: FlatRow) -> Test:
         """The test under a definition that may be newer. `SchemaError` if it no longer fits."""
-        return self.test if flat is self.flat else test_of(bind(self.condition, self.flat), flat)
+        if flat is self.flat:
+            return self.test
+        return test_of(to_stored(self.condition, self.flat), flat)
 
 
 def checked_where(resolved: Resolved, condition: Condition) -> Where:

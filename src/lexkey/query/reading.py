@@ -1,25 +1,47 @@
 """`Reading`: one use of a query, on one moment of the store."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Iterator
+from concurrent.futures import Future
+from inspect import isroutine
+from typing import Any
 
 from lexkey.catalog.layouts import TableLayout
 from lexkey.conditions.evaluator import Filter, is_in_key, row_filter
-from lexkey.query.fields import function_filter
-from lexkey.query.kernel import (
-    Ends,
-    FirstEntries,
-    RangeReading,
-    Ranges,
-    RowFilter,
-    Rows,
-    Seeks,
-    filtered,
-)
-from lexkey.query.latest import ends_of_ranges, one_of_each_series, passing_ends
+from lexkey.errors import EncodeError, described
+from lexkey.query.kernel.decoding import Decoder
+from lexkey.query.kernel.filtering import FirstEntries, RowFilter, Rows, filtered
+from lexkey.query.kernel.plan import Seeks
+from lexkey.query.kernel.range_reading import RangeReading
+from lexkey.query.latest import candidates, one_of_each_series
 from lexkey.query.query import Keep, Latest, Step, Where
 from lexkey.query.seeking import Seeker, SeriesFinder, clipped
 from lexkey.structures.byte_range import ByteRange
+
+_ANSWERS = frozenset({bool, int, float, str, list, type(None)})
+"""The usual results of a condition, which need no closer look."""
+
+
+def _truth(result: object) -> bool:
+    """Refuses what stands for an answer that has yet to be worked out, and so is always true."""
+    if isinstance(result, Awaitable | Iterator | AsyncIterator | Future) or isroutine(result):
+        if isinstance(result, Coroutine):
+            result.close()  # Otherwise Python would warn that it was never awaited.
+        raise EncodeError(
+            f"a condition returned {described(result)}, which is always true; give where a plain "
+            "function that returns the answer itself, with no async, yield or call left out"
+        )
+    return bool(result)
+
+
+def _function_filter(function: Callable[[Any], object], decode: Decoder) -> Filter:
+    """The filter that asks a program's function about each row. Its mask must choose them all."""
+
+    def keep(_: bytes, keys: list[bytes], values: list[bytes]) -> bytes:
+        results = map(function, decode((keys, keys, values)))
+        return bytes([bool(r) if type(r) in _ANSWERS else _truth(r) for r in results])
+
+    return keep
 
 
 def _limited(chunks: Iterator[Rows], limit: int) -> Iterator[Rows]:
@@ -34,19 +56,6 @@ def _passing(chunks: Iterable[Rows], filters: list[Filter]) -> Iterator[Rows]:
     for rows in chunks:
         if (rows := filtered(rows, filters))[0]:
             yield rows
-
-
-def _candidates(
-    seeker: Seeker, keep: RowFilter, seeks: Seeks, ranges: Ranges, latest: Latest
-) -> Iterator[Rows]:
-    """Rows that pass, among which is the latest of each series."""
-    for found in seeker.visit_ends(ranges, seeks.skips_to_series(latest.depth), latest.from_top):
-        if isinstance(found, list):
-            yield from ends_of_ranges(seeker, keep, found, latest.from_top)
-        elif isinstance(found, Ends):
-            yield from passing_ends(seeker, keep, found, latest.from_top)
-        else:
-            yield from keep(*found)
 
 
 class Reading(RangeReading):
@@ -65,6 +74,7 @@ class Reading(RangeReading):
     ) -> Iterator[Rows]:
         """`rows`, where they lie in several ranges or go through these steps."""
         query, keys, first = self.query, seeks.keys, None
+        # The steps before the first `Latest` only filter, so the `RowFilter` takes them too.
         at = next((n for n, step in enumerate(steps) if isinstance(step, Latest)), len(steps))
         if self.repeats_rows and at == len(steps):
             assert isinstance(self.layout, TableLayout) and self.index is not None
@@ -76,7 +86,7 @@ class Reading(RangeReading):
         seeker = Seeker(self.view, self.backend, keys, reverse, keep.walks_values, first_rows)
         ranges = clipped(seeks.ranges, selected)
         if steps and isinstance(steps[0], Latest):
-            rows = _candidates(seeker, keep, seeks, ranges, steps[0])
+            rows = candidates(seeker, keep, seeks, ranges, steps[0])
         else:
             rows = (rows for chunk in seeker.walk(ranges, seeks.skips) for rows in keep(*chunk))
         # The filters after each `Latest` share one list and one generator. Each `Latest` has fewer
@@ -99,7 +109,7 @@ class Reading(RangeReading):
         if isinstance(step, Where):
             return row_filter(step.test_in(self.layout.flat), self.layout.flat)
         assert isinstance(step, Keep)
-        return function_filter(step.function, self.decoder(step.fields))
+        return _function_filter(step.function, self.decoder(step.fields))
 
     def count(self) -> int:
         selected, limit = self.query.selected, self.query.limit

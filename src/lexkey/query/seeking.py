@@ -12,7 +12,9 @@ from typing import cast
 
 from lexkey.backends.contract import GROWTH, Backend, View, walk
 from lexkey.keys.key_layout import KeyLayout
-from lexkey.query.kernel import CHUNK_ROWS, Ends, Ranges, Skip, heads_of, read_ends, whole_series
+from lexkey.query.kernel.filtering import CHUNK_ROWS
+from lexkey.query.kernel.plan import Ranges, Skip, whole_series
+from lexkey.query.kernel.series import Ends, heads_of, read_ends
 from lexkey.structures.byte_range import NOTHING, ByteRange, is_empty
 
 Walked = tuple[list[bytes], list[bytes]]
@@ -65,25 +67,33 @@ class SeriesFinder:
         self._keys = keys
         self._end_of = keys.unpacker.end_of
         self._depth = depth
-        self._end = whole_series(keys.fields, depth)[1]
+        self._whole = whole_series(keys.fields, depth)
         self._reverse = reverse
         self._at_once = at_once
 
     def beyond(self, rest: ByteRange, head: bytes) -> ByteRange:
         return beyond_series(rest, self._keys, head, self._depth, self._reverse)
 
+    def ends(
+        self,
+        rest: ByteRange,
+        count: int,
+        tail: tuple[bytes, bytes],
+        from_top: bool,
+        with_values: bool,
+    ) -> tuple[Ends, ByteRange]:
+        """`read_ends` of its series, one seek after another."""
+        series = self._end_of, self._depth, self._whole, tail, self._reverse
+        return self._view.run_reads(partial(read_ends, *series, from_top, with_values, rest, count))
+
     def heads(self, rest: ByteRange, count: int) -> list[bytes]:
         """The first `count` heads that have a key in the range; fewer only if there are no more."""
         if self._at_once > 1:
             return self._bisected(rest, count)
-        read, end_of, depth, reverse = self._view.read, self._end_of, self._depth, self._reverse
-        start, stop = rest
         heads: list[bytes] = []
-        while len(heads) < count and not is_empty(start, stop):
-            if not (found := read(start, stop, reverse, 1, False)[0]):
-                break
-            heads.append(head := found[0][: end_of(found[0], depth)])
-            start, stop = (start, head) if reverse else (head + self._end, stop)
+        while len(heads) < count and not is_empty(*rest):
+            ends, rest = self.ends(rest, count - len(heads), self._whole, self._reverse, False)
+            heads += heads_of(self._keys, ends.keys, self._depth)
         return heads
 
     def _halves(self, gap: ByteRange) -> list[ByteRange]:
@@ -128,7 +138,7 @@ class SeriesFinder:
 
 
 class Seeker:
-    """`first_rows` is how many rows the first read asks for. Later ones ask for more."""
+    """Reads the ranges and skips of `Seeks`. Its reads ask for `first_rows` rows, then more."""
 
     def __init__(
         self,
@@ -188,6 +198,7 @@ class Seeker:
         )
 
     def _inside(self, ranges: Ranges, skips: Sequence[Skip]) -> Iterator[Found]:
+        """Narrows each of these ranges, which are in scan order, by the skips."""
         if skips:
             for each in ranges:
                 yield from self._skip(ByteRange(*each), skips[0], skips[1:])
@@ -207,10 +218,7 @@ class Seeker:
             if skip.from_top is not None and len(tails) == 1 and self._backend.seeks_at_once == 1:
                 # An embedded engine gains nothing from batching seeks. So each series is read as
                 # soon as it is found, while the engine's cursor is near its rows.
-                end_of, whole = self._keys.unpacker.end_of, whole_series(self._keys.fields, depth)
-                how = self.reverse, skip.from_top, self.with_values
-                job = partial(read_ends, end_of, depth, whole, tails[0], *how, rest, count)
-                return self.view.run_reads(job)
+                return finder.ends(rest, count, tails[0], skip.from_top, self.with_values)
             heads = finder.heads(rest, count)
             ranges = [(h + low, h + high) for h in heads[:: self._order] for low, high in tails]
             left = finder.beyond(rest, heads[-1]) if len(heads) == count else NOTHING

@@ -35,7 +35,8 @@ def rows_of(view: View, layout: Layout) -> View:
     computed = partial(rollup_reading().Computed, layout=layout)
     if isinstance(getattr(view, "stored", None), ReadSet):
         return cast(View, computed(stored_rows_of(view, layout)))
-    # With the computed rows beneath it as loose ones, blocks can still be read as columns.
+    # The packed view goes on top, and takes computed rows for loose ones. So Arrow can still read
+    # the blocks as columns.
     return stored_rows_of(cast(View, computed(view)), layout)
 
 

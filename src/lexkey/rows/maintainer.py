@@ -25,7 +25,12 @@ class Write(msgspec.Struct, gc=False):
     """The time by which rows expire, in nanoseconds since 1970, or 0 if the name has no expiry."""
     change: Change
     apply: Callable[[Transaction, Layout, Change, Callable[[], int]], None]
-    """`rows.write.apply`, for a maintainer that changes rows itself and cannot import it."""
+    """`rows.write.apply`, which this module cannot import."""
+
+    def sweep(self, rows: Mapping[bytes, bytes]) -> None:
+        """Delete expired rows that are in the change's way."""
+        swept = DeleteRows(list(rows), list(rows.values()), "sweep")
+        self.apply(self.transaction, self.layout, swept, lambda: self.now)
 
     def blame(self, refusal: _Refusal, key: bytes) -> _Refusal:
         """Give a refusal the position of the row that has this key, if rows are being put."""

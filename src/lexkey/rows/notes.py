@@ -31,6 +31,8 @@ def changes_prefix(layout: Layout) -> bytes:
 
 
 class MigrationNotes(Maintainer):
+    """Notes the key of each row that changes, for as long as the migration's heartbeat lasts."""
+
     @classmethod
     def of(cls, layout: Layout) -> Iterable[Self]:
         return [cls(layout)] if layout.definition.migrating else []
@@ -43,7 +45,7 @@ class MigrationNotes(Maintainer):
             # Nobody would ever take the notes. If the migration was only slow, it finds its
             # heartbeat gone, and starts again.
             return write.transaction.delete_many([key])
-        if not beat[16:]:
+        if not beat[16:]:  # Version 0.2 stored it, without a deadline.
             write.transaction.put_many({key: heartbeat(beat[:8], _OLDER_PATIENCE)}, "a migration")
         prefix, skipped = changes_prefix(self.layout), len(self.layout.keys.prefix)
         notes = {prefix + key[skipped:]: _CHANGED for key in keys}

@@ -19,7 +19,7 @@ class _Conflict(Exception):
 
 
 def _expiring(view: View, parts: dict[bytes, Part]) -> list[Layout]:
-    """Those that have expiry, of the names whose definitions have been read."""
+    """The layouts of the keyspaces and tables that were read, and whose rows expire."""
     catalog, _ = parts.get(DEFINITION_PREFIX[:1], ([], []))
     keys = [key for key in catalog if key.startswith(DEFINITION_PREFIX)]
     layouts = [
@@ -117,7 +117,7 @@ class OptimisticRouter(Router):
                 raise _Conflict(f"one of its writes would now be refused ({refusal})") from None
 
         try:
-            self.outer.write(check_and_apply, True)
+            self.outer.write(check_and_apply, shared=True)
         except _Conflict as conflict:
             problem = f"the transaction was not committed, because {conflict}; run it again"
             raise ConflictError(problem) from None

@@ -15,7 +15,8 @@ from lexkey.errors import DecodeError, EncodeError, brief, described
 from lexkey.values.classes import classes_in, field_names
 from lexkey.values.description import MAX_NESTING, Description, type_text
 from lexkey.values.equality import is_plain, is_same
-from lexkey.values.kernel import BoundedPacker, RoundTrips, TooLarge
+from lexkey.values.kernel.round_trip import RoundTrips
+from lexkey.values.kernel.sizes import BoundedPacker, TooLarge
 from lexkey.values.models import CODEC_ERRORS as CODEC_ERRORS
 from lexkey.values.models import decoder_of
 from lexkey.values.models import pack_message as pack_message

@@ -122,9 +122,8 @@ class Description(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
     def sole(self) -> "Description | None":
         """The one type that its values have, None aside. For an enum, that is its `literal`."""
         present = [each for each in self.alternatives if each != NONE]
-        if len({each.base for each in present}) == 1 < len(present) and all(
-            e.values for e in present
-        ):
+        are_literals = len(present) > 1 and all(each.values for each in present)
+        if are_literals and len({each.base for each in present}) == 1:
             return literal_of({value for each in present for value in each.values})
         return present[0] if len(present) == 1 else None
 

@@ -73,23 +73,17 @@ class FlatRow:
             for name, default in defaults.items()
         }
         """The MessagePack of a field's value in the rows that lack it."""
-        self.description = self.description_of(stored, self.defaults)
+        name = self.value_name
+        self.description = stored[name] if name else record_description(stored, self.defaults)
         """The type of a whole stored value."""
         self._filler = None
         if any(map(_has_grown, stored.values())):
-            self._filler = Projection(self.description, self.description, self.value_name or "")
-        if name := self.value_name:
-            self.values = self.reader(
-                value_codec(owner, self.annotations[name], stored[name]).unchecked
-            )
+            self._filler = Projection(self.description, self.description, name or "")
+        if name:
+            codec = value_codec(owner, self.annotations[name], self.description)
+            self.values = self.reader(codec.unchecked)
         else:
             self.values = self.reader_of(stored)
-
-    def description_of(
-        self, types: Mapping[str, Description], defaults: Mapping[str, bytes] | None = None
-    ) -> Description:
-        """The type of the stored value of a row like this one, whose fields have these types."""
-        return types[self.value_name] if self.value_name else record_description(types, defaults)
 
     def split(self, data: bytes) -> Mapping[str, Any]:
         """The fields that a stored value holds, each still encoded."""
@@ -113,7 +107,7 @@ class FlatRow:
             annotation = self.annotations[name]
             default: Callable[[], Any] | None = None
             if name in unset:
-                default = _unset
+                default = lambda: msgspec.UNSET  # noqa: E731
             elif name in self.defaults:
                 default = partial(msgspec.msgpack.Decoder(annotation).decode, self.defaults[name])
                 default()  # So that a damaged default fails now.
@@ -129,10 +123,6 @@ class FlatRow:
         if self.value_name:
             return pair_columns(self.keys, self.values, names)
         return record_columns(self.reader_of(dict.fromkeys(names)), names)
-
-
-def _unset() -> Any:
-    return msgspec.UNSET
 
 
 def _has_grown(description: Description) -> bool:

@@ -97,9 +97,9 @@ def _flattened(metadata: Iterable[Any]) -> Iterator[Any]:
 
 
 def python_pattern(pattern: object) -> str | None:
-    """One for every Python that takes all that Rust's takes, and in plain ASCII text no more.
+    """A Rust pattern, rewritten so that every version of `re` reads it. None if it cannot be.
 
-    None if there is no such way to write it.
+    The result accepts all that the original does, and no other ASCII text.
     """
     if (
         not isinstance(pattern, str)

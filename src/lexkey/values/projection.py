@@ -161,7 +161,10 @@ _LEAF = _Node()
 
 
 def _lined_up(item: _Node, new: _Pieces, old: _Pieces) -> _Pieces:
-    """A list's old items, each at the position of a new one that looks the same, if any."""
+    """A list's old items, each at the position of a new one that looks the same to the program.
+
+    An old item that has no such new one gets a negative position, so it counts as removed.
+    """
     if not old or not item.containers:
         return {}
     positions: defaultdict[bytes, deque[int]] = defaultdict(deque)

@@ -14,7 +14,7 @@ _BOUNDS = {"<": (BEFORE, True), "<=": (AFTER, True), ">": (AFTER, False), ">=": 
 
 
 def checked_values(comparison: Condition, row: FlatRow) -> tuple[str, list[Any], bool]:
-    """The type of its values, the plain values with any None last, and whether it is `narrow`."""
+    """The type of its values, the plain values with any None last, and whether the field is F32."""
     op, name, given = comparison._op, comparison._field, comparison._values
     if op in ("==", "!=") and given[0] is None:
         check_field(row, name)
@@ -81,7 +81,10 @@ def comparison_test(
 
 
 def checked_test(condition: Condition, row: FlatRow, outcome: bool = True) -> Test:
-    """What passes where a program's condition has this outcome. It raises as `bind` does."""
+    """The test that a row passes if the condition is true of it; or, if not `outcome`, false.
+
+    Raises `SchemaError` for a field that cannot be tested so, and `EncodeError` for a misfit.
+    """
     op = condition._op
     if not condition._parts:
         type_, values, narrow = checked_values(condition, row)

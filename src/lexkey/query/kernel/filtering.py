@@ -13,10 +13,10 @@ from lexkey.structures.byte_range import ByteRange
 Rows = tuple[list[bytes], list[bytes], list[bytes]]
 """Walked keys, the keys of their rows, and the rows' values, or [] if those were not needed.
 
-Without an index the first two are one list.
+A scan *walks* the entries of its index. Without an index, the first two lists are the same one.
 """
 
-# A chunk's bytes are bounded too, so long chunks cost no more memory than short ones may.
+# A read also stops at `CHUNK_BYTES`, so a high count of rows cannot take much memory.
 CHUNK_ROWS = 2048
 _CHUNK_ROWS, _GROWTH, _NO_LIMIT = CHUNK_ROWS, GROWTH, sys.maxsize  # Compiled, these are C integers.
 
@@ -49,7 +49,7 @@ class FirstEntries:
     It works that out from the row, so a page needs no memory of the pages before it.
     """
 
-    # Otherwise a row with n items would be fetched, and its entries made, n times over.
+    # It remembers rows with this many items, or each would be fetched and indexed once an item.
     _REMEMBERED_FROM = 8
     _MOST_REMEMBERED = 50_000
 
@@ -142,7 +142,7 @@ class RowFilter:
         return iter([rows] if rows[0] else [])
 
     def with_their_values(self, walked: list[bytes], keys: list[bytes]) -> Iterator[Rows]:
-        """Rows that it gave before, whose values were let go."""
+        """Reads again the values of rows that have passed already."""
         if self._index is not None:
             yield from self._fetched(walked, keys)
             return

@@ -35,7 +35,7 @@ class Iteration:
         self._items = _NO_ITEMS
         self._position = 0
         self._checked_at: object = None
-        """The item of `last_ending` when the database and the scope were last found open."""
+        """`last_ending[0]` at the last check. While that is unchanged, nothing has been closed."""
 
     def __iter__(self) -> Iterator[Any]:
         return self

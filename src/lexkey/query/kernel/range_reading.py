@@ -32,11 +32,11 @@ def _prepare(resolved: Resolved, shape: Hashable, made: _T) -> _T:
 
 
 class RangeReading:
-    """Raises `SchemaError` if the query's keys mean something else at this moment.
+    """One use of a query. Making one raises `SchemaError` if the definition no longer fits it.
 
-    Without a `moment` it opens one, which the caller must close. `view` shows the moment's packed
-    rows too. `is_whole_range` says whether each selected key stands for one row of the result, and
-    `repeats_rows` whether a row can have several of those keys.
+    `moment` is the store's view, which it opens if none is given; the caller must close it. `view`
+    is `rows_of` that. `is_whole_range` says whether each selected key stands for one row of the
+    result, and `repeats_rows` whether a row can have several of those keys.
     """
 
     def __init__(
@@ -128,8 +128,8 @@ class RangeReading:
     ) -> Iterator[Rows]:
         """The result's rows whose walked keys are in `selected`, in chunks that are not empty.
 
-        They come in the scan's order, or `backwards` from its end. For all that is more than one
-        range, `Reading` adds `sought_rows`.
+        They come in the scan's order, or `backwards` from its end. Whatever is not one filtered
+        range goes to `sought_rows`, which the subclass `Reading` has.
         """
         query, view, index = self.query, self.view, self.index
         reverse = query.reverse != backwards

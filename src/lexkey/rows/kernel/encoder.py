@@ -81,7 +81,7 @@ class RowEncoder:
             return keys, values, None
 
     def _records(self, items: Iterable[Any], on_conflict: OnConflict) -> PutRows:
-        is_short = type(items) is tuple and len(items) < _SLICE
+        is_short = type(items) is tuple and len(items) < _SLICE  # Such as a single put.
         rest = iter(items)
         keys, values, entries = self._slice(items if is_short else islice(rest, _SLICE), 0)
         count = len(keys)

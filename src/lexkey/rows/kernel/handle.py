@@ -29,7 +29,7 @@ class HandleWriter:
         self._apply(transaction, layout, change, self._clock)
 
     def store(self, change: Change) -> None:
-        """Apply a change under the definition that its transaction finds, in a `shared` write."""
+        """Apply a change under the definition that its transaction finds. It may share a commit."""
         self._router.write(partial(self._apply_in, change), True)
 
     def put(self, item: Any, on_conflict: OnConflict) -> None:

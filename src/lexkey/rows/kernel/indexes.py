@@ -26,7 +26,7 @@ def _duplicate(write: Write, index: IndexLayout, key: bytes, value: bytes) -> Un
 
 
 def _distinct(write: Write, index: IndexLayout, entries: Entries) -> Mapping[bytes, bytes]:
-    """A key that comes twice means that two of the rows have one unique value."""
+    """The entries as a mapping. If two rows clash in a unique index, the later one is refused."""
     distinct = mapping_of(*entries)
     if len(distinct) < len(entries[0]) and index.definition.unique:
         holders: dict[bytes, bytes] = {}
@@ -102,8 +102,7 @@ class Indexes(Maintainer):
             if holder in live or holder not in holders:
                 raise _duplicate(write, index, key, entries[key])
         if holders:
-            swept = DeleteRows(list(holders), list(holders.values()), "sweep")
-            write.apply(write.transaction, self.layout, swept, lambda: write.now)
+            write.sweep(holders)
 
     def _entries(self, write: Write, rows: Mapping[bytes, bytes]) -> list[Entries]:
         keys, values = list(rows), list(rows.values())
@@ -182,10 +181,10 @@ class Indexes(Maintainer):
             self._store(write, index, entries, some)
 
         add(live := unexpired(self.layout, rows, write.now) if index.definition.unique else rows)
+        # Expired rows come last. One whose unique value is taken is deleted, and stops no build.
         for key in rows.keys() - live.keys() if len(live) < len(rows) else ():
             try:
                 if write.rows.get(key) is not None:  # A row that took its value may have swept it.
                     add({key: rows[key]})
             except UniqueViolationError:
-                swept = DeleteRows([key], [rows[key]], "sweep")
-                write.apply(write.transaction, self.layout, swept, lambda: write.now)
+                write.sweep({key: rows[key]})
