@@ -11,7 +11,6 @@ from lexkey.arguments import row_count
 from lexkey.backends.contract import View
 from lexkey.catalog.layouts import Layout
 from lexkey.errors import EncodeError, StoreError, TransactionError, described
-from lexkey.jobs.expire import is_looser
 from lexkey.jobs.tenant_log import Follower
 from lexkey.jobs.tenants import Tenant, decode_fields
 from lexkey.keys.bodies import EPOCH
@@ -64,8 +63,6 @@ def _of_rows(layout: Layout, rows: list[Row], now: int, *when: Any) -> Iterator[
 def _cannot_follow(section: Section, purges: list[dict[str, Any]]) -> bool:
     """Whether rows may have gone in a way that a reader could not work out from its own."""
     layout = section.layout
-    if section.before and is_looser(section.before, layout.definition.expiry):
-        return True  # Sweeps under the old expiry are not logged.
     # The rows that it read before a field was added lack that field, and have its default.
     defaults = decode_fields(layout, layout.flat.defaults) if purges else {}
     return any(pair in defaults.items() for purge in purges for pair in purge.items())

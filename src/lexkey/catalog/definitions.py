@@ -51,6 +51,11 @@ class StoredExpiry(_Stored, frozen=True):
     """In microseconds."""
 
 
+def is_looser(old: StoredExpiry | None, new: StoredExpiry | None) -> bool:
+    """Whether a row that has expired under the old rule may be alive under the new one."""
+    return old is not None and (new is None or new.field != old.field or new.after > old.after)
+
+
 class StoredLog(_Stored, frozen=True):
     keep: Annotated[int, msgspec.Meta(gt=0)]
     """In microseconds."""

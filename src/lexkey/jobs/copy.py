@@ -20,6 +20,7 @@ from lexkey.catalog.names import (
     MARKER_KEY,
     PROGRESS_PREFIX,
     definition_key,
+    owned_ranges,
     starting_with,
 )
 from lexkey.catalog.records import catalog_codec
@@ -109,7 +110,10 @@ def _without_unfinished_work(source: View) -> Iterator[ByteRange]:
     for name, stored in stored_definitions(source).items():
         with contextlib.suppress(StoreError):
             layout = layout_of(name, stored)
-            skipped += unused_ranges(layout, layout.unused_versions)
+            if layout.definition.loading:
+                skipped += owned_ranges(name)[1:]  # The first is within `PROGRESS_PREFIX`.
+            else:
+                skipped += unused_ranges(layout, layout.unused_versions)
     for keys in sorted(skipped) if source.get(MARKER_KEY) else ():
         yield ByteRange(start, keys.start)
         start = keys.stop or b""
@@ -224,7 +228,9 @@ def copy_tenant(
     buckets = {n: rows for n, rows in tenant.buckets(source, covered).items() if n in layouts}
 
     def living(rows: TenantRows, layout: Layout) -> Iterator[Mapping[bytes, bytes]]:
-        time = sweep_time(source, rows.layout, now) if rows.layout.expiry else None
+        # Only the rollups that come along need expired rows.
+        copied = new_layout(layout.name, definitions[layout.name])
+        time = sweep_time(source, copied, now) if copied.expiry else None
         for keys, values in rows.chunks(source, router.backend):
             chunk: Mapping[bytes, bytes] = dict(zip(keys, values, strict=True))
             chunk = chunk if time is None else unexpired(rows.layout, chunk, time)

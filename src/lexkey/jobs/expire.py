@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from lexkey.backends.contract import View, walk
-from lexkey.catalog.definitions import StoredExpiry
+from lexkey.catalog.definitions import StoredExpiry, is_looser
 from lexkey.catalog.layouts import Layout, new_layout
 from lexkey.catalog.resolver import Resolver
 from lexkey.catalog.storing import all_layouts, find_layout
@@ -67,11 +67,6 @@ def _planned(layout: Layout, expiry: StoredExpiry | None) -> Layout:
     return new_layout(layout.name, replace(layout.definition, expiry=expiry))
 
 
-def is_looser(layout: Layout, new: StoredExpiry | None) -> bool:
-    old = layout.definition.expiry
-    return old is not None and (new is None or new.field != old.field or new.after > old.after)
-
-
 def _refuse_naive_times(resolver: Resolver, expiry: StoredExpiry | None, view: View) -> None:
     layout = resolver.resolve(view).layout
     if (rule := _planned(layout, expiry).expiry) is None or not rule.admits_naive:
@@ -107,7 +102,7 @@ def set_expiry(router: Router, resolver: Resolver, field: Any, after: Any, reviv
 
     def save(expiry: StoredExpiry | None, revive: bool | None, transaction: Transaction) -> None:
         old = resolver.resolve(transaction).layout
-        new, can_revive = _planned(old, expiry), is_looser(old, expiry)
+        new, can_revive = _planned(old, expiry), is_looser(old.definition.expiry, expiry)
         # Rows go on expiring until this commit, so only it can tell which would come back.
         if can_revive and revive is None:
             _refuse_revival(transaction, old, new, router.now(), _EITHER_WAY)
@@ -124,7 +119,8 @@ def set_expiry(router: Router, resolver: Resolver, field: Any, after: Any, reviv
     if layout.definition.expiry == expiry:
         return
     router.read(partial(_refuse_naive_times, resolver, expiry))
-    if revive is False and is_looser(layout, expiry):  # This leaves little for `save` to delete.
+    if revive is False and is_looser(layout.definition.expiry, expiry):
+        # A sweep in steps leaves little for the one commit of `save` to delete.
         prepare_sweep(router, layout, now := router.now())
         run_steps(router, partial(_sweep_some, layout.name, now))
     router.write(partial(save, expiry, revive))

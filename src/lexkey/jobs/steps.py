@@ -196,19 +196,22 @@ def clear_some(
 
 
 def rewind_past_deleted_rows(transaction: Transaction, layout: Layout) -> None:
-    """Move stored places back to rows that exist, so that no key outlives its row in them."""
+    """Move the stored places of jobs back to rows that exist, so that none keeps a deleted key."""
     definition = layout.definition
-    if not isinstance(definition, StoredTable) or not (
+    names = list(definition.rollups)  # The place of a rollup's build is a key of its source.
+    if isinstance(definition, StoredTable) and (
         definition.dropping or any(index.building for index in definition.indexes.values())
     ):
-        return
-    for keys, lasts in walk(transaction, *starting_with(progress_prefix(layout.name))):
-        for progress, last in zip(keys, lasts, strict=True):
-            if progress == heartbeat_key(layout.name):  # It holds no row's key.
-                continue
-            passed = layout.keys.everything.start, last + b"\0"
-            survivor, _, _ = rows_of(transaction, layout).read(*passed, True, 1, False)
-            if survivor:  # Written even if it is unchanged, to conflict with a purge of that row.
-                transaction.put_many({progress: survivor[0]}, layout.owner)
-            else:
-                transaction.delete_many([progress])
+        names.append(layout.name)
+    places: dict[bytes, bytes] = {}
+    for name in names:
+        for chunk in walk(transaction, *starting_with(progress_prefix(name))):
+            places.update(zip(*chunk, strict=True))
+    places.pop(heartbeat_key(layout.name), None)  # It holds no row's key.
+    for progress, last in places.items():
+        passed = layout.keys.everything.start, last + b"\0"
+        survivor, _, _ = rows_of(transaction, layout).read(*passed, True, 1, False)
+        if survivor:  # Written even if it is unchanged, to conflict with a purge of that row.
+            transaction.put_many({progress: survivor[0]}, layout.owner)
+        else:
+            transaction.delete_many([progress])

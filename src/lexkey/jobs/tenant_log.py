@@ -72,7 +72,7 @@ class Follower:
             # What has been dropped, or has lost the fields, is still meant while it is in the log.
             for name, earlier in definitions.retired.values():
                 is_current = name in stored and tenant.is_in(layout_of(name, stored[name]))
-                if not is_current and tenant.is_in(layout_of(name, earlier)):
+                if not is_current and self._filters[layout_of(name, earlier)]:
                     stored[name] = earlier
             tenant.rows_among(stored)
 

@@ -13,6 +13,7 @@ from lexkey.jobs.fields import finish_dropping_fields
 from lexkey.jobs.leftovers import abandon_copy, clear_some_leftovers
 from lexkey.jobs.log import trim_some
 from lexkey.jobs.packing import fold_name
+from lexkey.jobs.rollups import settle_all
 from lexkey.jobs.steps import Step, rewind_past_deleted_rows, run_steps
 from lexkey.transactions.router import Router
 
@@ -33,6 +34,7 @@ def vacuum(router: Router) -> None:
         layouts, tasks = router.read(all_layouts), (_forget_deleted_rows, clear_some_leftovers)
         run_steps(router, *(partial(task, name) for name in layouts for task in tasks))
         run_steps(router, trim_some, clear_some_staged)
+        settle_all(router)  # A marked bucket's stored row may hold a value that was replaced.
         for name, layout in layouts.items():
             if isinstance(layout, TableLayout) and layout.definition.dropping:
                 finish_dropping_fields(router, Resolver(layout, catalog_codec))

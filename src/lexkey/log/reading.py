@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from lexkey.backends.contract import View
+from lexkey.catalog.definitions import is_looser
 from lexkey.catalog.layouts import Layout, layout_of
 from lexkey.catalog.storing import stored_definitions
 from lexkey.errors import ChangesLostError, DecodeError, StoreError, brief, described
@@ -131,6 +132,8 @@ class Section:
     _steps: list[tuple[Step, Layout]] = field(default_factory=list)
 
     def add(self, step: Step, layout: Layout) -> None:
+        # Sweeps are not logged, so nobody can tell which rows a looser expiry has brought back.
+        self.is_reset |= is_looser(self.layout.definition.expiry, layout.definition.expiry)
         self.layout = layout
         if step.kind in ("reset", "drop"):
             self.is_reset, self.purges, self._steps = True, [], []
@@ -162,7 +165,7 @@ def sections_of(steps: list[Step], definitions: Definitions) -> list[Section]:
         if step.name not in sections:
             digests = step.keys if step.kind == "define" else [step.digest]
             before = definitions.layout(step.name, digests[0]) if digests else None
-            sections[step.name] = Section(layout, before)
+            sections[step.name] = Section(before or layout, before)
         sections[step.name].add(step, layout)
     return list(sections.values())
 

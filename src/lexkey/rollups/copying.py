@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from lexkey.backends.contract import walk
 from lexkey.catalog.definitions import StoredTable
 from lexkey.catalog.layouts import Layout
-from lexkey.catalog.names import marks_prefix
+from lexkey.catalog.names import marks_prefix, progress_prefix, starting_with
 from lexkey.catalog.storing import stored_layout
 from lexkey.rollups.definition import follow_source
 from lexkey.rows.access import rows_of, stored_rows_of
@@ -67,6 +67,8 @@ def carry_over(transaction: Transaction, source: Layout, names: Mapping[str, str
     before = [stored_layout(transaction, name) for name in source.definition.rollups]
     follow_source(transaction, source, names)
     for old in before:
+        # An unfinished build starts again, since its place is a key of the old version.
+        transaction.delete_range(*starting_with(progress_prefix(old.name)))
         new = stored_layout(transaction, old.name)
         renamed = dict(zip(old.flat.types, new.flat.types, strict=True))
         if list(old.flat.types) == list(new.flat.types):

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from lexkey.backends.contract import View
 from lexkey.catalog.definitions import StoredDefinition
 from lexkey.catalog.layouts import Layout, layout_of
-from lexkey.catalog.names import definition_key, marks_prefix, progress_prefix, starting_with
+from lexkey.catalog.names import definition_key, marks_prefix, starting_with
 from lexkey.errors import EncodeError, SchemaError
 from lexkey.keys.bodies import EPOCH, MICROSECOND
 from lexkey.rollups import definition
@@ -184,8 +184,6 @@ class ReadOnly(Maintainer):
     def delete(self, write: Write, rows: DeleteRows) -> None:
         if rows.cause == "delete":
             raise self._refusal()
-        if self.layout.definition.loading:  # The place of its build may be a key that is purged.
-            write.transaction.delete_range(*starting_with(progress_prefix(self.layout.name)))
         marks, skipped = marks_prefix(self.layout.name), len(self.layout.keys.prefix)
         write.transaction.delete_many([marks + key[skipped:] for key in rows.keys])
 

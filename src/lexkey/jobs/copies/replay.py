@@ -17,7 +17,6 @@ from lexkey.errors import ConflictError, EncodeError, StoreError, UniqueViolatio
 from lexkey.jobs.copy import settled
 from lexkey.jobs.copy_state import Copy
 from lexkey.jobs.drop import drop
-from lexkey.jobs.expire import is_looser
 from lexkey.jobs.fields import finish_dropping_fields
 from lexkey.jobs.indexes import build_index, drop_index
 from lexkey.jobs.leftovers import abandon_copy, clear_leftovers
@@ -70,8 +69,18 @@ def _is_reset(section: Section, seen: Seen) -> bool:
         not old.definition.log  # It had its rows before the log began.
         or bool(old.definition.loading and not new.loading)
         or not set(new.rollups) <= set(old.definition.rollups)
-        or is_looser(old, new.expiry)
     )
+
+
+def _is_erased(commit: Commit, section: Section, seen: Seen) -> bool:
+    """Whether a purge in this commit would leave the copy unlike its source."""
+    if section.is_dropped:  # Its section no longer shows the purge, which must reach the log too.
+        return any(step.kind == "purge" for step in commit.entry.steps)
+    # Sealed buckets go on counting rows that are purged by a field which their key lacks. Those
+    # rows are gone from the log, so the copy cannot count them.
+    definition, series = section.layout.definition, section.layout.keys.fields[:-1]
+    may_be_sealed = bool(definition.rollups and definition.expiry)
+    return may_be_sealed and any(each.keys() - {f.name for f in series} for each in seen.purges)
 
 
 def work_of(follower: Follower, commit: Commit) -> Work:
@@ -80,7 +89,7 @@ def work_of(follower: Follower, commit: Commit) -> Work:
         # Of a rollup the log has only the definition, which says how far it is sealed.
         seen = Seen(section.is_reset, [], []) if section.layout.rollup else follower.seen(section)
         if seen is not None:
-            if _is_reset(section, seen):
+            if _is_reset(section, seen) or _is_erased(commit, section, seen):
                 raise CannotReplay
             if section.is_dropped or not section.layout.definition.loading:
                 parts.append((section, seen))

@@ -186,6 +186,11 @@ def copy_to(
         elif not is_in_block and settings_of(source) and target.read(is_empty):
             _Copying(router, target, tenant, source).fill()  # So that it can be updated later.
         elif is_whole:
+            if isinstance(source, Transaction) and source.has_writes and settings_of(source):
+                raise TransactionError(
+                    "the log gets a transaction's writes only as it commits, so this copy's log "
+                    "would lack them; copy after the block"
+                )
             copy_all(router, target, source)
         else:
             copy_tenant(router, target, tenant, on_conflict, source)
