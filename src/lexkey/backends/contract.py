@@ -11,7 +11,7 @@ serialises writers, and guarantees the following:
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias, TypeVar
@@ -30,6 +30,8 @@ GROWTH = 8
 """How many times as much each read asks for as the one before it."""
 _KEYS_AT_ONCE = 2048
 
+Range: TypeAlias = tuple[bytes, bytes | None]
+"""The keys of `[start, stop)`. A `stop` of None is the end of the store."""
 Alone: TypeAlias = Callable[[], AbstractContextManager[object]]
 """Gives a `with` block during which no other thread is in a call of the backend or of its views."""
 
@@ -74,11 +76,7 @@ class View(ABC):
         """
 
     def read_many(
-        self,
-        ranges: Sequence[tuple[bytes, bytes | None]],
-        reverse: bool,
-        limit: int,
-        with_values: bool,
+        self, ranges: Sequence[Range], reverse: bool, limit: int, with_values: bool
     ) -> list[Chunk]:
         """`read` of the first range, and of those after it until `CHUNK_BYTES` are held."""
         return self.run_reads(lambda read: read_ranges(read, ranges, reverse, limit, with_values))
@@ -149,11 +147,8 @@ class Backend(ABC):
 
     def get(self, key: bytes) -> bytes | None:
         """The latest value, or None. Threads may call this at once."""
-        view = self.snapshot()
-        try:
+        with closing(self.snapshot()) as view:
             return view.get(key)
-        finally:
-            view.close()
 
     def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
         """The latest values of a few keys, all at one moment. Threads may call this at once."""

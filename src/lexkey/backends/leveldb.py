@@ -166,10 +166,6 @@ class _LevelStore(NativeStore):
 class LeveldbBackend(LsmBackend):
     engine = "leveldb"
 
-    @property
-    def needs_threads(self) -> bool:
-        return True
-
     def _open_store(self, path: Path, *, sync: bool) -> NativeStore:
         options = self.settings.binding_options(
             {"bloom_filter_bits": 10, "lru_cache_size": 64 << 20, "write_buffer_size": 32 << 20},

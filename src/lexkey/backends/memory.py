@@ -9,7 +9,7 @@ from lexkey.backends.kernel import pump_iterator
 from lexkey.structures.sorted_map import ABSENT, FrozenMap, SortedMap
 
 
-class _MemorySnapshot(View):
+class MapView(View):
     def __init__(self, rows: FrozenMap[bytes]) -> None:
         self._rows = rows
 
@@ -66,7 +66,7 @@ class MemoryBackend(Backend):
 
     def snapshot(self, stop: bytes | None = None) -> View:
         with self._lock:
-            return _MemorySnapshot(self._rows.frozen())
+            return MapView(self._rows.frozen())
 
     def begin(self) -> Writer:
         return _MemoryWriter(self)

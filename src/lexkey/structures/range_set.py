@@ -55,4 +55,4 @@ class RangeSet:
             yield start, stop
 
 
-NO_RANGES = RangeSet(FrozenMap())
+NO_RANGES = RangeSet(FrozenMap([], []))

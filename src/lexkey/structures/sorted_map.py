@@ -8,7 +8,8 @@ from typing import Any, Generic, TypeVar
 from lexkey.structures.sorted_rows import SortedRows, merged
 
 _V = TypeVar("_V")
-_Leaf = tuple[list[bytes], list[Any]]
+Leaf = tuple[list[bytes], list[Any]]
+"""Some keys in order, and their values."""
 
 ABSENT: Any = object()
 """The value of a key that a mapping lacks."""
@@ -16,7 +17,7 @@ ABSENT: Any = object()
 _LEAF_ROWS = 256
 
 
-def _changed_leaf(leaf: _Leaf, changed: list[bytes], changes: Mapping[bytes, Any]) -> _Leaf:
+def _changed_leaf(leaf: Leaf, changed: list[bytes], changes: Mapping[bytes, Any]) -> Leaf:
     if len(changed) > _LEAF_ROWS:
         rows = dict(zip(*leaf, strict=True))
         rows.update(zip(changed, map(changes.__getitem__, changed), strict=True))
@@ -33,7 +34,7 @@ def _changed_leaf(leaf: _Leaf, changed: list[bytes], changes: Mapping[bytes, Any
     return keys, values
 
 
-def _split(leaf: _Leaf) -> list[_Leaf]:
+def _split(leaf: Leaf) -> list[Leaf]:
     keys, values = leaf
     if len(keys) <= 2 * _LEAF_ROWS:
         return [leaf] if keys else []
@@ -46,9 +47,9 @@ class FrozenMap(Generic[_V]):
 
     __slots__ = ("_last_keys", "_leaves")
 
-    def __init__(self) -> None:
-        self._leaves: list[_Leaf] = []
-        self._last_keys: list[bytes] = []
+    def __init__(self, leaves: list[Leaf], last_keys: list[bytes]) -> None:
+        self._leaves = leaves
+        self._last_keys = last_keys
 
     def __bool__(self) -> bool:
         return bool(self._leaves)
@@ -85,9 +86,7 @@ class FrozenMap(Generic[_V]):
 
     def changed(self, changes: Mapping[bytes, _V]) -> "FrozenMap[_V]":
         """A copy with these values. `ABSENT` removes a key."""
-        result: FrozenMap[_V] = FrozenMap()
-        leaves = result._leaves = self._leaves.copy()
-        last_keys = result._last_keys = self._last_keys.copy()
+        leaves, last_keys = self._leaves.copy(), self._last_keys.copy()
         keys = sorted(changes)
         end = len(keys)
         while end:  # From the top down, so that the leaves still to come keep their numbers.
@@ -98,7 +97,7 @@ class FrozenMap(Generic[_V]):
             leaves[number : number + 1] = pieces
             last_keys[number : number + 1] = [piece[0][-1] for piece in pieces]
             end = begin
-        return result
+        return FrozenMap(leaves, last_keys)
 
 
 _T = TypeVar("_T")
@@ -193,7 +192,7 @@ class SortedMap(Generic[_V]):
         """The rows as they are now."""
         if self._frozen is None:
             self._unsorted = {}
-            self._frozen = FrozenMap[_V]().changed(self._settled())
+            self._frozen = FrozenMap[_V]([], []).changed(self._settled())
         elif self._unsorted:
             self._frozen = self._frozen.changed(self._unsorted)
             self._unsorted = {}

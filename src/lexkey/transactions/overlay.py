@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import repeat
 from operator import itemgetter
 
-from lexkey.backends.contract import CHUNK_BYTES, Chunk, View, walk
+from lexkey.backends.contract import CHUNK_BYTES, Chunk, Range, View, walk
 from lexkey.backends.kernel import pump_iterator
 from lexkey.structures.byte_range import is_empty
 from lexkey.structures.range_set import NO_RANGES, RangeSet
@@ -126,11 +126,7 @@ class Overlay(View):
         return pump_iterator(merged(), None, reverse, limit, with_values)
 
     def read_many(
-        self,
-        ranges: Sequence[tuple[bytes, bytes | None]],
-        reverse: bool,
-        limit: int,
-        with_values: bool,
+        self, ranges: Sequence[Range], reverse: bool, limit: int, with_values: bool
     ) -> list[Chunk]:
         if all(self._is_untouched(*each) for each in ranges):
             return self.stored.read_many(ranges, reverse, limit, with_values)

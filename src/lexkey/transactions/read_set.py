@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from threading import get_ident
 from typing import TypeVar
 
-from lexkey.backends.contract import Chunk, View, fetch, walk
+from lexkey.backends.contract import Chunk, Range, View, fetch, walk
 from lexkey.structures.byte_range import ByteRange, is_empty
 from lexkey.transactions.transaction import Transaction
 
@@ -40,8 +40,8 @@ class ReadSet(View):
     def __init__(self, snapshot: View) -> None:
         self._snapshot = snapshot
         self._wraps: dict[bytes, Wrap] = {}
-        self._noted: set[bytes | tuple[bytes, bytes | None]] = set()
-        self._aside: dict[int, set[bytes | tuple[bytes, bytes | None]]] = {}
+        self._noted: set[bytes | Range] = set()
+        self._aside: dict[int, set[bytes | Range]] = {}
         """By thread, the reads that are noted only if the work that makes them fails."""
 
     def present(self, prefix: bytes, wrap: Wrap) -> None:
@@ -59,7 +59,7 @@ class ReadSet(View):
                 return self._wraps[prefix](self._snapshot)
         return self._snapshot
 
-    def note(self, reads: Iterable[bytes | tuple[bytes, bytes | None]]) -> None:
+    def note(self, reads: Iterable[bytes | Range]) -> None:
         self._aside.get(get_ident(), self._noted).update(reads)
 
     def aside(self, work: Callable[[], _T]) -> _T:
@@ -100,11 +100,7 @@ class ReadSet(View):
         return chunk
 
     def read_many(
-        self,
-        ranges: Sequence[tuple[bytes, bytes | None]],
-        reverse: bool,
-        limit: int,
-        with_values: bool,
+        self, ranges: Sequence[Range], reverse: bool, limit: int, with_values: bool
     ) -> list[Chunk]:
         view = self._view(start for start, _ in ranges)
         chunks = view.read_many(ranges, reverse, limit, with_values)

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from lexkey.backends.contract import Chunk, View
+from lexkey.backends.contract import Chunk, Range, View
 from lexkey.structures.byte_range import is_empty
 from lexkey.structures.range_set import NO_RANGES
 from lexkey.transactions.kernel import Buffer
@@ -60,11 +60,7 @@ class Transaction(Buffer, WritableView):
         return self._current().read(start, stop, reverse, limit, with_values)
 
     def read_many(
-        self,
-        ranges: Sequence[tuple[bytes, bytes | None]],
-        reverse: bool,
-        limit: int,
-        with_values: bool,
+        self, ranges: Sequence[Range], reverse: bool, limit: int, with_values: bool
     ) -> list[Chunk]:
         return self._current().read_many(ranges, reverse, limit, with_values)
 

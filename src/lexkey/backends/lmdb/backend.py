@@ -16,7 +16,7 @@ from pathlib import Path
 import lmdb
 
 from lexkey.backends.contract import Alone, Batch
-from lexkey.backends.embedded.base import Claim, EmbeddedBackend
+from lexkey.backends.embedded.base import EmbeddedBackend
 from lexkey.backends.embedded.file_lock import FileLock, acquire_by
 from lexkey.backends.kernel.lmdb_pairs import Pairs
 from lexkey.backends.kernel.lmdb_views import BackendCalls, commit_batch, in_write_transaction
@@ -63,12 +63,8 @@ class LmdbBackend(BackendCalls, EmbeddedBackend):
     _environment: Environment
     _view_class = LmdbView
 
-    def _make_claim(self) -> Claim:
-        claim = Claim(self.path)
-        self._queue = FileLock(self.path.parent) if self.path.is_file() else claim.lock
-        return claim
-
     def _open(self) -> None:
+        self._queue = FileLock(self.path.parent) if self.path.is_file() else self.path_lock
         self._renewing = threading.RLock()
         self._turn: FileLock | None = None
         self._queue_due = self._unlocked_at = 0.0

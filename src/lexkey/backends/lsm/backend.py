@@ -9,13 +9,13 @@ from pathlib import Path
 from time import perf_counter
 
 from lexkey.backends.contract import Alone, Batch, Chunk, View, Writer
-from lexkey.backends.embedded.base import Claim, EmbeddedBackend
+from lexkey.backends.embedded.base import EmbeddedBackend
 from lexkey.backends.kernel import FirstKey, look_up
 from lexkey.backends.lsm import vacuum
 from lexkey.backends.lsm.cleaner import SLOW, Cleaner, EmptySpans, SlowRead, Span, fair_time
-from lexkey.backends.lsm.native import NativeStore, Reader
+from lexkey.backends.lsm.native import NativeStore, claim_threads
 from lexkey.backends.lsm.torn_log import cutting_off, refuse_damaged_headers, torn_files
-from lexkey.backends.lsm.vacuum import SavedRows
+from lexkey.backends.memory import MapView
 from lexkey.errors import CorruptionError, LockedError
 from lexkey.files import OpenFile
 
@@ -34,7 +34,7 @@ class _Snapshot(View):
         if backend.store.is_closing:  # A signal handler closed the store and missed this reader.
             self.reader.close()
         self.version = version if version == backend.version else version | 1
-        """The version that it shows. If odd, a commit overlapped, and it is some later one."""
+        """The version that it shows. If a commit overlapped, that is unknown, and this is odd."""
         self.is_open = self._is_unread = True
 
     def _is_latest(self) -> bool:
@@ -153,20 +153,16 @@ class LsmBackend(EmbeddedBackend):
             f"{self.advice_when_locked}"
         )
 
-    def _make_claim(self) -> Claim | None:
-        claim = Claim(self.path)
-        if not claim.lock.try_acquire():
-            claim.forget()
-            raise self._locked()
-        return claim
-
     def _open(self) -> None:
+        if not (self.is_passive or self.path_lock.try_acquire()):
+            raise self._locked()
+        claim_threads(self.engine, needed=not self.is_passive)
         self.version = 0
         """Rises before and after each commit, so it is odd during one. If it is even, and the same
         before and after some reads, those reads saw one moment."""
-        self.readers: dict[weakref.ref[_Snapshot], Reader] = {}
-        """Each view's reader, to close before the store, which it would otherwise keep locked. The
-        references are strong, since the collector clears weak ones before it closes a store."""
+        self.readers: dict[weakref.ref[_Snapshot], View] = {}
+        """Each view's reader, to close before the store, which it would otherwise keep locked. They
+        are held strongly, since the collector clears weak references before it closes a store."""
         self.first_key = FirstKey()
         self.empty = EmptySpans()
         self.cleaner = Cleaner()
@@ -191,9 +187,6 @@ class LsmBackend(EmbeddedBackend):
     def _torn_files(self, error: Exception) -> dict[Path, int]:
         """What a power cut has torn, if that can be why an open failed with this error."""
         return torn_files(self.path) if isinstance(self.translate(error), CorruptionError) else {}
-
-    def get(self, key: bytes) -> bytes | None:
-        return self.store.get(key)
 
     def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
         version = self.version
@@ -227,7 +220,7 @@ class LsmBackend(EmbeddedBackend):
         views = [reference() for reference in list(self.readers)]
         return [view for view in views if view is not None and view.is_open]
 
-    def _set_reader(self, view: _Snapshot, reader: Reader) -> None:
+    def _set_reader(self, view: _Snapshot, reader: View) -> None:
         view.reader.close()
         view.reader = self.readers[weakref.ref(view)] = reader
 
@@ -255,24 +248,21 @@ class LsmBackend(EmbeddedBackend):
         with alone():
             self.version += self.version & 1  # An interrupt can leave it odd.
             for view in self._open_views():
-                if view.version != self.version and not isinstance(view.reader, SavedRows):
+                if view.version != self.version and not isinstance(view.reader, MapView):
                     moment = view if view.version & 1 else (view.version, view.stop)
                     moments.setdefault(moment, []).append(view)
         for views in moments.values():
-            saved, start = SavedRows(self.path), b""
+            saved, start, stop = vacuum.SavedChunks(self.path), b"", views[0].stop
             while views:
                 with alone():
-                    views = [view for view in views if view.is_open]
-                    if not views:
+                    if not (views := [view for view in views if view.is_open]):
                         break
-                    keys, values, more = views[0].reader.read(
-                        start, views[0].stop, False, 512, True
-                    )
+                    keys, values, more = views[0].reader.read(start, stop, False, 512, True)
                     saved.append(keys, values)
                     if more:
                         start = keys[-1] + b"\0"
                     while views and not more:
-                        self._set_reader(views.pop(), saved)
+                        self._set_reader(views.pop(), saved.view())
 
     def _close(self) -> None:
         self.store.is_closing = True

@@ -1,13 +1,45 @@
-"""What each of the two bindings must provide. Everything above this is written once."""
+"""What each of the two bindings must provide, and what neither can do in a forked child."""
 
+import ctypes
+import os
+import sys
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol
 
-from lexkey.backends.contract import Batch, Chunk
+from lexkey.backends.contract import Batch, View
 from lexkey.backends.kernel import look_up
+from lexkey.errors import StoreError
 from lexkey.structures.sorted_rows import in_order
+
+_started_by: dict[str, int] = {}
+
+
+def claim_threads(engine: str, *, needed: bool) -> None:
+    """Record that `engine` starts its threads. Raise if they are `needed` and a fork lost them.
+
+    RocksDB and LevelDB start threads once for each process, and a forked child has none of them.
+    Such a child would work until its first write buffer was full, and then wait for ever.
+    """
+    if _started_by.setdefault(engine, os.getpid()) != os.getpid() and needed:
+        raise StoreError(
+            f"{engine} cannot run in a process that was forked after its parent had opened a "
+            f"{engine} store; fork first, or use multiprocessing's 'spawn' or 'forkserver' method"
+        )
+
+
+def _exit_without_joining() -> None:
+    """RocksDB joins its threads as the process ends, which in a child crashes or hangs.
+
+    Exit handlers run last first, so this one ends the process, with its status, once Python has
+    finished and before RocksDB begins.
+    """
+    if "rocksdb" in _started_by and hasattr(libc := ctypes.CDLL(None), "on_exit"):
+        libc.on_exit(libc._exit, None)
+
+
+if sys.platform == "linux":
+    os.register_at_fork(after_in_child=_exit_without_joining)
 
 
 def put_each(put: Callable[[bytes, bytes], object], rows: Mapping[bytes, bytes]) -> None:
@@ -17,18 +49,6 @@ def put_each(put: Callable[[bytes, bytes], object], rows: Mapping[bytes, bytes])
     else:
         for key, value in rows.items():
             put(key, value)
-
-
-class Reader(Protocol):
-    """One moment of the store. The methods are those of a `View`."""
-
-    def get(self, key: bytes) -> bytes | None: ...
-
-    def read(
-        self, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool
-    ) -> Chunk: ...
-
-    def close(self) -> None: ...
 
 
 class NativeStore(ABC):
@@ -48,7 +68,7 @@ class NativeStore(ABC):
         return look_up(self.get, keys)
 
     @abstractmethod
-    def reader(self, stop: bytes | None) -> Reader:
+    def reader(self, stop: bytes | None) -> View:
         """A reader of this moment. `stop`, if given, promises no read at or above it."""
 
     @abstractmethod

@@ -13,14 +13,15 @@ import shutil
 import tempfile
 import threading
 import weakref
-from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import cast
 
-from lexkey.backends.contract import Batch, Chunk, View, walk
-from lexkey.backends.kernel import pump_iterator
+from lexkey.backends.contract import Batch, View, walk
 from lexkey.backends.lsm.native import NativeStore
+from lexkey.backends.memory import MapView
 from lexkey.files import give_permissions, sync_directory, sync_file
+from lexkey.structures.sorted_map import FrozenMap, Leaf
 from lexkey.structures.sorted_rows import SortedRows
 
 _WORKSHOP = "lexkey-vacuum.tmp"
@@ -94,8 +95,8 @@ def switch_to(workshop: Path) -> None:
     sync_directory(path)
 
 
-class SavedRows:
-    """A `Reader` that keeps a view's rows after a vacuum has removed the files that held them.
+class SavedChunks:
+    """Keeps a view's rows after a vacuum has removed the files that held them.
 
     They are in a file without a name, which the system frees when its last view is dropped.
     """
@@ -106,7 +107,7 @@ class SavedRows:
         self._lock = threading.RLock()
         self._last_keys: list[bytes] = []
         self._offsets = [0]
-        self._cached: tuple[int, list[bytes], list[bytes]] = (-1, [], [])
+        self._cached: tuple[int, Leaf] = -1, ([], [])
 
     def append(self, keys: list[bytes], values: list[bytes]) -> None:
         """Add a chunk of rows that lie above all the earlier ones."""
@@ -116,38 +117,17 @@ class SavedRows:
             self._last_keys.append(keys[-1])
             self._offsets.append(self._file.tell())
 
-    def _chunk(self, number: int) -> tuple[list[bytes], list[bytes]]:
+    def __len__(self) -> int:
+        return len(self._last_keys)
+
+    def __getitem__(self, number: int) -> Leaf:
         with self._lock:
             if self._cached[0] != number:
                 self._file.seek(self._offsets[number])
                 size = self._offsets[number + 1] - self._offsets[number]
-                keys, values = marshal.loads(self._file.read(size))
-                self._cached = number, keys, values
-            return self._cached[1:]
+                self._cached = number, marshal.loads(self._file.read(size))
+            return self._cached[1]
 
-    def _rows(
-        self, start: bytes, stop: bytes | None, reverse: bool
-    ) -> Iterator[tuple[bytes, bytes]]:
-        count = len(self._last_keys)
-        end = count if stop is None else min(bisect_left(self._last_keys, stop) + 1, count)
-        numbers = range(bisect_left(self._last_keys, start), end)
-        for number in reversed(numbers) if reverse else numbers:
-            keys, values = self._chunk(number)
-            inside = range(
-                bisect_left(keys, start), len(keys) if stop is None else bisect_left(keys, stop)
-            )
-            for position in reversed(inside) if reverse else inside:
-                yield keys[position], values[position]
-
-    def get(self, key: bytes) -> bytes | None:
-        return next((value for _, value in self._rows(key, key + b"\0", False)), None)
-
-    def read(
-        self, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool
-    ) -> Chunk:
-        items = self._rows(start, stop, reverse)
-        rows = items if with_values else (key for key, _ in items)
-        return pump_iterator(rows, None, reverse, limit, with_values)
-
-    def close(self) -> None:
-        """Other views may share it."""
+    def view(self) -> View:
+        """The rows, as a map whose leaves are these chunks. Call it after the last `append`."""
+        return MapView(FrozenMap(cast("list[Leaf]", self), self._last_keys))

@@ -7,15 +7,17 @@ from typing import TypeVar
 import pymongo
 from pymongo.errors import PyMongoError, ServerSelectionTimeoutError
 
-from lexkey.backends.contract import Backend, Batch, Chunk, View, Writer
+from lexkey.backends.contract import Backend, Batch, Chunk, Range, View, Writer
 from lexkey.backends.mongodb import failures, layout
 from lexkey.backends.mongodb.connection import POLL_SECONDS, Connection, Document
 from lexkey.backends.mongodb.layout import ROWS, as_documents, in_lists, in_range
 from lexkey.backends.mongodb.leases import Leases, Standing
-from lexkey.backends.mongodb.views import RANGES_AT_ONCE, AtMoment, MongodbView, Range, Snapshot
+from lexkey.backends.mongodb.views import RANGES_AT_ONCE, AtMoment, MongodbView, Snapshot
 from lexkey.backends.settings import Settings
 from lexkey.errors import LexKeyError, LockedError, StoreError
 from lexkey.structures.sorted_rows import in_order
+
+_T = TypeVar("_T")
 
 _SURELY_WHOLE = 512 << 10
 """A reply with fewer bytes than this had room for the largest row, so it left none out."""
@@ -44,9 +46,6 @@ class MongodbBackend(Backend):
                 raise
             raise self.translate(error) from error
 
-    def get(self, key: bytes) -> bytes | None:
-        return self.get_many([key])[0]
-
     def _find(self, collection: str, wanted: Document, **options: object) -> Document:
         """The primary's reply, whose `operationTime` is that of its last write."""
         self._connection.settle_commits()
@@ -55,7 +54,7 @@ class MongodbBackend(Backend):
         return self._connection.ask(lambda: self._connection.database.command(command | options))
 
     def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        if self._is_sharded or len(wanted := layout.in_lists(keys)) != 1:
+        if self._is_sharded or len(wanted := in_lists(keys)) != 1:
             return self.snapshot().get_many(keys)
         # A replica set reads at the last moment that a majority has, which saves a request. If the
         # primary has later writes, one may be an unconfirmed commit, so the read waits for them.
@@ -64,7 +63,7 @@ class MongodbBackend(Backend):
             "batchSize": len(keys),
             "singleBatch": True,
         }
-        reply = self._find(layout.ROWS, wanted[0], **options)
+        reply = self._find(ROWS, wanted[0], **options)
         found = dict(layout.rows_of(reply["cursor"]["firstBatch"]))
         size = sum(len(key) + len(value) for key, value in found.items())
         is_whole = len(found) == len(keys) or size < _SURELY_WHOLE
@@ -89,9 +88,6 @@ class MongodbBackend(Backend):
 
     def translate(self, error: Exception) -> LexKeyError:
         return failures.translate(error)
-
-
-_T = TypeVar("_T")
 
 
 class _Writer(MongodbView, Writer):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, starmap
 from operator import itemgetter, length_hint
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from bson import Timestamp
 from pymongo.client_session import ClientSession
@@ -13,7 +13,7 @@ from pymongo.collection import Collection
 from pymongo.cursor import Cursor
 from pymongo.read_concern import ReadConcern
 
-from lexkey.backends.contract import CHUNK_BYTES, Chunk, View
+from lexkey.backends.contract import CHUNK_BYTES, Chunk, Range, View
 from lexkey.backends.kernel import pump_iterator
 from lexkey.backends.mongodb.connection import Connection, Document
 from lexkey.backends.mongodb.layout import ROWS, in_lists, in_range, keys_of, requests, rows_of
@@ -80,8 +80,6 @@ class _ByteBudget:
                 break
         return results
 
-
-Range: TypeAlias = tuple[bytes, bytes | None]
 
 _AS_MANY_AS_FIT = 1 << 30
 _SMALLEST_BATCH = 1024

@@ -6,7 +6,6 @@ from pathlib import Path
 import rocksdict
 
 from lexkey.backends.contract import MARKER, Alone
-from lexkey.backends.embedded.base import Claim
 from lexkey.backends.lsm.backend import REOPEN, LsmBackend
 from lexkey.backends.lsm.native import NativeStore
 from lexkey.backends.rocksdb.options import Recorded, native_options, with_settings
@@ -27,17 +26,7 @@ class RocksdbBackend(LsmBackend):
         "which processes can share"
     )
     advice_when_replaced = "restart this program, to open it again"
-
-    @property
-    def needs_threads(self) -> bool:
-        return not self.read_only
-
-    @property
-    def sees_new_commits(self) -> bool:  # type: ignore[override]
-        return not self.read_only
-
-    def _make_claim(self) -> Claim | None:
-        return None if self.read_only else super()._make_claim()
+    has_passive_mode = True
 
     def _open_store(self, path: Path, *, sync: bool = False) -> RocksStore:
         options, family = native_options(self.settings), self.family or "default"

@@ -9,7 +9,7 @@ from typing import Any
 
 import rocksdict
 
-from lexkey.backends.contract import CHUNK_BYTES, Batch, Chunk
+from lexkey.backends.contract import CHUNK_BYTES, Batch, Chunk, View
 from lexkey.backends.kernel import look_up, pump_cursor
 from lexkey.backends.lsm.native import NativeStore, put_each
 
@@ -27,7 +27,7 @@ def _read_options() -> Any:
 _UNBOUNDED = _read_options()
 
 
-class _RocksReader:
+class _RocksReader(View):
     """One iterator, which keeps its moment however often it seeks.
 
     The binding's own `Snapshot` scans live data.

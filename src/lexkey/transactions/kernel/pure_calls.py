@@ -3,9 +3,9 @@
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from lexkey.backends.contract import CHUNK_BYTES, Backend, Batch, Chunk, Read, View, Writer
+from lexkey.backends.contract import CHUNK_BYTES, Backend, Batch, Chunk, Range, Read, View, Writer
 from lexkey.backends.kernel import read_ranges
 from lexkey.errors import ClosedError, TransactionError
 from lexkey.structures.byte_range import is_empty
@@ -80,14 +80,14 @@ class EngineView(Writer):
         """From now on, keep the latest answers of `get`, and of `get_many` of a few keys."""
         self._remembered = {}
 
-    def _call(self, method: Callable[..., _T], *arguments: Any) -> _T:
+    def _call(self, work: Callable[[Writer], _T]) -> _T:
         engine = self._engine
         with engine.lane.lock, self._lock:
             engine.check_open()
             if self._view is None:
                 raise TransactionError(VIEW_ENDED)
             try:
-                return method(self._view, *arguments)
+                return work(cast(Writer, self._view))
             except Exception as error:
                 raise engine.translated(error)  # noqa: B904
 
@@ -104,10 +104,10 @@ class EngineView(Writer):
         return [remembered[key] for key in keys]
 
     def get(self, key: bytes) -> bytes | None:
-        return self._call(self._recall, [key])[0]
+        return self.get_many([key])[0]
 
     def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        return self._call(self._recall, keys) if keys else []
+        return self._call(lambda view: self._recall(view, keys)) if keys else []
 
     def get_some(self, keys: Sequence[bytes]) -> list[bytes | None]:
         return self._call(lambda view: view.get_some(keys)) if keys else []
@@ -117,26 +117,17 @@ class EngineView(Writer):
     ) -> Chunk:
         if limit < 1 or is_empty(start, stop):
             return [], [], False
-        chunk: Chunk = self._call(lambda view: view.read(start, stop, reverse, limit, with_values))
-        return chunk
+        return self._call(lambda view: view.read(start, stop, reverse, limit, with_values))
 
     def read_many(
-        self,
-        ranges: Sequence[tuple[bytes, bytes | None]],
-        reverse: bool,
-        limit: int,
-        with_values: bool,
+        self, ranges: Sequence[Range], reverse: bool, limit: int, with_values: bool
     ) -> list[Chunk]:
         if limit < 1 or not ranges or any(is_empty(*each) for each in ranges):
             return read_ranges(self.read, ranges, reverse, limit, with_values)
-        chunks: list[Chunk] = self._call(
-            lambda view: view.read_many(ranges, reverse, limit, with_values)
-        )
-        return chunks
+        return self._call(lambda view: view.read_many(ranges, reverse, limit, with_values))
 
     def run_reads(self, job: Callable[[Read], _T]) -> _T:
-        result: _T = self._call(lambda view: view.run_reads(job))
-        return result
+        return self._call(lambda view: view.run_reads(job))
 
     def count(self, start: bytes, stop: bytes | None) -> int:
         return 0 if is_empty(start, stop) else self._call(lambda view: view.count(start, stop))
@@ -145,8 +136,7 @@ class EngineView(Writer):
         self._call(lambda view: view.commit(batch))
 
     def track(self) -> tuple[int, int]:
-        track: tuple[int, int] = self._call(lambda view: view.track())
-        return track
+        return self._call(lambda view: view.track())
 
     def close(self) -> None:
         if not self.is_lent:
