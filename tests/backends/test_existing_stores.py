@@ -267,3 +267,16 @@ def test_vacuum_keeps_a_rocksdb_stores_settings_and_will_not_lose_wide_columns(t
         db.compact()
     with contextlib.closing(theirs.binding.Rdict(str(theirs.path))) as whole:
         assert whole.get_entity(b"wide") == [(b"", b"v"), (b"name", b"Ada")]
+
+
+def test_only_a_rocksdb_lock_that_is_held_is_a_locked_error(tmp_path):
+    theirs = Rocksdb(tmp_path / "theirs")
+    theirs.write({"": OTHER})
+    holder = theirs.binding.Rdict(str(theirs.path))
+    with contextlib.closing(holder), pytest.raises(lexkey.LockedError):
+        lexkey.open(theirs.path)
+    (theirs.path / "LOCK").unlink()
+    (theirs.path / "LOCK").mkdir()
+    with pytest.raises(StoreError, match="LOCK") as raised:
+        lexkey.open(theirs.path)
+    assert not isinstance(raised.value, lexkey.LockedError)

@@ -1,6 +1,7 @@
 """The RocksDB adapter: how it opens, and what its errors mean."""
 
 import contextlib
+import re
 from pathlib import Path
 
 import rocksdict
@@ -16,6 +17,9 @@ from lexkey.backends.rocksdb.read_only import (
 )
 from lexkey.backends.rocksdb.store import RocksStore
 from lexkey.errors import CorruptionError, LexKeyError, StoreError, brief
+
+# By another process, by this one, or on Windows.
+_LOCK_IS_HELD = re.compile(r"IO error: (While lock file|lock hold by|Failed to create lock file)")
 
 
 class RocksdbBackend(LsmBackend):
@@ -103,7 +107,7 @@ class RocksdbBackend(LsmBackend):
         text = str(error)
         if text.startswith("Corruption"):
             return CorruptionError(f"{self.path} is damaged: {text}")
-        if "LOCK" in text and "lock" in text:
+        if _LOCK_IS_HELD.match(text):
             return self._locked()
         if self.read_only and ("Permission denied" in text or "Read-only file system" in text):
             return StoreError(
