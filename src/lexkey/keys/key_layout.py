@@ -55,7 +55,8 @@ def far_side(field: Field, value: Any) -> int:
 class KeyLayout:
     """The keys `name 00 part 00 part ...` of `fields`; a name of bytes is the whole prefix.
 
-    `tail` says when a primary key follows the fields, as it does in index entries.
+    `tail` says when a primary key follows the fields, as it does in index entries. In a unique
+    index it follows only if one of the values is None.
     """
 
     def __init__(
@@ -98,9 +99,10 @@ class KeyLayout:
         return KeyLayout(self._name, self.fields, self._tail, enumerations)
 
     def _is_whole_key(self, values: tuple[Any, ...]) -> bool:
-        if len(values) < self._count or self._tail == "always":
-            return False
-        return self._tail == "never" or all(value is not None for value in values)
+        """Given a value for every field: whether no primary key follows them."""
+        if self._tail == "after_none":
+            return all(value is not None for value in values)
+        return self._tail == "never"
 
     def range_of(self, values: tuple[Any, ...]) -> ByteRange:
         """The rows that begin with exactly these values."""

@@ -12,8 +12,9 @@ from lexkey.errors import ClosedError, LexKeyError, LockedError, ReadOnlyError
 from lexkey.structures.weak_group import WeakGroup
 from lexkey.transactions.kernel import EngineCalls
 
-# A thread that is waited for may itself wait for a lane that has been taken, so a try is short.
 _SHUTTING_SECONDS = 0.5
+"""How long to wait for one thread's lock. That thread may be blocked by a lock that the waiter has
+taken already, so the waiter then gives them all back and starts again."""
 
 last_ending = [object()]
 """Its item is replaced whenever a database is closed or a scope ends. While the item is the same,
@@ -63,7 +64,7 @@ class Engine(EngineCalls):
             raise ReadOnlyError("the database was opened with read_only=True")
 
     def shut(self, held: "list[threading.RLock]") -> bool:
-        """Try to keep other threads out. Whatever happens, pass `held` to `_reopen` afterwards."""
+        """Try to take every thread's lock, listing them in `held`. Always `_reopen` it later."""
         if not _take(self._joining, held):
             return False
         return all(_take(lock, held) for lock in self._lanes.members())
@@ -137,7 +138,7 @@ def _take(lock: "threading.RLock", held: "list[threading.RLock]") -> bool:
 
 def _reopen(held: "list[threading.RLock]") -> None:
     while held:
-        with contextlib.suppress(RuntimeError):  # Ctrl-C ended the wait for it.
+        with contextlib.suppress(RuntimeError):  # Ctrl-C struck before it was taken.
             held.pop().release()
 
 

@@ -27,8 +27,8 @@ def commit(
 ) -> _T:
     """Commit what `work` writes, unless it raises.
 
-    If it is `shared`, the first such call in the queue takes the work of the others too, and one
-    commit stores it all. They stay apart on an engine that limits the size of a commit.
+    If it is `shared`, the first such call in the queue, the *leader*, takes the work of the others,
+    its *members*, and one commit stores it all. An engine that limits a commit's size shares none.
     """
     waiter, writer = Waiter(), None
     if needs_own_thread:
@@ -135,7 +135,11 @@ class _Relay:
 def _lead(
     engine: Engine, lock: WriterLock, leader: Waiter, work: Callable[..., Any], writer: EngineView
 ) -> Outcome:
-    """Run the group's work and commit it. A refusal waits too, as it may rest on earlier work."""
+    """Run the group's work and commit it.
+
+    Work that raised is also answered only after the commit, since the cause of its error, such as
+    a duplicate key, may be another member's write.
+    """
     transaction = Transaction(writer, engine.backend)
     own = _attempt(transaction, work)
     outcomes: dict[Waiter, Outcome] = {}

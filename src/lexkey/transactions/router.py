@@ -26,7 +26,7 @@ _jitter = random.SystemRandom()  # It leaves the user's seeded generator alone, 
 
 
 def _pauses(timeout: float) -> Iterator[bool]:
-    """Each step sleeps for longer and gives True, until `timeout` seconds after the first."""
+    """Each step sleeps, for longer each time, and gives True. After `timeout`, one gives False."""
     deadline, pause = time.monotonic() + timeout, 0.002
     while (left := deadline - time.monotonic()) > 0:
         time.sleep(min(_jitter.uniform(0, pause), left))
@@ -85,7 +85,7 @@ class Router:
                 scope = reference()
                 if scope in self.scopes and (
                     (generator := scope.generator) is None
-                    # Other tasks and threads may be at work for the generator.
+                    # Until a generator yields, its scope also serves tasks and threads it started.
                     or not (scope.owner == current_owner() or has_yielded(generator))
                 ):
                     break

@@ -34,7 +34,8 @@ def current_owner() -> Owner:
 class Scope:
     """Reads go to `view`: the `transaction` if there is one, or else `stored`.
 
-    It frees `stored` when it ends, unless others among `users` still need that.
+    `users` is shared by all that read `stored`, and the last of them to end frees it. A transaction
+    among them never ends here, which leaves the freeing to whoever commits it.
     """
 
     owner: Owner | None = None

@@ -17,6 +17,7 @@ _WRAPPER = b'{"format":3,"checksums":"%s"}'
 _WRAPPED = re.compile(re.escape(_WRAPPER) % rb"((?:[0-9a-f]{2})+)")
 _CHUNK_BYTES = CHUNK_BYTES
 _TREE_SIZE = 48
+"""The size of the value by which LMDB lists a sub-database."""
 _SEAL_AT_ONCE = 256
 
 
@@ -40,7 +41,7 @@ class Pairs:
         self._find = transaction.get
         self._below = b""
         self._above: bytes | None = b""
-        """With checksums: the two neighbouring keys around the last place that was sought."""
+        """With checksums: the stored keys on each side of the last seek. No key is between them."""
 
     def _own_cursor(self) -> Any:
         if self._cursor is None:
@@ -61,7 +62,7 @@ class Pairs:
         return value
 
     def _is_hidden(self, key: bytes, value: bytes | None) -> bool:
-        # A name has no NUL, apart from the one with which LMDB 1.0 ends it.
+        # A sub-database's name has no NUL, apart from the one with which LMDB 1.0 ends it.
         if 0 in key and key[-1]:
             return False
         return self._is_family(key, self.transaction.get(key) if value is None else value)

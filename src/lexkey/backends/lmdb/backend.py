@@ -176,7 +176,7 @@ class LmdbBackend(BackendCalls, EmbeddedBackend):
         self._grow(environment)
 
     def _follow_vacuum(self) -> bool:
-        """Returns whether a view can begin now."""
+        """Open the new files if a vacuum has replaced ours. Returns whether a view can begin."""
         vacuum.settle(self.path)
         if self._environment.file.is_replaced():
             self._renew(self._environment.map_size)
@@ -194,13 +194,12 @@ class LmdbBackend(BackendCalls, EmbeddedBackend):
                     'options={"map_size": ...}'
                 )
             time.sleep(0.005)  # A thread with an open view may need a second view to finish.
-        if self._environment.map_size <= environment.map_size and (
-            self._environment.file.turn is environment.file.turn
-        ):
+        is_same_file = self._environment.file.turn is environment.file.turn
+        if is_same_file and self._environment.map_size <= environment.map_size:
             raise StoreError(f"{self.path} cannot grow: this process is out of address space")
 
     def _try_to_grow(self, environment: Environment, deadline: float) -> bool:
-        """New views wait until the deadline, or busy threads might always have one open."""
+        """Holds new views back until the deadline, or busy threads might always have one open."""
         with self._renewing:
             if environment is not self._environment:
                 return True

@@ -122,7 +122,7 @@ class Environment(EnvironmentCalls):
         self._last_kind: tuple[int, type[Pairs]] = -1, Pairs
         self.map_size: int = self.native.info()["map_size"]
         self.is_ended = False
-        """Whether its replacement has gone too far to be called off."""
+        """Whether it has been given up for a new `Environment`. Unlike `is_ending`, it is final."""
 
     def enter(self, family: str | None) -> bool:
         """From now on use only this sub-database, or the main one. False if there is none."""
@@ -136,9 +136,10 @@ class Environment(EnvironmentCalls):
         return True
 
     def _kind_in(self, transaction: Any) -> type[Pairs]:
+        """Whether the pairs have checksums, judging by the catalog. Its marker settles that."""
         moment, kind = self._last_kind
         if moment != transaction.id():
-            # Four are looked at, so that damage to one cannot switch the checks off.
+            # One sealed pair of the first four is enough, so damage cannot switch the checks off.
             first = islice(transaction.cursor().iternext(True, False), 4)
             catalog = [key for key in first if key.startswith(CATALOG)]
             values = (sound_value(key, transaction.get(key, b"")) for key in catalog)

@@ -91,6 +91,7 @@ class _Snapshot(View):
     def _propose_span(
         self, start: bytes, stop: bytes | None, reverse: bool, keys: list[bytes]
     ) -> None:
+        """Let later reads skip the empty stretch that this one crossed before its first row."""
         if keys:
             start, stop = (keys[0] + b"\0", stop) if reverse else (start, keys[0])
         if stop is not None and self._is_latest():

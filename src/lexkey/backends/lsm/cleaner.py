@@ -24,7 +24,7 @@ _LEAST_PATIENCE, _MOST_PATIENCE = 0.002, 10.0
 
 
 def fair_time(chunk: Chunk, took: float) -> float:
-    """The seconds that a read of this chunk should take. Bytes count only if it `took` long."""
+    """The seconds that reading this chunk should take. Bytes are summed only if it `took` more."""
     keys, values, _ = chunk
     seconds = SLOW + len(keys) * _PER_ROW
     if took > seconds:
@@ -47,7 +47,7 @@ class SlowRead(NamedTuple):
         return view.read(self.start, self.stop, self.reverse, self.limit, False)
 
     def time_on(self, backend: Backend) -> float:
-        """Its least CPU time in three, which leaves out the disk and other threads."""
+        """The least CPU time of three tries. CPU time leaves out the disk and other threads."""
         least = float("inf")
         with contextlib.closing(backend.snapshot(self.promised_stop)) as view:
             for _ in range(3):

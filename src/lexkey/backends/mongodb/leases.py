@@ -48,7 +48,7 @@ class Lease:
 
     @property
     def identity(self) -> Document:
-        """Once a lease has expired, another may get its number."""
+        """The filter for its document. Once it has expired, another lease may get its number."""
         return {"_id": self.number, "owner": self.owner}
 
 

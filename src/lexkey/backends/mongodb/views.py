@@ -120,7 +120,7 @@ class MongodbView(View):
         self._expected: _Request | None = None
         """The read that would go on from the last one."""
         self._rest: Iterator[Any] | None = None
-        """If there is a cursor, the rows of the expected read. The driver kills a dropped one."""
+        """The open cursor that goes on to the expected read. The driver kills a dropped one."""
         self._key_budget = _ByteBudget()
 
     @abstractmethod

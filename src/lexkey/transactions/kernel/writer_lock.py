@@ -32,6 +32,7 @@ class Waiter:
         """What came of `work`. It is final once the writer `is_served`."""
         self.is_served = False
         self.has_woken = False
+        """Whether its thread has stopped waiting, with an outcome or because of Ctrl-C."""
         self.members: Sequence[Waiter] = ()
         """The writers whose work this one has taken into its commit."""
         self.waits_for = "thread"
@@ -39,6 +40,7 @@ class Waiter:
         self.wakeup: threading.Lock | None = None
         """The waiter sleeps on this lock, and another thread releases it to wake the waiter."""
         self._taker: dict[None, Waiter] = {}
+        """Who has taken `work`. It is a dict because `setdefault` tests and sets atomically."""
 
     def prepare_to_wait(self) -> None:
         wakeup = threading.Lock()
@@ -150,7 +152,7 @@ class WriterLock:
                 time.sleep(0)
 
     def release(self, waiter: Waiter) -> None:
-        """Leave the queue, and let each member go with its outcome or wait on. Safe to repeat."""
+        """Leave the queue, with the members that have an outcome. Safe to repeat."""
         line = self.line
         if waiter.wakeup is not None:
             # After Ctrl-C, work that a leader has taken must not be stored after the call ends.
