@@ -32,12 +32,12 @@ class _Partial(NamedTuple):
 
 
 class _Step(NamedTuple):
-    """What some consecutive rows of the scan come to."""
+    """The groups and partial results of some consecutive rows of the scan."""
 
     keys: list[Array]
     groups: int
     is_sorted: bool
-    """If it is not, a group may also be there several times."""
+    """Whether the groups are in order. If they are not, one may also come several times."""
     partials: list[_Partial]
 
     @property
@@ -90,7 +90,7 @@ class _Key:
 
 
 class _Measured:
-    """One measure: its reducer, kept from nulls and from groups without values."""
+    """One measure. It handles nulls and groups without values, so that its reducer need not."""
 
     def __init__(self, measure: Measure, schema: Any) -> None:
         self.field = schema.field(measure.field)
@@ -133,7 +133,7 @@ class _Measured:
 
 
 class _Reduction:
-    """An aggregation, set against the types of its fields."""
+    """An aggregation for one schema: it turns rows into steps, and steps into the result."""
 
     def __init__(self, by: Iterable[str | Bucket], measures: Sequence[Measure], schema: Any):
         self._keys = [_Key(group, schema) for group in by]

@@ -80,6 +80,7 @@ class _Choice(Reducer):
             ranks = ranks_of(self.field, columns[0]) if self._is_by_value else columns[1]
             best = (np.maximum if is_last else np.minimum).reduceat(ranks, runs.starts)
             [found] = (ranks == runs.spread(best)).nonzero()
+            # Of the rows that tie for the best, take each run's last, or else its first.
             places = found[found.searchsorted(places + is_last) - is_last]
         return [plain(taken(columns[0], places)), *(times[places] for times in columns[1:])]
 

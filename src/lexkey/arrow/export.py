@@ -12,7 +12,7 @@ import pyarrow as pa
 from lexkey.arrow.buffers import wrapped
 from lexkey.arrow.column_type import COLUMN_ERRORS, Array, ColumnType
 from lexkey.arrow.kernel import KeyColumns, ValueColumns, total_size
-from lexkey.arrow.mapping import column_type, columns_of
+from lexkey.arrow.mapping import column_type
 from lexkey.arrow.nested import Struct, map_annotation, member_values
 from lexkey.arrow.scalars import DECIMAL_LABEL
 from lexkey.catalog.layouts import Layout
@@ -108,24 +108,20 @@ def _row_decoder(layout: Layout, columns: dict[str, ColumnType]) -> Callable[...
     It raises `DecodeError` for a damaged row, and `EncodeError` if Arrow would change a value.
     """
     if (value_name := layout.flat.value_name) is None:
-        stored = {name: layout.flat.defaults.get(name) for name in columns}
-        defaults = {name: default for name, default in stored.items() if default is not None}
+        defaults = {name: each for name, each in layout.flat.defaults.items() if name in columns}
         records = _MapDecoder(layout.owner, None, columns, defaults)
         return lambda _, values: records(layout.flat.filled(values))
 
     key_names = [field.name for field in layout.keys.fields]
     key_kernel = KeyColumns(layout.keys.fields, layout.keys.prefix)
+    needs_keys = list(columns) != [value_name]
     if value_name in columns:
         read_values = _value_decoder(
             layout.owner, value_name, columns[value_name], layout.flat.description
         )
 
     def decode(keys: list[bytes], values: list[bytes]) -> list[Array]:
-        parts = (
-            {}
-            if list(columns) == [value_name]
-            else dict(zip(key_names, key_kernel.read(keys), strict=True))
-        )
+        parts = dict(zip(key_names, key_kernel.read(keys), strict=True)) if needs_keys else {}
         return [
             wrapped(column.arrow, len(keys), parts[name])
             if name in parts
@@ -171,13 +167,13 @@ def joined_rows(chunks: Sequence[Rows]) -> Rows:
 
 
 class Export:
-    """A column for each of some distinct fields of the flat row, or for all that a handle has."""
+    """Stored rows as Arrow columns: those in `names`, or else all that the handle has."""
 
     def __init__(self, resolved: Resolved, names: Sequence[str] | None = None) -> None:
         layout = resolved.layout
-        columns = columns_of(layout, resolved.codec)
-        if names is not None:
-            columns = {n: columns.get(n) or column_type(layout.flat.types[n]) for n in names}
+        # The types are the catalog's and not the handle's, since only those fit every row.
+        names = list(resolved.codec.types) if names is None else names
+        columns = {name: column_type(layout.flat.types[name]) for name in names}
         self.schema = pa.schema([column.arrow_field(name) for name, column in columns.items()])
         self.decode = layout.keys.naming_rows(_row_decoder(layout, columns))
 

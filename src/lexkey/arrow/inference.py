@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from lexkey.arrow.column_type import Array, DataType, is_binary, is_text, plain
 from lexkey.arrow.ingest import is_frame, stream_of
+from lexkey.arrow.nested import LISTS
 from lexkey.arrow.objects import NO_ARROW_TYPE
 from lexkey.arrow.scalars import DECIMAL_LABEL
 from lexkey.errors import EncodeError, SchemaError
@@ -50,7 +51,6 @@ _FAMILIES = (
     (is_binary, bytes),
 )
 _EXTENSIONS = {"arrow.uuid": UUID, "arrow.json": str, "arrow.bool8": bool}
-_LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
 
 
 def _is_encoded(given: DataType) -> bool:
@@ -87,7 +87,10 @@ def _has_nanoseconds(owner: str, name: str, array: Array) -> bool:
 
 
 def _annotation(field: Any, is_fine: bool) -> Any:
-    """`is_fine` says that its timestamps need nanoseconds. Raises `LookupError` with a type."""
+    """The type for an Arrow field. `is_fine` says that its timestamps need nanoseconds.
+
+    Raises `LookupError`, whose argument is the Arrow type that no annotation holds.
+    """
     given = field.type.value_type if _is_encoded(field.type) else field.type
     if isinstance(given, pa.BaseExtensionType):
         if given.extension_name not in _EXTENSIONS:
@@ -104,7 +107,7 @@ def _annotation(field: Any, is_fine: bool) -> Any:
     if pa.types.is_map(given):
         key, value = (_annotation(each, is_fine) for each in (given.key_field, given.item_field))
         return _dict[key, value | None]
-    if isinstance(given, _LISTS):
+    if isinstance(given, LISTS):
         return _list[_annotation(given.value_field, is_fine) | None]
     if pa.types.is_struct(given) and [each.name for each in given] == ["msgpack"]:
         return Any  # That is how a scan exports a field that has no one Arrow type.
@@ -133,7 +136,7 @@ def _types(owner: str, schema: Any, fine: Collection[str], given: Mapping[str, A
 
 
 def _of_pandas(owner: str, frame: Any, given: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
-    """It is not turned into Arrow, so that `put_arrow` sees its columns' objects as they are."""
+    """`inferred` for pandas. The frame stays a frame, since Arrow would change some objects."""
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = (frame.reset_index(levels) if levels else frame).rename(columns=str)
     fields, fine = [], set()

@@ -1,11 +1,11 @@
 """Finds the wanted columns in what `put_arrow` was given, and makes the items of `put_many`."""
 
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from decimal import Decimal
 from functools import cache
-from itertools import chain
+from itertools import chain, starmap
 from types import NoneType
 from typing import Any, NoReturn
 
@@ -139,7 +139,6 @@ def column_refusals() -> Iterator[None]:
 def _slices(
     batches: Iterable[ColumnBatch], batch_size: int | None
 ) -> Iterator[tuple[int, ColumnBatch]]:
-    """Short runs of rows, each with the number of its first. None spans two commits."""
     row = 0
     for batch in batches:
         start, length = 0, min(map(len, batch.values()))
@@ -150,20 +149,6 @@ def _slices(
             yield row, {name: column[start : start + size] for name, column in batch.items()}
             start += size
             row += size
-
-
-def _first_misfit(read: Callable[[Any], object], array: Any) -> tuple[int, Exception | None]:
-    start, stop, found = 0, len(array), None
-    while start < stop:
-        middle = start + (stop - start + 1) // 2
-        try:
-            read(array[start:middle])
-            start = middle
-        except COLUMN_ERRORS as error:
-            found, stop = error, middle
-            if stop - start == 1:
-                break
-    return start, found
 
 
 class _Converter:
@@ -192,10 +177,12 @@ class _Converter:
         try:
             return column.read(array)
         except COLUMN_ERRORS as error:
-            place, found = _first_misfit(column.read, array)
-            self._refuse(
-                name, first_row + place, error if isinstance(error, WrongType) else found or error
-            )
+            for place in range(len(array)):  # Find the row, in a slice that is short.
+                try:
+                    column.read(array[place : place + 1])
+                except COLUMN_ERRORS as found:
+                    self._refuse(name, first_row + place, found)
+            self._refuse(name, first_row, error)
 
     def _explain(self, row: int, stored: Any, error: Exception) -> NoReturn:
         """Find the column that a value or record was refused for."""
@@ -222,9 +209,15 @@ class _Converter:
         return values
 
     def slices(self, data: Any, batch_size: int | None) -> Iterator[tuple[int, ColumnBatch]]:
+        """Short runs of rows, each with the number of its first. No run spans two commits."""
+        if batch_size is not None:
+            batch_size = row_count("batch_size", batch_size, 1)
         return _slices(wanted_batches(self._layout.owner, data, self._columns), batch_size)
 
-    def items(self, first_row: int, rows: ColumnBatch) -> Iterable[Any]:
+    def items(self, slices: Iterable[tuple[int, ColumnBatch]]) -> Iterator[Any]:
+        return chain.from_iterable(starmap(self._items, slices))
+
+    def _items(self, first_row: int, rows: ColumnBatch) -> Iterable[Any]:
         columns = [self._values(name, first_row, rows) for name in self._columns]
         if self._layout.flat.value_name is None:
             return self._declared(first_row, list(map(self._record, *columns)))
@@ -236,26 +229,23 @@ class _Converter:
 
 def read_items(resolved: Resolved, data: Any, batch_size: int | None) -> Iterator[Any]:
     """The stream's rows, lazily. A row is looked at only once the batches before it are taken."""
-    size = None if batch_size is None else row_count("batch_size", batch_size, 1)
     converter = _Converter(resolved.layout, resolved.codec)
-    return chain.from_iterable(converter.items(*each) for each in converter.slices(data, size))
+    return converter.items(converter.slices(data, batch_size))
 
 
 def read_commits(
     resolved: Resolved, data: Any, batch_size: int | None
 ) -> Iterator[tuple[int, list[Any], Iterator[Any]]]:
     """For each commit in turn: its first row's number, its batches, and lazily their items."""
-    size = None if batch_size is None else row_count("batch_size", batch_size, 1)
     converter = _Converter(resolved.layout, resolved.codec)
 
     def commit(slices: list[tuple[int, Any]]) -> tuple[int, list[Any], Iterator[Any]]:
-        items = chain.from_iterable(converter.items(*each) for each in slices)
-        return slices[0][0], [batch for _, batch in slices], items
+        return slices[0][0], [batch for _, batch in slices], converter.items(slices)
 
     taken = []
-    for row, batch in converter.slices(data, size):
+    for row, batch in converter.slices(data, batch_size):
         taken.append((row, batch))
-        if size and (row + min(map(len, batch.values()))) % size == 0:
+        if batch_size and (row + min(map(len, batch.values()))) % batch_size == 0:
             yield commit(taken)
             taken = []
     if taken:

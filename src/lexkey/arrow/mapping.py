@@ -1,43 +1,28 @@
-"""Which columns a keyspace or table has, and the `ColumnType` of each declared type."""
+"""The `ColumnType` of each declared type."""
 
 from collections.abc import Callable
 
+from lexkey.arrow import scalars
 from lexkey.arrow.column_type import ColumnType
 from lexkey.arrow.nested import List, Map, Struct
-from lexkey.arrow.scalars import (
-    Binary,
-    Bool,
-    Date,
-    DecimalText,
-    Duration,
-    Float,
-    Integer,
-    Messages,
-    Nanoseconds,
-    Nothing,
-    Text,
-    TimeOfDay,
-    Timestamp,
-    Uuid,
-)
-from lexkey.catalog.layouts import Layout
-from lexkey.catalog.records import Codec
 from lexkey.values.description import Description
 
 _SCALARS: dict[str, Callable[[Description], ColumnType]] = {
-    "bool": lambda _: Bool(),
-    "int": lambda given: Nanoseconds() if given.kind == "nanos" else Integer(given.kind or "i64"),
-    "float": lambda given: Float(given.kind or "f64"),
-    "decimal": lambda _: DecimalText(),
-    "str": lambda _: Text(),
-    "bytes": lambda given: Binary((given.max_length or 0) if given.kind else 0),
-    "bytearray": lambda _: Binary(),
-    "memoryview": lambda _: Binary(),
-    "uuid": lambda _: Uuid(),
-    "datetime": lambda given: Timestamp(aware=given.tz is not False),
-    "date": lambda _: Date(),
-    "timedelta": lambda _: Duration(),
-    "time": lambda given: Messages(()) if given.tz else TimeOfDay(),
+    "bool": lambda _: scalars.Bool(),
+    "int": lambda given: (
+        scalars.Nanoseconds() if given.kind == "nanos" else scalars.Integer(given.kind or "i64")
+    ),
+    "float": lambda given: scalars.Float(given.kind or "f64"),
+    "decimal": lambda _: scalars.DecimalText(),
+    "str": lambda _: scalars.Text(),
+    "bytes": lambda given: scalars.Binary((given.max_length or 0) if given.kind else 0),
+    "bytearray": lambda _: scalars.Binary(),
+    "memoryview": lambda _: scalars.Binary(),
+    "uuid": lambda _: scalars.Uuid(),
+    "datetime": lambda given: scalars.Timestamp(aware=given.tz is not False),
+    "date": lambda _: scalars.Date(),
+    "timedelta": lambda _: scalars.Duration(),
+    "time": lambda given: scalars.Messages(()) if given.tz else scalars.TimeOfDay(),
 }
 
 
@@ -63,15 +48,10 @@ def column_type(description: Description) -> ColumnType:
     names = {each.base for each in alternatives}
     present = [each for each in alternatives if each.base != "none"]
     if not present:
-        return Nothing()
+        return scalars.Nothing()
     found = None
     if len(present) == 1:
         found = _SCALARS.get(present[0].base, _container)(present[0])
-    found = found or Messages(names)
+    found = found or scalars.Messages(names)
     found.nullable = bool(names & {"none", "any", "raw"})
     return found
-
-
-def columns_of(layout: Layout, codec: Codec) -> dict[str, ColumnType]:
-    """The fields of the flat row that the codec has, in the catalog's types, which fit any row."""
-    return {name: column_type(layout.flat.types[name]) for name in codec.types}

@@ -82,10 +82,8 @@ def _mask(test: Test, schema: Any) -> _Mask:
         return _set_mask(test, schema)
     if not test.parts:
         return lambda batch: pa.repeat(test.needs_all, batch.num_rows)
-    parts, combine = (
-        [_mask(part, schema) for part in test.parts],
-        pc.and_ if test.needs_all else pc.or_,
-    )
+    parts = [_mask(part, schema) for part in test.parts]
+    combine = pc.and_ if test.needs_all else pc.or_
     return lambda batch: reduce(combine, [part(batch) for part in parts])
 
 

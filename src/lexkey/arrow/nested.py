@@ -26,13 +26,7 @@ _list: Any = list
 _dict: Any = dict
 _tuple: Any = tuple
 
-_LIST_TYPES = (
-    pa.ListType,
-    pa.LargeListType,
-    pa.FixedSizeListType,
-    pa.ListViewType,
-    pa.LargeListViewType,
-)
+LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
 
 
 def map_annotation(members: Mapping[str, ColumnType], defaults: Mapping[str, Any]) -> Any:
@@ -115,7 +109,7 @@ class List(ColumnType):
         )
 
     def _read(self, array: Array) -> list[Any] | None:
-        if not isinstance(array.type, _LIST_TYPES) or pa.types.is_map(array.type):
+        if not isinstance(array.type, LISTS) or pa.types.is_map(array.type):
             return None
         lists = _split(array, self._item.read(array.flatten()))
         if self._is_set:
@@ -151,7 +145,7 @@ class Map(ColumnType):
             array = pa.Array.from_buffers(
                 pa.list_(pairs.type), len(array), array.buffers()[:2], -1, array.offset, [pairs]
             )
-        elif not isinstance(given, _LIST_TYPES):
+        elif not isinstance(given, LISTS):
             return None
         maps = _split(array, self._entry.read(array.flatten()))
         for entries in filter(None, maps):

@@ -30,11 +30,10 @@ def _is_unchanged(given: Any, converted: Any) -> bool:
             _is_unchanged(given[name], converted[name]) for name in given
         )
     if converted is None:
+        # pandas' gaps: NaN and NaT differ from themselves, and comparing NA gives no bool.
         return given is None or not isinstance(given != given, bool) or given != given
-    is_bool = isinstance(to_builtin(given), bool)
-    return is_bool == isinstance(converted, bool) and is_same(
-        to_builtin(given), to_builtin(converted)
-    )
+    given, converted = to_builtin(given), to_builtin(converted)
+    return isinstance(given, bool) == isinstance(converted, bool) and is_same(given, converted)
 
 
 def _holds_message(value: Any) -> bool:

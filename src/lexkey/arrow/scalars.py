@@ -13,6 +13,7 @@ from typing import Any
 from uuid import UUID
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 
 from lexkey.arrow.column_type import (
@@ -57,11 +58,9 @@ class Integer(ColumnType):
 
     def __init__(self, kind: str) -> None:
         self.kind = kind
-        cell_type = KINDS[kind].cell_type
-        bits, is_signed = 8 * packed_array(cell_type).itemsize, cell_type.islower()
-        self.arrow = pa.type_for_alias(f"int{bits}" if is_signed else f"uint{bits}")
-        self._lowest = -(1 << bits - 1) if is_signed else 0
-        self._highest = self._lowest + (1 << bits) - 1
+        limits = np.iinfo(np.dtype(KINDS[kind].cell_type))
+        self.arrow = pa.type_for_alias(limits.dtype.name)
+        self._lowest, self._highest = limits.min, limits.max
 
     def _within_range(self, values: list[Any]) -> list[Any]:
         for extreme in (min, max):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, timedelta, tzinfo
+from functools import partial, reduce
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -18,6 +19,28 @@ from lexkey.cli.values.form import Ambiguous, Misfit, parse_json, read_word
 from lexkey.cli.values.times import moment_of
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def flag(names: str, meaning: str) -> Callable[[Command], Command]:
+    """`names` is the option's, and then its parameter's if that differs, as in "--json as_json"."""
+    return click.option(*names.split(), is_flag=True, help=meaning)
+
+
+def option(
+    names: str, takes: str | list[str], meaning: str, **rest: Any
+) -> Callable[[Command], Command]:
+    """Like `flag`. `takes` is the word for the value in the help, or a list of its choices."""
+    if isinstance(takes, str):
+        return click.option(*names.split(), metavar=takes, help=meaning, **rest)
+    choices = click.Choice(takes, case_sensitive=False)
+    return click.option(*names.split(), type=choices, help=meaning, **rest)
+
+
+repeatable = partial(option, multiple=True)
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    return lambda command: reduce(lambda made, add: add(made), reversed(decorators), command)
 
 
 def _listed(text: str) -> list[str]:
@@ -35,13 +58,17 @@ def field_list(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> l
     return names
 
 
-def pairs(_: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
+def fields_option(names: str, meaning: str) -> Callable[[Command], Command]:
+    return repeatable(names, "FIELD,...", meaning, callback=field_list)
+
+
+def pairs(_: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
     """The callback of a repeatable option that takes `NAME=WORD`, where a name may hold a `=`."""
     found = {}
     for text in texts:
         name, _equals, word = text.rpartition("=")
         if not name or not word:
-            raise click.BadParameter(f"expected {option.metavar}, got {text!r}.")
+            raise click.BadParameter(f"expected {parameter.metavar}, got {text!r}.")
         if name in found:
             raise click.BadParameter(f"{name!r} is given twice.")
         found[name] = word
@@ -70,16 +97,18 @@ def _zone(_: click.Context, __: click.Parameter, name: str | None) -> tzinfo | N
 
 
 def zone_option(purpose: str) -> Callable[[Command], Command]:
-    return click.option("--timezone", "zone", metavar="ZONE", callback=_zone, help=purpose)
+    return option("--timezone zone", "ZONE", purpose, callback=_zone)
 
 
 _NEGATIVE = re.compile(r"-(\.?\d|inf(inity)?$|PT?\d)", re.IGNORECASE)
 _MASK = "\0"  # No real argument holds it.
 
-json_args_option = click.option(
-    "--json-args",
-    is_flag=True,
-    help='Read every value as JSON, so that null is None and "null" is text.',
+json_args_option = flag(
+    "--json-args", 'Read every value as JSON, so that null is None and "null" is text.'
+)
+value_options = together(
+    zone_option("The zone of dates and times that name none. A date is in UTC without it."),
+    json_args_option,
 )
 
 
@@ -88,7 +117,7 @@ class TakesNegatives(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         options = [each for each in self.params if isinstance(each, click.Option)]
-        with_value = {name for option in options if not option.is_flag for name in option.opts}
+        with_value = {name for each in options if not each.is_flag for name in each.opts}
         masked = [
             _MASK + word if _NEGATIVE.match(word) and before not in with_value else word
             for before, word in zip(["", *args], args, strict=False)

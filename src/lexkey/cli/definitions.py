@@ -1,14 +1,11 @@
 """Shows what the catalog says about keyspaces and tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from typing import Any
 
-from rich.console import Console
-from rich.text import Text
-
 from lexkey import Definition, FieldInfo, IndexInfo
-from lexkey.cli.grid import label, show_table
+from lexkey.cli.grid import label, show_lines, show_table
 from lexkey.cli.output import print_json, wants_json
 from lexkey.cli.terminal import counted
 
@@ -42,11 +39,10 @@ def _plain(definition: Definition) -> dict[str, Any]:
     }
 
 
-def _section(name: Text, kind: str, fields: Sequence[tuple[str, str]], keyed: int) -> Any:
-    for position, (field, type_text) in enumerate(fields):
-        heading = [Text(), Text()] if position else [name, label(kind)]
-        mark = label(str(position + 1) if position < keyed else "")
-        yield [*heading, label(field), label(type_text), mark]
+def _section(name: Any, kind: str, fields: Iterable[tuple[str, str]], keyed: int) -> Iterator[Any]:
+    for place, field in enumerate(fields):
+        heading = ("", "") if place else (name, kind)
+        yield *heading, *field, str(place + 1) if place < keyed else ""
 
 
 def _indexed(index: IndexInfo, name: str) -> str:
@@ -54,16 +50,16 @@ def _indexed(index: IndexInfo, name: str) -> str:
     return f"casefold({text})" if name in index.casefold else text
 
 
-def _lines(definition: Definition) -> Iterator[list[Text]]:
+def _lines(definition: Definition) -> Iterator[Any]:
     in_key = _types(definition.key)
     fields = in_key | {n: t for n, t in _types(definition.fields).items() if n not in in_key}
     kind = f"{'packed ' * definition.packed}{definition.kind}"
-    yield from _section(label(definition.name, "bold"), kind, list(fields.items()), len(in_key))
+    yield from _section(label(definition.name, "bold"), kind, fields.items(), len(in_key))
     for index in definition.indexes:
         traits = {"unfinished": not index.ready, "unique": index.unique, "partial": index.where}
         kind = " ".join([*_if_used(**traits), "index"])
         indexed = [(_indexed(index, field.name), field.type_text) for field in index.fields]
-        yield from _section(label(f"  {index.name}"), kind, indexed, 0)
+        yield from _section(f"  {index.name}", kind, indexed, 0)
 
 
 def span_text(span: timedelta) -> str:
@@ -88,8 +84,7 @@ def show_definitions(definitions: Sequence[Definition], *, as_json: bool) -> Non
     if wants_json(as_json):
         print_json(map(_plain, definitions))
         return
-    gap, console = [Text()] * 5, Console()
-    lines = [line for definition in definitions for line in (gap, *_lines(definition))]
-    show_table(["name", "kind", "field", "type", "key"], lines[1:], console)
-    if remarks := [label(each) for definition in definitions for each in _remarks(definition)]:
-        console.print(Text(), *remarks, sep="\n")
+    lines = [line for definition in definitions for line in ([""] * 5, *_lines(definition))]
+    show_table(["name", "kind", "field", "type", "key"], lines[1:])
+    if remarks := [each for definition in definitions for each in _remarks(definition)]:
+        show_lines("", *remarks)

@@ -84,10 +84,17 @@ def _grid(
     return table
 
 
-def show_table(names: Sequence[str], rows: Sequence[Sequence[Text]], console: Console) -> None:
+def show_table(
+    names: Sequence[str], rows: Iterable[Sequence[str | Text]], *, stderr: bool = False
+) -> None:
     """A few rows, folded as much as it takes to fit."""
-    header = list(map(label, names))
-    console.print(_grid(header, rows, _fit(_widths([header, *rows]), console.width)))
+    console = Console(stderr=stderr)
+    lines = [[label(c) if isinstance(c, str) else c for c in row] for row in (names, *rows)]
+    console.print(_grid(lines[0], lines[1:], _fit(_widths(lines), console.width)))
+
+
+def show_lines(*lines: str) -> None:
+    Console().print(*map(label, lines), sep="\n")
 
 
 def _show_stacked(header: list[Text], rows: list[list[Text]], console: Console) -> None:
@@ -99,9 +106,9 @@ def _show_stacked(header: list[Text], rows: list[list[Text]], console: Console) 
         console.print(Text("─" * console.width, "dim"), _grid(None, lines, widths))
 
 
-def show_rows(names: Sequence[str], rows: Iterable[dict[str, Any]], console: Console) -> None:
+def show_rows(names: Sequence[str], rows: Iterable[dict[str, Any]]) -> None:
     """Stream any number of plain rows: as a table or, if that is too wide, a field to a line."""
-    header = list(map(label, names))
+    console, header = Console(), list(map(label, names))
     wanted = _widths([header])
     shown: list[int] | None = None
     rest = iter(rows)

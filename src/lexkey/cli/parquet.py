@@ -13,7 +13,7 @@ import lexkey
 from lexkey import Scan
 from lexkey.cli import interrupts
 from lexkey.cli.failure import Failure
-from lexkey.cli.terminal import Advance
+from lexkey.cli.terminal import working
 
 try:
     import pyarrow
@@ -87,11 +87,12 @@ def refuse_rounding(scan: Scan[Any, Any]) -> None:
                     )
 
 
-def write_parquet(scan: Scan[Any, Any], file: IO[bytes], advance: Advance) -> int:
+def write_parquet(scan: Scan[Any, Any], file: IO[bytes], title: str) -> int:
     """Returns the number of rows. One row group at a time is in memory."""
     count = size = 0
     group: list[Any] = []
     with (
+        working(title, "rows", scan.count) as advance,
         pyarrow.RecordBatchReader.from_stream(scan) as stream,
         pyarrow.parquet.ParquetWriter(file, stream.schema) as writer,
     ):

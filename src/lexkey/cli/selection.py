@@ -2,28 +2,28 @@
 
 import operator
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
-from operator import call
 from typing import Any
 
 import click
 
 from lexkey import Definition, FieldInfo, Scan, col
 from lexkey.cli.arguments import (
-    Command,
-    field_list,
-    json_args_option,
+    fields_option,
+    flag,
     names_of,
+    option,
+    repeatable,
+    together,
+    value_options,
     values_of,
-    zone_option,
 )
 from lexkey.cli.failure import Failure
 from lexkey.cli.values import times
-from lexkey.cli.values.building import TIME_KINDS, form_of, item_type, nature_of
+from lexkey.cli.values.building import TIME_KINDS, item_type, nature_of
 from lexkey.cli.values.form import Misfit, parse_json, read_word, sketch
-from lexkey.cli.values.rows import Rows
 
 _TESTS: dict[str, Callable[[Any, Any], Any]] = {
     "=": operator.eq,
@@ -110,61 +110,39 @@ class Conditions:
         return _TESTS[test](col(found[1]), value)
 
 
-def _together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
-
-    return decorate
-
-
-range_options = _together(
+range_options = together(
     click.argument("partition", nargs=-1),
-    click.option(
-        "--lower",
-        multiple=True,
-        metavar="VALUE",
-        help="The least value of the next field. Repeat it to bound more fields.",
+    repeatable(
+        "--lower", "VALUE", "The least value of the next field. Repeat it to bound more fields."
     ),
-    click.option("--upper", multiple=True, metavar="VALUE", help="The greatest, likewise."),
-    click.option(
+    repeatable("--upper", "VALUE", "The greatest, likewise."),
+    option(
         "--inclusive",
-        type=click.Choice(["both", "left", "right", "neither"]),
+        ["both", "left", "right", "neither"],
+        "Which bounds are themselves selected.",
         default="both",
         show_default=True,
-        help="Which bounds are themselves selected.",
     ),
-    click.option(
-        "--starts-with", metavar="PREFIX", help="A prefix of the next text or bytes field."
-    ),
-    click.option("--index", metavar="INDEX", help="Select by the fields of this index of a table."),
-    click.option("--reverse", is_flag=True, help="Start from the last row."),
-    click.option("--limit", type=click.IntRange(min=0), metavar="N", help="Stop after N rows."),
+    option("--starts-with", "PREFIX", "A prefix of the next text or bytes field."),
+    option("--index", "INDEX", "Select by the fields of this index of a table."),
+    flag("--reverse", "Start from the last row."),
+    option("--limit", "N", "Stop after N rows.", type=click.IntRange(min=0)),
 )
-filter_options = _together(
-    click.option(
+filter_options = together(
+    repeatable(
         "--where",
-        multiple=True,
-        metavar='"FIELD OP VALUE"',
-        help="Only rows that meet this. OP is =, !=, <, <=, >, >=, in, starts_with or contains. "
+        '"FIELD OP VALUE"',
+        "Only rows that meet this. OP is =, !=, <, <=, >, >=, in, starts_with or contains. "
         "Repeat it for rows that meet them all.",
     ),
-    click.option(
+    option(
         "--latest",
-        metavar="FIELD",
-        help="Only the row with the greatest next field, for each value of the key up to FIELD.",
+        "FIELD",
+        "Only the row with the greatest next field, for each value of the key up to FIELD.",
     ),
-    zone_option("The zone of dates and times that name none. A date is in UTC without it."),
-    json_args_option,
+    value_options,
 )
-select_option = click.option(
-    "--select",
-    multiple=True,
-    metavar="FIELD,...",
-    callback=field_list,
-    help="Only these fields, in this order.",
-)
+select_option = fields_option("--select", "Only these fields, in this order.")
 
 
 def types_of(definition: Definition, names: Sequence[str] = ()) -> dict[str, Any]:
@@ -262,10 +240,3 @@ class Selection:
         if self.latest is not None:
             rows = rows.latest(per=self.latest)
         return rows.select(*types_of(definition, self.select)) if self.select else rows
-
-    def plain(self, definition: Definition, items: Any) -> Iterator[dict[str, Any]]:
-        """What `scan` yields, as flat objects of JSON."""
-        if not self.select:
-            return map(Rows(definition).write, items)
-        writers = [form_of(each).write for each in types_of(definition, self.select).values()]
-        return (dict(zip(self.select, map(call, writers, row), strict=True)) for row in items)

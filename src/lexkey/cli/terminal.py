@@ -3,16 +3,15 @@
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Generic, TypeVar
 
 from rich import progress
 from rich.console import Console
 from rich.table import Column
 
 from lexkey.cli import interrupts
-from lexkey.cli.failure import Failure
+from lexkey.cli.failure import NO, Failure
 
 _BEYOND_PLAIN_ASCII = re.compile(r"[^ -~]+")
 
@@ -29,28 +28,10 @@ def printable(text: str) -> str:
     return text if text.isprintable() else _BEYOND_PLAIN_ASCII.sub(_escape, text)
 
 
-_T = TypeVar("_T")
-_REPORT_EVERY = 1000
 _on_screen: list[progress.Progress] = []
 
 Advance = Callable[[int], None]
 """Reports that so many more rows, or bytes, are done."""
-
-
-class Tally(Generic[_T]):
-    """Items that are counted, and reported to a progress bar, as they pass."""
-
-    def __init__(self, items: Iterable[_T], advance: Advance) -> None:
-        self._items, self._advance = items, advance
-        self.count = 0
-
-    def __iter__(self) -> Iterator[_T]:
-        for item in self._items:
-            self.count += 1
-            yield item
-            if self.count % _REPORT_EVERY == 0:
-                self._advance(_REPORT_EVERY)
-        self._advance(self.count % _REPORT_EVERY)
 
 
 def counted(number: int, noun: str) -> str:
@@ -70,8 +51,8 @@ def must_ask(yes: bool, dry_run: bool) -> bool:
     return True
 
 
-def confirm(question: str) -> bool:
-    """Only "y" or "yes" agrees."""
+def confirm(question: str) -> None:
+    """Ask before a deletion. Raises `Failure` unless the answer is "y" or "yes"."""
     try:
         print(f"{printable(question)} [y/N] ", end="", file=sys.stderr, flush=True)
         interrupts.wait_for_input(sys.stdin)
@@ -81,7 +62,8 @@ def confirm(question: str) -> bool:
         raise
     if not answer.endswith("\n"):
         print(file=sys.stderr)
-    return answer.strip().lower() in ("y", "yes")
+    if answer.strip().lower() not in ("y", "yes"):
+        raise Failure("nothing was deleted", NO)
 
 
 def _columns(unit: str | None, total: int | None) -> list[progress.ProgressColumn]:
@@ -104,17 +86,13 @@ def _columns(unit: str | None, total: int | None) -> list[progress.ProgressColum
 
 @contextmanager
 def working(
-    title: str,
-    unit: str | None = None,
-    total: Callable[[], int | None] = lambda: None,
-    *,
-    shown: bool = True,
+    title: str, unit: str | None = None, total: Callable[[], int | None] = lambda: None
 ) -> Iterator[Advance]:
     """Show a bar, or without a total a spinner, until the `with` block ends.
 
-    Nothing is shown unless on a terminal. Only then is `total` called, since counting takes time.
+    Without a title or a terminal nothing is shown, and `total`, which may be slow, is not called.
     """
-    if not (shown and sys.stderr.isatty()):
+    if not (title and sys.stderr.isatty()):
         yield lambda _: None
         return
     size, console = total(), Console(stderr=True)

@@ -6,12 +6,11 @@ from datetime import time
 from typing import Any
 
 import click
-from rich.console import Console
 
 from lexkey import I64, Database, Definition, FieldInfo, SchemaError, StoreError
-from lexkey.cli.arguments import Command, field_list
+from lexkey.cli.arguments import field_list, option, repeatable, together
 from lexkey.cli.failure import Failure
-from lexkey.cli.grid import label, show_table
+from lexkey.cli.grid import show_table
 from lexkey.cli.output import print_json, wants_json
 from lexkey.cli.stores import given, open_existing, remember
 from lexkey.cli.values.form import sketch
@@ -23,27 +22,26 @@ TYPES |= {"I64": I64, "time": time, "Any": Any}
 _FIRST_KEYS = 5
 
 
-def codec_options(command: Command) -> Command:
-    """`--codec` and `--prefix`, for `load`, which has a `--key` of its own."""
-    kept: dict[str, Any] = {"callback": remember, "expose_value": False}
-    prefix = click.option("--prefix", metavar="HEX", help="With -: what starts each key.", **kept)
-    codecs = click.Choice(["json", "msgpack"])
-    codec = click.option("--codec", type=codecs, help="With -: how values are encoded.", **kept)
-    return codec(prefix(command))
+def _key_fields(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> None:
+    remember(context, parameter, field_list(context, parameter, texts))
 
 
-def unnamed_options(command: Command) -> Command:
-    return click.option(
-        "--key",
-        "unnamed_key",
-        multiple=True,
-        metavar="FIELD:TYPE,...",
-        callback=lambda context, option, texts: remember(
-            context, option, field_list(context, option, texts)
-        ),
+_REMEMBERED: dict[str, Any] = {"callback": remember, "expose_value": False}
+# These two are apart for `load`, which has a `--key` of its own.
+codec_options = together(
+    option("--codec", ["json", "msgpack"], "With -: how values are encoded.", **_REMEMBERED),
+    option("--prefix", "HEX", "With -: what starts each key.", **_REMEMBERED),
+)
+unnamed_options = together(
+    repeatable(
+        "--key unnamed_key",
+        "FIELD:TYPE,...",
+        "With - as NAME: the fields of another program's keys, such as tenant:str,id:I32.",
+        callback=_key_fields,
         expose_value=False,
-        help="With - as NAME: the fields of another program's keys, such as tenant:str,id:I32.",
-    )(codec_options(command))
+    ),
+    codec_options,
+)
 
 
 def hex_bytes(text: str, what: str) -> bytes:
@@ -113,9 +111,6 @@ def show_first_keys(store: str, families: Sequence[str], *, as_json: bool) -> No
     found = [key for family in families for key in _first_keys(store, family)]
     if wants_json(as_json):
         print_json(found)
-        return
-    lines = [
-        [label(key["family"] or "(default)"), label(key["hex"] or ""), label(key["text"])]
-        for key in found
-    ]
-    show_table(["family", "first keys", "as text"], lines, Console())
+    else:
+        lines = [(key["family"] or "(default)", key["hex"] or "", key["text"]) for key in found]
+        show_table(["family", "first keys", "as text"], lines)

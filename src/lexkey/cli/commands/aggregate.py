@@ -9,7 +9,17 @@ import click
 
 from lexkey import Definition, EncodeError, UnixNanos, col
 from lexkey.cli import output
-from lexkey.cli.arguments import TakesNegatives, field_list, length_of, pairs, zone_option
+from lexkey.cli.arguments import (
+    TakesNegatives,
+    fields_option,
+    flag,
+    length_of,
+    option,
+    pairs,
+    repeatable,
+    together,
+    zone_option,
+)
 from lexkey.cli.failure import Failure
 from lexkey.cli.selection import Selection, filter_options, range_options, types_of
 from lexkey.cli.stores import is_inside, open_existing
@@ -29,56 +39,49 @@ _FUNCTIONS = {
 }
 
 
-def _buckets(context: click.Context, option: click.Parameter, texts: Any) -> dict[str, Any]:
+def _buckets(context: click.Context, parameter: click.Parameter, texts: Any) -> dict[str, Any]:
     try:
-        words = pairs(context, option, texts).items()
+        words = pairs(context, parameter, texts).items()
         return {field: col(field).bucket(word).every for field, word in words}
     except EncodeError as error:
         raise click.BadParameter(f"{error}.") from None
 
 
-def _quantiles(context: click.Context, option: click.Parameter, texts: Any) -> dict[str, Any]:
+def _quantiles(context: click.Context, parameter: click.Parameter, texts: Any) -> dict[str, Any]:
     """The measures by the names of their columns, such as p95_value."""
     try:
         return {
             f"p{float(q) * 100:.12g}_{field}": col(field).quantile(float(q))
             for text in texts
-            for field, shares in pairs(context, option, [text]).items()
+            for field, shares in pairs(context, parameter, [text]).items()
             for q in shares.split(",")
         }
     except ValueError:
         raise click.BadParameter("a quantile is from 0 to 1, as in value=0.5,0.95.") from None
 
 
-def _measure_options(command: Any) -> Any:
-    command = click.option(
-        "--quantile",
-        "quantiles",
-        multiple=True,
-        metavar="FIELD=Q,...",
+_measure_options = together(
+    flag("--count", "The number of rows. It is the default measure."),
+    *(
+        fields_option(f"--{name}", f"{meaning}, without None.")
+        for name, meaning in _FUNCTIONS.items()
+    ),
+    repeatable(
+        "--quantile quantiles",
+        "FIELD=Q,...",
+        "Quantiles from 0 to 1, such as value=0.5,0.95, without None.",
         callback=_quantiles,
-        help="Quantiles from 0 to 1, such as value=0.5,0.95, without None.",
-    )(command)
-    for function, meaning in reversed(_FUNCTIONS.items()):
-        command = click.option(
-            f"--{function}",
-            multiple=True,
-            metavar="FIELD,...",
-            callback=field_list,
-            help=f"{meaning}, without None.",
-        )(command)
-    return click.option(
-        "--count", is_flag=True, help="The number of rows. It is the default measure."
-    )(command)
+    ),
+)
 
 
 def _take_measures(options: dict[str, Any]) -> dict[str, Any]:
-    """Remove the options of the measures but `--count`, and give those by their columns' names."""
+    """Pop the measures other than `--count` from `options`. Returns them by column name."""
     asked = {
         f"{function}_{field}": getattr(col(field), function)()
-        for option in _FUNCTIONS
-        for function in [option.removesuffix("-of")]
-        for field in options.pop(option.replace("-", "_"))
+        for name in _FUNCTIONS
+        for function in [name.removesuffix("-of")]
+        for field in options.pop(name.replace("-", "_"))
     }
     return {**asked, **options.pop("quantiles")}
 
@@ -115,20 +118,16 @@ def _plain(table: Any, types: dict[str, Any]) -> Iterator[dict[str, Any]]:
 @click.command(cls=TakesNegatives)
 @click.argument("store")
 @click.argument("name")
-@click.option(
-    "--by", multiple=True, metavar="FIELD,...", callback=field_list, help="Group by these fields."
-)
-@click.option(
-    "--bucket",
-    "buckets",
-    multiple=True,
-    metavar="FIELD=EVERY",
-    callback=_buckets,
-    help="Then by a time, rounded down to hour, day, week, month, year, 15min, 6h or the like, "
+@fields_option("--by", "Group by these fields.")
+@repeatable(
+    "--bucket buckets",
+    "FIELD=EVERY",
+    "Then by a time, rounded down to hour, day, week, month, year, 15min, 6h or the like, "
     "on the clocks of --timezone.",
+    callback=_buckets,
 )
 @_measure_options
-@click.option("--plot", metavar="FILE", help="Also draw a chart, as .png, .svg or .pdf.")
+@option("--plot", "FILE", "Also draw a chart, as .png, .svg or .pdf.")
 @range_options
 @filter_options
 @output.json_option
@@ -183,16 +182,14 @@ def aggregate(
 @click.argument("store")
 @click.argument("source")
 @click.argument("name")
-@click.option(
+@option(
     "--every",
+    "EVERY",
+    "The bucket: hour, day, week, month, year, 15min, 6h or the like.",
     required=True,
-    metavar="EVERY",
-    help="The bucket: hour, day, week, month, year, 15min, 6h or the like.",
 )
 @zone_option("The zone on whose clocks the buckets start, in place of UTC.")
-@click.option(
-    "--keep", metavar="LENGTH", callback=length_of, help="Expire buckets after 730d or so."
-)
+@option("--keep", "LENGTH", "Expire buckets after 730d or so.", callback=length_of)
 @_measure_options
 def rollup(
     store: str,

@@ -8,14 +8,8 @@ from typing import Any
 import click
 
 import lexkey
-from lexkey.cli.arguments import json_args_option
-from lexkey.cli.commands.tenants import (
-    matching_option,
-    name_option,
-    pairs_text,
-    read_values,
-    split_pairs,
-)
+from lexkey.cli.arguments import flag, option
+from lexkey.cli.commands.tenants import Names, matching_options, pairs_text, read_values
 from lexkey.cli.failure import Failure
 from lexkey.cli.staging import staged
 from lexkey.cli.stores import directory_of, following, is_inside
@@ -51,30 +45,28 @@ def _follow(
 @click.command()
 @click.argument("source")
 @click.argument("target")
-@click.option(
+@option(
     "--engine",
-    type=click.Choice(["lmdb", "rocksdb", "leveldb"]),
-    help="The engine of TARGET. A new directory is lmdb unless this says otherwise.",
+    ["lmdb", "rocksdb", "leveldb"],
+    "The engine of TARGET. A new directory is lmdb unless this says otherwise.",
 )
-@matching_option
-@name_option
-@click.option(
+@matching_options
+@option(
     "--on-conflict",
-    type=click.Choice(["error", "replace", "ignore"]),
+    ["error", "replace", "ignore"],
+    "For a row whose key TARGET already has.",
     default="error",
     show_default=True,
-    help="For a row whose key TARGET already has.",
 )
-@click.option("--update", is_flag=True, help="Bring an earlier copy up to date.")
-@click.option("--until", metavar="TIME", callback=_time, help="Update only as far as this time.")
-@click.option("--follow", is_flag=True, help="Go on updating as changes are committed.")
-@json_args_option
+@flag("--update", "Bring an earlier copy up to date.")
+@option("--until", "TIME", "Update only as far as this time.", callback=_time)
+@flag("--follow", "Go on updating as changes are committed.")
 def copy(
     source: str,
     target: str,
     engine: str | None,
-    matching: tuple[str, ...],
-    names: tuple[str, ...] | None,
+    words: dict[str, str],
+    names: Names,
     on_conflict: str,
     update: bool,
     until: datetime | None,
@@ -89,7 +81,7 @@ def copy(
     if until and follow:
         raise click.UsageError("Give --until or --follow, not both.")
     update = update or follow or until is not None
-    directory, words = directory_of(target), split_pairs(matching)
+    directory = directory_of(target)
     with closing(following(source, follow)) as moments:
         db, _ = next(moments)
         if follow:

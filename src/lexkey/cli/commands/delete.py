@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from lexkey.cli.arguments import TakesNegatives
-from lexkey.cli.failure import NO, Failure
+from lexkey.cli.arguments import TakesNegatives, flag
+from lexkey.cli.failure import Failure
 from lexkey.cli.selection import Selection, filter_options, range_options
 from lexkey.cli.stores import open_existing
 from lexkey.cli.terminal import confirm, counted, must_ask, tell, working
@@ -17,9 +17,9 @@ from lexkey.cli.unnamed import handle_of, unnamed_options
 @click.argument("name")
 @range_options
 @filter_options
-@click.option("--all", "everything", is_flag=True, help="Delete every row, with no selection.")
-@click.option("--yes", is_flag=True, help="Delete without asking.")
-@click.option("--dry-run", is_flag=True, help="Count the rows, and delete nothing.")
+@flag("--all everything", "Delete every row, with no selection.")
+@flag("--yes", "Delete without asking.")
+@flag("--dry-run", "Count the rows, and delete nothing.")
 @unnamed_options
 def delete(
     store: str, name: str, everything: bool, yes: bool, dry_run: bool, **selected: Any
@@ -52,8 +52,7 @@ def delete(
                         rows.delete()
                 tell(f"Found no such row in {name}.")
                 return
-            if not confirm(f"Delete {counted(found, 'row')} from {name}, for good?"):
-                raise Failure("nothing was deleted", NO)
+            confirm(f"Delete {counted(found, 'row')} from {name}, for good?")
         try:
             with working("Deleting"):
                 deleted = rows.delete()

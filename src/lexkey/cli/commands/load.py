@@ -4,15 +4,20 @@ import gc
 import io
 import os
 import re
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 import click
 
-from lexkey.cli.arguments import field_list, pairs, zone_option
+from lexkey.cli.arguments import (
+    fields_option,
+    flag,
+    option,
+    pairs,
+    repeatable,
+    zone_option,
+)
 from lexkey.cli.definitions import show_definitions
 from lexkey.cli.load.csv_file import CsvInput
 from lexkey.cli.load.inputs import Input, Options, Target, TextFile
@@ -26,10 +31,11 @@ from lexkey.cli.values.times import EPOCHS
 
 _FOR_CSV = "header", "no_header", "no_quotes", "pad_rows", "raw", "decimal"
 _FOR_TEXT = "encoding", "comments", "nulls", "date_format", "first_year"
+_POSITIVE = click.IntRange(1, 2**31 - 1)
 
 
-def _types(context: click.Context, option: click.Parameter, texts: Any) -> dict[str, Any]:
-    names = pairs(context, option, texts)
+def _types(context: click.Context, parameter: click.Parameter, texts: Any) -> dict[str, Any]:
+    names = pairs(context, parameter, texts)
     if unknown := [name for name in names.values() if name not in TYPES]:
         raise click.BadParameter(f"{unknown[0]!r} is not one of {', '.join(TYPES)}.")
     return {field: TYPES[name] for field, name in names.items()}
@@ -61,9 +67,9 @@ def _date_format(_: click.Context, __: click.Parameter, text: str | None) -> str
 
 def _refuse_given(reason: str, *names: str) -> None:
     context = click.get_current_context()
-    for option in context.command.params:
-        if option.name in names and context.params[option.name]:
-            raise click.UsageError(f"{option.opts[0]} {reason}.")
+    for each in context.command.params:
+        if each.name in names and context.params[each.name]:
+            raise click.UsageError(f"{each.opts[0]} {reason}.")
 
 
 def _input(file: str, options: Options, cleanup: ExitStack) -> Input:
@@ -90,50 +96,33 @@ def _summary(name: str, read: int, repeats: int, on_conflict: str | None) -> str
     return f"Loaded {counted(read, 'row')} into {name}; {repeats:,} of them replaced {others}."
 
 
-def _option(names: str, takes: Any, meaning: str, **rest: Any) -> Callable[[Any], Any]:
-    """`takes` is the word for the option's value, a list of choices, or None for a flag."""
-    if takes is None:
-        return click.option(*names.split(), is_flag=True, help=meaning)
-    if isinstance(takes, list):
-        rest["type"], takes = click.Choice(takes, case_sensitive=False), None
-    return click.option(*names.split(), metavar=takes, help=meaning, **rest)
-
-
-_repeatable, _POSITIVE = partial(_option, multiple=True), click.IntRange(1, 2**31 - 1)
-
-
 @click.command()
 @click.argument("store")
 @click.argument("name")
 @click.argument("file", default=STANDARD)
-@_option("--create", None, "Make the table, and the store if there is none.")
-@_repeatable(
-    "--key",
-    "FIELD,...",
-    "Its key, else rows are numbered. With -, FIELD:TYPE,...",
-    callback=field_list,
-)
-@_repeatable("--type types", "FIELD=TYPE", "A type in place of the inferred.", callback=_types)
-@_option("--packed", None, "Store the new table as compressed columns.")
-@_option("--format form", [*FORMATS, "json"], "The format, whatever FILE is called.")
-@_option("--encoding", "NAME", "That of the text, if it is not UTF-8.", callback=_encoding)
-@_option("--header", "LINE", "The line that names the columns.", type=_POSITIVE)
-@_option("--no-header", None, "The first line is a row.")
-@_repeatable("--comment comments", "TEXT", "Skip the lines that start with this.")
-@_option("--no-quotes", None, "A quote is a character like any other.")
-@_option("--pad-rows", None, "Take the cells that a CSV row lacks as empty.")
-@_option("--raw", None, "Keep the apostrophes that guard against formulas.")
-@_repeatable("--rename renames", "COLUMN=FIELD", "Give a column another name.", callback=pairs)
-@_option("--ignore-extra", None, "Skip the columns that are no fields.")
-@_repeatable("--null nulls", "TEXT", "Text that stands for None.")
-@_option("--decimal", [".", ","], "The decimal mark in CSV.")
-@_option("--date-format", "FORMAT", "How dates are spelled, as %d/%m/%Y.", callback=_date_format)
-@_option("--first-year", "YEAR", "The earliest that %y can mean.", type=click.IntRange(1, 9900))
-@_option("--epoch", list(EPOCHS), "The unit of times that are numbers.")
+@flag("--create", "Make the table, and the store if there is none.")
+@fields_option("--key", "Its key, else rows are numbered. With -, FIELD:TYPE,...")
+@repeatable("--type types", "FIELD=TYPE", "A type in place of the inferred.", callback=_types)
+@flag("--packed", "Store the new table as compressed columns.")
+@option("--format form", [*FORMATS, "json"], "The format, whatever FILE is called.")
+@option("--encoding", "NAME", "That of the text, if it is not UTF-8.", callback=_encoding)
+@option("--header", "LINE", "The line that names the columns.", type=_POSITIVE)
+@flag("--no-header", "The first line is a row.")
+@repeatable("--comment comments", "TEXT", "Skip the lines that start with this.")
+@flag("--no-quotes", "A quote is a character like any other.")
+@flag("--pad-rows", "Take the cells that a CSV row lacks as empty.")
+@flag("--raw", "Keep the apostrophes that guard against formulas.")
+@repeatable("--rename renames", "COLUMN=FIELD", "Give a column another name.", callback=pairs)
+@flag("--ignore-extra", "Skip the columns that are no fields.")
+@repeatable("--null nulls", "TEXT", "Text that stands for None.")
+@option("--decimal", [".", ","], "The decimal mark in CSV.")
+@option("--date-format", "FORMAT", "How dates are spelled, as %d/%m/%Y.", callback=_date_format)
+@option("--first-year", "YEAR", "The earliest that %y can mean.", type=click.IntRange(1, 9900))
+@option("--epoch", list(EPOCHS), "The unit of times that are numbers.")
 @zone_option("The zone of times that name none, such as UTC or Europe/Paris.")
-@_option("--repeated-hour", ["in-order", "first", "second"], "For the hour that clocks repeat.")
-@_option("--on-conflict", ["replace", "error", "ignore"], "For a key that is stored or repeated.")
-@_option("--batch-size", "N", "Commit every N rows. An error keeps those before.", type=_POSITIVE)
+@option("--repeated-hour", ["in-order", "first", "second"], "For the hour that clocks repeat.")
+@option("--on-conflict", ["replace", "error", "ignore"], "For a key that is stored or repeated.")
+@option("--batch-size", "N", "Commit every N rows. An error keeps those before.", type=_POSITIVE)
 @codec_options
 def load(
     store: str,

@@ -10,8 +10,8 @@ import click
 import msgspec
 
 from lexkey import Change, Database, UnknownNameError
-from lexkey.cli.arguments import json_args_option, length_of
-from lexkey.cli.commands.tenants import matching_option, name_option, read_values, split_pairs
+from lexkey.cli.arguments import flag, length_of, option
+from lexkey.cli.commands.tenants import Names, matching_options, read_values
 from lexkey.cli.output import print_json
 from lexkey.cli.stores import following, open_existing
 from lexkey.cli.terminal import tell
@@ -22,11 +22,9 @@ _ANY, _TIME = form_of(Any), form_of(datetime)
 
 @click.command()
 @click.argument("store")
-@click.option(
-    "--keep", metavar="LENGTH", callback=length_of, help="Keep changes for 7d or the like."
-)
-@click.option("--old-rows", is_flag=True, help="With --keep, give replaced and deleted rows too.")
-@click.option("--off", is_flag=True, help="Stop the log, and delete it.")
+@option("--keep", "LENGTH", "Keep changes for 7d or the like.", callback=length_of)
+@flag("--old-rows", "With --keep, give replaced and deleted rows too.")
+@flag("--off", "Stop the log, and delete it.")
 def log(store: str, keep: timedelta | None, old_rows: bool, off: bool) -> None:
     """Turn the log of changes on or off.
 
@@ -83,27 +81,19 @@ def _lines(db: Database, page: list[Change], token: str) -> Iterator[dict[str, A
 
 @click.command()
 @click.argument("store")
-@click.option("--after", metavar="TOKEN", default="oldest", help="Start here, not at the oldest.")
-@click.option("--follow", is_flag=True, help="Go on printing changes as they are committed.")
-@matching_option
-@name_option
-@json_args_option
+@option("--after", "TOKEN", "Start here, not at the oldest.", default="oldest")
+@flag("--follow", "Go on printing changes as they are committed.")
+@matching_options
 def changes(
-    store: str,
-    after: str,
-    follow: bool,
-    matching: tuple[str, ...],
-    names: tuple[str, ...] | None,
-    json_args: bool,
+    store: str, after: str, follow: bool, words: dict[str, str], names: Names, json_args: bool
 ) -> None:
     """Print the log's changes as JSON Lines, each with a token for --after."""
-    words, values = split_pairs(matching), None
+    values = None
     with closing(following(store, follow)) as moments:
         for db, wait in moments:
             if words and values is None:
-                values = read_values(
-                    db, words, names and [*filter(db.__contains__, names)], json_args
-                )
+                existing = names and [name for name in names if name in db]
+                values = read_values(db, words, existing, json_args)
             while True:
                 page = db.changes(after, names=names, matching=values, wait=wait)
                 print_json(_lines(db, page.items, after))

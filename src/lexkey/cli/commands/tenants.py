@@ -6,33 +6,21 @@ from itertools import takewhile
 from typing import Any, get_args
 
 import click
-from rich.console import Console
 
 from lexkey import Database, Definition, FieldInfo
-from lexkey.cli.arguments import json_args_option, values_of
-from lexkey.cli.failure import NO, Failure
-from lexkey.cli.grid import cell, label, show_table
+from lexkey.cli.arguments import flag, json_args_option, repeatable, together, values_of
+from lexkey.cli.failure import Failure
+from lexkey.cli.grid import cell, show_table
 from lexkey.cli.output import json_option, print_json, printed_format, wants_json, write_rows
 from lexkey.cli.stores import open_existing
 from lexkey.cli.terminal import confirm, counted, must_ask, tell, working
 
-matching_option = click.option(
-    "--matching",
-    multiple=True,
-    metavar="FIELD=VALUE",
-    help="Only the rows that purge would delete for this. Repeat it for more fields.",
-)
-name_option = click.option(
-    "--name",
-    "names",
-    multiple=True,
-    metavar="NAME",
-    callback=lambda _, __, names: names or None,
-    help="Only this keyspace or table, where a value's fields match too. Repeat it for more.",
-)
+Names = Sequence[str] | None
+"""The values of `--name`, or None for every keyspace and table."""
 
 
-def split_pairs(pairs: Sequence[str]) -> dict[str, str]:
+def _words(_: click.Context, __: click.Parameter, pairs: Sequence[str]) -> dict[str, str]:
+    """Unlike in `arguments.pairs`, it is the value that may be empty or hold a `=`."""
     words = {}
     for pair in pairs:
         field, equals, word = pair.partition("=")
@@ -44,11 +32,30 @@ def split_pairs(pairs: Sequence[str]) -> dict[str, str]:
     return words
 
 
+_name_option = repeatable(
+    "--name names",
+    "NAME",
+    "Only this keyspace or table, where a value's fields match too. Repeat it for more.",
+    callback=lambda _, __, names: names or None,
+)
+matching_options = together(
+    repeatable(
+        "--matching words",
+        "FIELD=VALUE",
+        "Only the rows that purge would delete for this. Repeat it for more fields.",
+        callback=_words,
+    ),
+    _name_option,
+    json_args_option,
+)
+
+
 def pairs_text(words: dict[str, str]) -> str:
     return " and ".join(f"{field}={cell(word).plain}" for field, word in words.items())
 
 
 def _matchable(definition: Definition, is_named: bool) -> dict[str, FieldInfo]:
+    """The fields that FIELD=VALUE can match. Those inside a keyspace's value need `--name`."""
     fields = definition.fields if definition.kind == "table" else ()
     if definition.kind == "keyspace" and is_named:
         value = definition.fields[-1].type
@@ -61,7 +68,7 @@ def _matchable(definition: Definition, is_named: bool) -> dict[str, FieldInfo]:
 
 
 def read_values(
-    db: Database, words: dict[str, str], names: Sequence[str] | None, json_args: bool
+    db: Database, words: dict[str, str], names: Names, json_args: bool
 ) -> dict[str, Any]:
     """Each word as a value, on which every keyspace and table with these fields must agree."""
     values: dict[str, Any] = {}
@@ -88,20 +95,14 @@ def read_values(
 
 
 def _coverage(db: Database, name: str, values: dict[str, Any]) -> dict[str, Any]:
+    """The rows that a purge looks at. They are `exact` if the fields lead the key, so all match."""
     definition = db.describe(name)
-    leading = [
-        values[field.name] for field in takewhile(lambda f: f.name in values, definition.key)
-    ]
-    rows = db[name].scan(tuple(leading)).count()
-    return {
-        "name": name,
-        "kind": definition.kind,
-        "rows": rows,
-        "exact": len(leading) == len(values),
-    }
+    leading = tuple(values[f.name] for f in takewhile(lambda f: f.name in values, definition.key))
+    rows, is_exact = db[name].scan(leading).count(), len(leading) == len(values)
+    return {"name": name, "kind": definition.kind, "rows": rows, "exact": is_exact}
 
 
-def _purge(db: Database, values: dict[str, Any], names: tuple[str, ...] | None) -> dict[str, int]:
+def _purge(db: Database, values: dict[str, Any], names: Names) -> dict[str, int]:
     """How many rows it has deleted from each keyspace or table that it covers."""
     # One transaction makes the count exact. MongoDB limits those, so there a purge takes several.
     with nullcontext() if db.engine == "mongodb" else db.transaction():
@@ -112,44 +113,34 @@ def _purge(db: Database, values: dict[str, Any], names: tuple[str, ...] | None) 
 
 
 def _count(db: Database, name: str, values: dict[str, Any]) -> int:
-    """Where the key can tell, no row is decoded, so that a damaged one can still be purged."""
+    """Counts by keys alone where it can, so that a row with a damaged value can be purged."""
     if (plan := _coverage(db, name, values))["exact"] and not db.describe(name).expiry:
         return int(plan["rows"])
     return db.usage(matching=values, names=[name])[name].rows
 
 
-def _show(plan: list[dict[str, Any]], console: Console) -> None:
+def _show(plan: list[dict[str, Any]], stderr: bool) -> None:
     lines = [
-        [
-            label(each["name"]),
-            label(each["kind"]),
-            label(f"{'' if each['exact'] else 'any that match, of '}{each['rows']:,}"),
-        ]
-        for each in plan
+        (p["name"], p["kind"], f"{'' if p['exact'] else 'any that match, of '}{p['rows']:,}")
+        for p in plan
     ]
-    show_table(["name", "kind", "rows to delete"], lines, console)
+    show_table(["name", "kind", "rows to delete"], lines, stderr=stderr)
 
 
 @click.command()
 @click.argument("store")
-@click.argument("pairs", nargs=-1, required=True, metavar="FIELD=VALUE...")
-@click.option("--yes", is_flag=True, help="Delete without asking.")
-@click.option("--dry-run", is_flag=True, help="Show what is covered, and delete nothing.")
-@name_option
+@click.argument("words", nargs=-1, required=True, metavar="FIELD=VALUE...", callback=_words)
+@flag("--yes", "Delete without asking.")
+@flag("--dry-run", "Show what is covered, and delete nothing.")
+@_name_option
 @json_args_option
 def purge(
-    store: str,
-    pairs: tuple[str, ...],
-    yes: bool,
-    dry_run: bool,
-    names: tuple[str, ...] | None,
-    json_args: bool,
+    store: str, words: dict[str, str], yes: bool, dry_run: bool, names: Names, json_args: bool
 ) -> None:
     """Delete the rows with these field values, everywhere.
 
     It covers each keyspace and table that has all the fields, shows them, and asks first.
     """
-    words = split_pairs(pairs)
     asks = must_ask(yes, dry_run)
     with open_existing(store, writes=not dry_run) as db:
         with working("Counting"), db.snapshot():
@@ -160,7 +151,7 @@ def purge(
         if wants_json(False) and not asks:
             print_json(plan)
         else:
-            _show(plan, Console(stderr=asks))
+            _show(plan, stderr=asks)
         if passed_over:
             reason = "as --name leaves them out" if names else "for lack of the fields"
             tell(f"Not covered, {reason}: {', '.join(passed_over)}.")
@@ -168,8 +159,8 @@ def purge(
             tell("This was a dry run: nothing was deleted.")
             return
         wanted = pairs_text(words)
-        if asks and not confirm(f"Delete every row with {wanted}, for good?"):
-            raise Failure("nothing was deleted", NO)
+        if asks:
+            confirm(f"Delete every row with {wanted}, for good?")
         try:
             with working("Purging"):
                 counts = _purge(db, values, names)
@@ -184,22 +175,13 @@ def purge(
 
 @click.command()
 @click.argument("store")
-@matching_option
-@name_option
+@matching_options
 @json_option
-@json_args_option
-def usage(
-    store: str,
-    matching: tuple[str, ...],
-    names: tuple[str, ...] | None,
-    as_json: bool,
-    json_args: bool,
-) -> None:
+def usage(store: str, words: dict[str, str], names: Names, as_json: bool, json_args: bool) -> None:
     """Count the rows and stored bytes of each keyspace and table.
 
     The bytes are those of keys, values and index entries, without the engine's own.
     """
-    words = split_pairs(matching)
     with open_existing(store) as db, working("Counting"):
         values = read_values(db, words, names, json_args) if words else None
         used = db.usage(matching=values, names=names)

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import click
 
-from lexkey.cli.arguments import length_of
+from lexkey.cli.arguments import flag, length_of, option
 from lexkey.cli.definitions import span_text
 from lexkey.cli.failure import NO, Failure
 from lexkey.cli.output import json_option, printed_format, write_rows
@@ -34,9 +34,9 @@ def check(store: str) -> None:
 @click.command()
 @click.argument("store")
 @click.argument("name", required=False)
-@click.option("--field", metavar="FIELD", help="Have the rows of NAME expire by this time.")
-@click.option("--after", metavar="LENGTH", callback=length_of, help="30d or the like after it.")
-@click.option("--never", is_flag=True, help="Have the rows of NAME never expire.")
+@option("--field", "FIELD", "Have the rows of NAME expire by this time.")
+@option("--after", "LENGTH", "30d or the like after it.", callback=length_of)
+@flag("--never", "Have the rows of NAME never expire.")
 @click.option(
     "--revive/--no-revive",
     default=None,

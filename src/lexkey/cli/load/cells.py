@@ -51,11 +51,12 @@ class CellReader:
     Without a survey, a cell is read only if all the spellings that fit it agree.
     """
 
-    def __init__(self, field: str, target: Target, options: Options, leads: bool = False) -> None:
-        """`leads` says that its cells start their lines."""
+    def __init__(
+        self, field: str, target: Target, options: Options, is_first_column: bool = False
+    ) -> None:
         self.field = field
         self.annotation: Any = target.types.get(field)
-        self._target, self._options, self._leads = target, options, leads
+        self._target, self._options, self._is_first_column = target, options, is_first_column
         self._kind = None if self.annotation is None else nature_of(self.annotation).kind
         self._all = _spellings(self._kind, options)
         self._left: dict[Spelling, dict[str | None, tuple[int, str]]] = {s: {} for s in self._all}
@@ -117,7 +118,10 @@ class CellReader:
         return filterfalse(re.compile(pattern, re.ASCII).fullmatch, cells)
 
     def _check_guards(self, cells: Sequence[str], lines: Sequence[int]) -> None:
-        """A program that guards formulas guards them all, so a bare one makes a guard doubtful."""
+        """Raise `Failure` if the column has formulas both with and without an apostrophe.
+
+        `dump` would have guarded them all, so the apostrophes may be part of the data.
+        """
         distinct = dict.fromkeys(cells)
         self._has_formula = self._has_formula or any(map(is_formula, distinct))
         if not self._guarded and (cell := next(filter(is_guarded, distinct), None)):
@@ -163,7 +167,7 @@ class CellReader:
         ways = ["if it stands for no value, name it with --null"]
         if kind == "time":
             ways.append("give its spelling with --date-format")
-        if self._leads:
+        if self._is_first_column:
             ways.append("pass over a line that is no row with --comment")
         return f"is no {_NOUNS[kind]}; {', or '.join(ways)}"
 
@@ -193,8 +197,9 @@ class CellReader:
                 f"if it is a number, use --type {shlex.quote(f'{self.field}=float')}"
             )
             raise self.refusal(*traits.get("fraction", min(traits.values())), problem)
-        # A cell such as 1,234 is settled by the other columns, unless they contradict the
-        # separator. The separator alone vouches only for its own decimal mark.
+        # A cell such as 1.234 reads with either mark. If it has the usual mark, that is taken as
+        # decimal unless other columns have only the other one. If it has the other mark, the other
+        # columns decide, provided that they agree. Otherwise it is refused when it is read.
         if self._two_way and not own:
             if usual in self._two_way and (usual in proven or not proven):
                 self._left = {NUMBERS[usual]: self._left[NUMBERS[usual]]}
@@ -299,7 +304,7 @@ class CellReader:
 
         def null(cell: str) -> None:
             if not nature.nullable:
-                way = "; pass over a line that is no row with --comment" * self._leads
+                way = "; pass over a line that is no row with --comment" * self._is_first_column
                 raise self._misfit(cell, f"stands for no value, and the field needs one{way}")
 
         if nature.kind in ("text", "mixed", "other"):
@@ -317,7 +322,7 @@ class CellReader:
             return null(cell) if self.is_null(cell) else read_value(unguard(cell).strip())
 
         if nature.kind == "clock" or (self._options.repeated_hour and nature.kind in TIME_KINDS):
-            return read  # The rows' order can give one text two values, so none is remembered.
+            return read  # Not cached: in the repeated hour, one text can have two values.
         pattern, parse_common = self._shortcut(nature) or ("(?!)", str)
         is_common = re.compile(pattern, re.ASCII).fullmatch
         # Most columns repeat a few values, and looking one up is far faster than reading it.

@@ -153,7 +153,8 @@ def _find_header(text: Iterable[str], target: Target, options: Options) -> tuple
         known = len({names.field_of(each) for each in _headings(line, options)} - {None})
         agreeing: float = widths[line.separator, len(line.cells)]
         if len(line.cells) == 1:
-            # Any text is one column at a separator that it lacks, so that proves little.
+            # Any line is one cell at a separator that it lacks. So only the format's own separator
+            # counts here, and for less than half unless the cell names a field.
             agreeing *= (line.separator == separators[0]) * (1 if known else 0.49)
         is_title = len(line.filled) == 1 and len(line.cells) > 2
         return known, agreeing, not is_title, -line.number
@@ -243,7 +244,7 @@ class CsvInput(Input):
 
     @contextmanager
     def _lines(self, title: str) -> Iterator[Iterator[str]]:
-        with self._file.reading(title, "", shown=bool(title)) as text:
+        with self._file.reading(title, "") as text:
             yield chain([text.readline().removeprefix(BYTE_ORDER_MARK)], text)
 
     @contextmanager
@@ -265,7 +266,7 @@ class CsvInput(Input):
         target.check_found(fields, options.renames)
         known, filled = set(target.names), set(header.filled)
         self._readers = readers = {
-            place: CellReader(field, target, options, leads=not place)
+            place: CellReader(field, target, options, is_first_column=not place)
             for place, field in enumerate(fields)
             if target.is_new or field in known
         }

@@ -188,8 +188,8 @@ class TextFile:
             self._stream, self._start = copy, 0
 
     @contextmanager
-    def reading(self, title: str, newline: str | None, *, shown: bool = True) -> Iterator[IO[str]]:
-        """The text from its start, with a progress bar."""
+    def reading(self, title: str, newline: str | None) -> Iterator[IO[str]]:
+        """The text from its start, with a progress bar if there is a title."""
         stream, name = self._stream, self._file.lower()
         if self._start is not None:
             stream.seek(self._start)
@@ -204,7 +204,7 @@ class TextFile:
                 if name.endswith(".zip"):
                     archive = stack.enter_context(zipfile.ZipFile(stream))
                     stream = stack.enter_context(archive.open(member := _only_member(archive)))
-                bar = working(title, "bytes", size, shown=shown and not stream.isatty())
+                bar = working("" if stream.isatty() else title, "bytes", size)
                 data: Any = io.BufferedReader(_Counting(stream, stack.enter_context(bar)))
                 if name.endswith(".gz"):
                     data = gzip.GzipFile(fileobj=data)

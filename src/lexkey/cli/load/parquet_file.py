@@ -75,7 +75,7 @@ class Part:
         )
 
     def _has_nanoseconds(self, stream: Any) -> bool:
-        """Microseconds are the default, since in nanoseconds a year such as 9999 overflows."""
+        """Whether 96-bit times need nanoseconds. They are avoided, since 9999 would overflow."""
         columns = [name for name in self.old_times if "." not in name]
         readings = [self._open(stream, unit).iter_batches(columns=columns) for unit in ("us", "ns")]
         is_fine = is_far = False
@@ -150,7 +150,7 @@ class _Shape:
         """The values that the names of its folders give."""
 
     def _counted(self, column: str, values: Any) -> Any:
-        """Integers as times. Only nanoseconds are told by their size, as in CSV."""
+        """Integers as times. Without `--epoch`, they must be large enough to be nanoseconds."""
         unit, sizes = self._options.epoch, pc.abs(values.cast("float64", safe=False))
         if not unit and pc.any(pc.and_(pc.greater(sizes, 0), pc.less(sizes, 1e17))).as_py():
             advice = "give it with --epoch s (for Unix seconds), ms, us or ns"

@@ -19,7 +19,6 @@ from lexkey.cli.staging import staged
 from lexkey.cli.stores import directory_of, given
 from lexkey.cli.terminal import counted
 from lexkey.cli.values.building import nature_of
-from lexkey.cli.values.rows import Rows
 
 _REFUSALS = EncodeError, UniqueViolationError
 _KNOWN_ALREADY = re.compile(
@@ -87,15 +86,16 @@ class Load:
     ) -> None:
         self._db, self._on_conflict, self._batch_size = db, on_conflict, batch_size
         self._handle, self.definition = handle, definition
-        fields, self._rows = self.definition.fields, Rows(self.definition)
-        self._types = {field.name: field.type for field in fields}
-        self._key = [field.name for field in self.definition.key]
+        self._is_table = definition.kind == "table"
+        self._types = {field.name: field.type for field in definition.fields}
+        self._key = [field.name for field in definition.key]
         self._fallbacks = {
             field.name: field.default if field.has_default else None
-            for field in fields
+            for field in definition.fields
             if field.has_default or nature_of(field.type).nullable
         }
-        self._pack = KeySchema({field.name: field.type for field in self.definition.key}).pack
+        """What a new row takes for the fields that the file lacks."""
+        self._pack = KeySchema({field.name: field.type for field in definition.key}).pack
         self.read = self._last_repeats = 0
         self.repeats = 0
         """The rows whose key was stored already, or came earlier in the file."""
@@ -111,14 +111,21 @@ class Load:
     def _keys(self, rows: Any) -> list[tuple[Any, ...]]:
         return [tuple(map(row.__getitem__, self._key)) for row in self._flat(rows)]
 
+    def _put_many(self, rows: list[dict[str, Any]], on_conflict: str) -> None:
+        items: Iterable[Any] = rows
+        if not self._is_table:
+            value = self.definition.fields[-1].name
+            items = zip(self._keys(rows), [row[value] for row in rows], strict=True)
+        self._handle.put_many(items, on_conflict=on_conflict)
+
     def _put_new(self, rows: Any, first_row: int) -> bool:
-        """The quick way, for whole rows with new keys. For others, returns False."""
+        """The quick way. Returns False, with nothing written, unless all rows are whole and new."""
         is_flat = isinstance(rows, list)
         if (min(map(len, rows)) if is_flat else rows.num_columns) < len(self._types):
             return False
         try:
             if is_flat:
-                self._handle.put_many(self._rows.items_of(rows), on_conflict="error")
+                self._put_many(rows, "error")
             else:
                 self._handle.put_arrow(rows, on_conflict="error")
         except UniqueViolationError:
@@ -130,13 +137,15 @@ class Load:
         return True
 
     def _stored(self, keys: list[tuple[Any, ...]]) -> Iterator[dict[str, Any] | None]:
-        is_table = self.definition.kind == "table"
-        may_be_none = not is_table and nature_of(self.definition.fields[-1].type).nullable
+        """The stored row of each key as a flat row, or None if there is none."""
+        may_be_none = not self._is_table and nature_of(self.definition.fields[-1].type).nullable
         for key, value in zip(keys, self._handle.get_many(keys), strict=True):
             if value is None and not (may_be_none and key in self._handle):
                 yield None
             else:
-                yield value if is_table else self._rows.row_of((key, value))
+                yield (
+                    value if self._is_table else dict(zip(self._types, (*key, value), strict=True))
+                )
 
     def _put_merged(self, batch: Batch, first_row: int) -> int:
         """Write rows that lack fields or meet taken keys. Returns the number of the latter."""
@@ -167,8 +176,7 @@ class Load:
                 advice = f"add it, or name its column with --rename COLUMN={field}"
                 raise batch.refusal(position, f"field {field!r}: it is missing; {advice}")
             merged.append(whole)
-        on_conflict = self._on_conflict or "replace"
-        self._handle.put_many(self._rows.items_of(merged), on_conflict=on_conflict)
+        self._put_many(merged, self._on_conflict or "replace")
         return repeats
 
     def _put(self, batch: Batch, first_row: int) -> int:
@@ -205,7 +213,10 @@ class Load:
             self._is_committing = False
 
     def _keeps_naive(self, field: str, is_as_dumped: bool) -> bool:
-        """A field takes times without a zone if it has one already, or is restored from a dump."""
+        """Whether a `datetime` field takes a time without a zone.
+
+        It does if it holds such a time already, or if it holds no times and the file is a dump.
+        """
         if field in self._key:
             return False
         has_times = False

@@ -120,8 +120,8 @@ class Fields(Form):
 
     def __init__(
         self,
-        holder: type = dict,
-        optional: Iterable[str] = (),
+        holder: type,
+        optional: Iterable[str],
         take_apart: Callable[[Any], dict[str, Any]] = dict,
         put_together: Callable[[dict[str, Any]], Any] = dict,
     ) -> None:
@@ -205,10 +205,11 @@ class Choice(Form):
         self._by_type = {holder: member for member in members for holder in member.holds}
         self._by_label = {f"${member.label}": member for member in members}
         self._by_shape: dict[type, Form] = {}
-        for claims in (slice(1), slice(1, None)):
-            for member in members:
-                for shape in member.shapes[claims]:
-                    self._by_shape.setdefault(shape, member)
+        # A shape goes to the member that is written as it, ahead of one that merely reads it.
+        claims = [(member.shapes[0], member) for member in members]
+        claims += [(shape, member) for member in members for shape in member.shapes[1:]]
+        for shape, member in claims:
+            self._by_shape.setdefault(shape, member)
         self.holds, self.shapes = tuple(self._by_type), tuple(self._by_shape)
 
     def _is_labelled(self, plain: Any) -> bool:

@@ -29,7 +29,10 @@ class Spelling(NamedTuple):
     read: Callable[[str], str | None]
     """A cell in standard spelling, that of JSON Lines. None if it does not have this spelling."""
     common: tuple[tuple[str, str], ...] = ()
-    """Traits, each with a pattern that only valid cells of that trait match, and most do."""
+    """A shortcut: pairs of a trait and a pattern that matches most cells of it, and no others.
+
+    A trait is what a cell needs of its column's type, such as "fraction" or "aware".
+    """
     doubt: str = ""
     """Why a cell is refused if no other spelling reads it, as in "has no century"."""
 

@@ -131,6 +131,7 @@ def _by_epoch(unit: str) -> Spelling:
 
 
 def _unless(preferred: Spelling, other: Spelling) -> Spelling:
+    """`other`, for only those cells that `preferred` does not read."""
     return other._replace(read=lambda t: None if preferred.read(t) else other.read(t), common=())
 
 
@@ -170,7 +171,7 @@ def spellings(date_format: str | None = None, first_year: int | None = None) -> 
 
 
 def counts(epoch: str | None) -> list[Spelling]:
-    """The spellings of a time as a number. With no unit, only nanoseconds are told by length."""
+    """The spellings of a time as a number. With no unit, 18 or 19 digits are nanoseconds."""
     if epoch:
         return [_by_epoch(epoch)]
     long = _NANOS._replace(read=lambda text: _NANOS.read(text) if _is_nanoseconds(text) else None)
