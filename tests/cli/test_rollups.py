@@ -74,3 +74,18 @@ def test_a_dry_run_is_refused_like_the_delete(prepared, arguments, cause):
     day = "--lower", "2025-01-01", "--upper", "2025-01-02", "--inclusive", "left"
     assert run("delete", store, "readings", "a", *day, "--dry-run").rows == [24]
     assert run("scan", store, "readings", "--count").rows == [72]
+
+
+@pytest.mark.parametrize("swept", [False, True])
+def test_a_load_can_ignore_the_rows_that_a_rollup_has_counted(prepared, tmp_path, swept):
+    store, late = prepared(fill), tmp_path / "late.csv"
+    run("rollup", store, "readings", "daily", "--every", "day", "--max", "value")
+    run("expire", store, "readings", "--field", "at", "--after", "1d")
+    late.write_text("sensor,at,value\na,2200-01-01T00:00Z,7\na,2025-01-01T05:00Z,99\n")
+    if swept:
+        run("expire", store)
+        refusal = run("load", store, "readings", late).error
+        assert "line 3" in refusal and "use --on-conflict ignore" in refusal
+    loaded = run("load", store, "readings", late, "--on-conflict", "ignore")
+    assert "Loaded 1 row into readings, and ignored 1 " in loaded.err
+    assert [row["max_value"] for row in run("scan", store, "daily").rows] == [23, 47, 71, 7]

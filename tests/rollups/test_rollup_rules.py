@@ -234,6 +234,19 @@ def test_a_sealed_bucket_refuses_rows_and_ignores_deletes(db):
     assert (totals(hourly), db.check()) == ([3, 3, 3], [])
 
 
+@pytest.mark.parametrize("packed", [False, True])
+def test_an_expired_row_keeps_its_key_while_it_counts_in_a_rollup(db, packed):
+    readings, hourly = swept(db, packed=packed)
+    again = [Reading("boiler", START + 3 * HOUR, 10)]
+    assert readings.get(("boiler", START + 3 * HOUR)) is None
+    readings.put_many(again, on_conflict="ignore")
+    with pytest.raises(UniqueViolationError, match=r"expired row.*still counts in a rollup"):
+        readings.put_many(again, on_conflict="error")
+    assert totals(hourly) == [3] * 6
+    readings.put_many(again)
+    assert totals(hourly) == [3, 3, 3, 12, 3, 3]
+
+
 def test_a_late_row_is_told_the_time_from_which_corrections_are_stored(memory_db):
     readings, hourly = readings_in(memory_db)
     readings.rollup("two_hourly", "2h", **TOTAL)

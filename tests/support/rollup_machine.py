@@ -89,7 +89,7 @@ class Model:
         late = {key for key in rows if any(self.is_sealed(name, key[2]) for name in self.sealed)}
         if late and on_conflict != "ignore":
             return "refused"
-        taken = filter(self.is_live, self.rows) if on_conflict == "ignore" else ()
+        taken = self.rows if on_conflict == "ignore" else ()
         skipped = late.union(taken)
         self.rows |= {key: value for key, value in rows.items() if key not in skipped}
 

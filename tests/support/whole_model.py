@@ -91,6 +91,8 @@ class Model:
         written = {}
         for row in rows:
             stored = self.get(name, key := key_of(name, row))
+            if name == "readings" and self.rollup:
+                stored = self.rows[name].get(key)
             if on_conflict == "error" and (stored or key in written):
                 raise Refused
             if on_conflict == "ignore" and self.is_sealed(name, row):

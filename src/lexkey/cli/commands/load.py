@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from lexkey import Definition
 from lexkey.cli.arguments import (
     fields_option,
     flag,
@@ -86,11 +87,12 @@ def _input(file: str, options: Options, cleanup: ExitStack) -> Input:
     return ParquetInput(file, options)
 
 
-def _summary(name: str, read: int, repeats: int, on_conflict: str | None) -> str:
+def _summary(definition: Definition, read: int, repeats: int, on_conflict: str | None) -> str:
+    name = definition.name
     if not repeats:
         return f"Loaded {counted(read, 'row')} into {name}."
     if on_conflict == "ignore":
-        ignored = f"{repeats:,} whose key was taken"
+        ignored = f"{repeats:,} whose key was taken{' or bucket sealed' * bool(definition.rollups)}"
         return f"Loaded {counted(read - repeats, 'row')} into {name}, and ignored {ignored}."
     others = "another" if repeats == 1 else "others"
     return f"Loaded {counted(read, 'row')} into {name}; {repeats:,} of them replaced {others}."
@@ -173,4 +175,4 @@ def load(
             raise
     if create:
         show_definitions([job.definition], as_json=False)
-    tell(_summary(name, job.read, job.repeats, on_conflict))
+    tell(_summary(job.definition, job.read, job.repeats, on_conflict))

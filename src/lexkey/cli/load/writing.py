@@ -30,6 +30,7 @@ _KEEP_ONE = "use --on-conflict replace or ignore to keep one row"
 def _cause(refusal: EncodeError | UniqueViolationError, key: Sequence[str]) -> str:
     """The library's message, without what the row's place in the file says better."""
     cause = _KNOWN_ALREADY.sub("", str(refusal))
+    cause = cause.replace('pass on_conflict="ignore" to put_many', "use --on-conflict ignore")
     if isinstance(refusal, UniqueViolationError):
         return cause if refusal.index else f"{cause} in {', '.join(key)}; {_KEEP_ONE}"
     is_named = refusal.field is None or repr(refusal.field) in cause
@@ -87,6 +88,8 @@ class Load:
         self._db, self._on_conflict, self._batch_size = db, on_conflict, batch_size
         self._handle, self.definition = handle, definition
         self._is_table = definition.kind == "table"
+        self._has_unseen_conflicts = on_conflict == "ignore" and bool(definition.rollups)
+        """A rollup's source also ignores a row whose bucket is sealed, or whose key has expired."""
         self._types = {field.name: field.type for field in definition.fields}
         self._key = [field.name for field in definition.key]
         self._fallbacks = {
@@ -128,7 +131,9 @@ class Load:
                 self._put_many(rows, "error")
             else:
                 self._handle.put_arrow(rows, on_conflict="error")
-        except UniqueViolationError:
+        except _REFUSALS as refusal:
+            if isinstance(refusal, EncodeError) and not self._has_unseen_conflicts:
+                raise
             return False
         if self._on_conflict is None and is_flat:
             self._seen.add([{field: row[field] for field in self._key} for row in rows], first_row)
@@ -146,6 +151,18 @@ class Load:
                 yield (
                     value if self._is_table else dict(zip(self._types, (*key, value), strict=True))
                 )
+
+    def _is_ignored(self, row: dict[str, Any], position: int) -> bool:
+        """Write a row whose key looks free, unless the library would ignore it."""
+        with suppress(*_REFUSALS):
+            self._put_many([row], "error")
+            return False
+        try:
+            self._put_many([row], "ignore")
+        except _REFUSALS as refusal:  # The row is wrong in another way.
+            refusal.row = position
+            raise
+        return True
 
     def _put_merged(self, batch: Batch, first_row: int) -> int:
         """Write rows that lack fields or meet taken keys. Returns the number of the latter."""
@@ -175,7 +192,10 @@ class Load:
                 field = next(field for field in self._types if field not in whole)
                 advice = f"add it, or name its column with --rename COLUMN={field}"
                 raise batch.refusal(position, f"field {field!r}: it is missing; {advice}")
-            merged.append(whole)
+            if not self._has_unseen_conflicts:
+                merged.append(whole)
+            elif old is None:
+                repeats += self._is_ignored(whole, position)
         self._put_many(merged, self._on_conflict or "replace")
         return repeats
 

@@ -43,6 +43,12 @@ def unexpired(layout: Layout, rows: Mapping[bytes, bytes], now: int) -> Mapping[
     return dict(compress(rows.items(), map(not_, expired)))
 
 
+def _taken(write: Write, key: bytes, value: bytes) -> Refusal:
+    if unexpired(write.layout, {key: value}, write.now):
+        return key_refusal(write.layout, key, "already has a row")
+    return key_refusal(write.layout, key, "has an expired row, which still counts in a rollup,")
+
+
 def _settled(
     write: Write, new: PutRows, maintainers: tuple[Maintainer, ...]
 ) -> tuple[PutRows, Mapping[bytes, bytes]]:
@@ -56,7 +62,8 @@ def _settled(
         if maintainer.may_refuse:
             refused.update(maintainer.refusals(write, new.rows))
     old = existing(write.rows, new.rows) if needs_old_rows else {}
-    live = unexpired(layout, old, write.now)
+    # A row counts in a rollup until it is swept, so until then its key is not free.
+    live = old if layout.definition.rollups else unexpired(layout, old, write.now)
     if on_conflict == "ignore":
         if skipped := refused.keys() | live.keys():
             new = PutRows({key: row for key, row in new.rows.items() if key not in skipped})
@@ -64,8 +71,7 @@ def _settled(
     elif refused or (live and on_conflict == "error"):
         for key in new.given or new.rows:
             if key in (refused or live):
-                refusal = refused.get(key) or key_refusal(layout, key, "already has a row")
-                raise write.blame(refusal, key)
+                raise write.blame(refused.get(key) or _taken(write, key, old[key]), key)
     if complete:
         new = PutRows({key: complete(row, live.get(key)) for key, row in new.rows.items()})
     return new, old
