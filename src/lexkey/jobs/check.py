@@ -12,6 +12,7 @@ from lexkey.catalog.storing import stored_definitions
 from lexkey.encoding.bounds import encode_range_lower
 from lexkey.errors import CorruptionError, DecodeError, EncodeError, StoreError
 from lexkey.jobs.log import log_problems
+from lexkey.jobs.whole_store import is_empty
 from lexkey.log.entries import WHOLE_LOG
 from lexkey.rows.access import packed_storage, rollup_reading, stored_rows_of
 from lexkey.structures.byte_range import EVERYTHING, ByteRange
@@ -123,7 +124,7 @@ def _check_strays(view: View, known: list[ByteRange]) -> Iterator[str]:
 def _problems(view: View) -> Iterator[str]:
     definitions = names.starting_with(names.DEFINITION_PREFIX)
     if view.get(names.MARKER_KEY) is None:
-        if view.read(*definitions, False, 1, False)[0]:
+        if not is_empty(view, definitions):
             yield "the store has definitions but no format marker: it is an unfinished copy"
         # Nothing says what the keys mean, but reading them still brings out damaged files.
         for _ in walk(view, *EVERYTHING):

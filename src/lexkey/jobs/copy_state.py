@@ -18,7 +18,7 @@ from lexkey.jobs.copy import copied_chunks
 from lexkey.jobs.log import set_log
 from lexkey.jobs.whole_store import is_empty
 from lexkey.log.reading import Position, position_of
-from lexkey.log.writing import record, settings_of
+from lexkey.log.writing import discard_steps, settings_of
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 from lexkey.values.codec import CODEC_ERRORS
@@ -126,7 +126,7 @@ class Copy(Router):
             self.next_state = self.state
             result = work(transaction)
             if self.is_whole:
-                record(transaction, lambda _: [])
+                discard_steps(transaction)
             elif self.log and transaction.get(MARKER_KEY) and not settings_of(transaction):
                 keep, old_rows = timedelta(microseconds=self.log.rule.keep), self.log.rule.old_rows
                 self.target.run_inside(partial(set_log, self.target, keep, old_rows), transaction)

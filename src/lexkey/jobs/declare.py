@@ -19,6 +19,7 @@ from lexkey.jobs.drop import drop
 from lexkey.jobs.fields import finish_dropping_fields
 from lexkey.jobs.indexes import build_index
 from lexkey.jobs.migrate import give_up_if_stopped, migrate
+from lexkey.jobs.steps import read_layout
 from lexkey.rows.access import packed_storage, rows_of
 from lexkey.rows.changes import Reset
 from lexkey.rows.write import apply, save_definition
@@ -94,10 +95,10 @@ def declare(router: Router, declaration: Declaration) -> Resolver:
     is read again after each change. A read-only handle gets its wider types without storing them.
     """
     check_hooks = cache(lambda: router.read(partial(_check_hooks, declaration)))
-    first = layout = router.read(partial(find_layout, name=declaration.name))
+    first = layout = read_layout(router, declaration.name)
     if layout and layout.definition.migrating and not (router.backend.read_only or router.scope()):
         give_up_if_stopped(router, layout.name)
-        layout = router.read(partial(find_layout, name=declaration.name))
+        layout = read_layout(router, declaration.name)
     while action := _next_action(router, declaration, layout, check_hooks):
         try:
             action()
@@ -110,11 +111,17 @@ def declare(router: Router, declaration: Declaration) -> Resolver:
                     "as it is."
                 )
             raise
-        layout = router.read(partial(find_layout, name=declaration.name))
+        layout = read_layout(router, declaration.name)
     assert layout is not None
     if router.backend.read_only and declaration.revised(layout) != layout.definition:
         return Resolver(declaration.widened(layout), declaration.codec, declaration.widened)
     return Resolver(layout, declaration.codec)
+
+
+def finish_loading(transaction: Transaction, layout: Layout) -> None:
+    """Show readers a name that was hidden while it was filled."""
+    loaded = save_definition(transaction, layout.name, replace(layout.definition, loading=""))
+    apply(transaction, loaded, Reset("load"))
 
 
 def create_loaded(
@@ -131,11 +138,9 @@ def create_loaded(
         return save_definition(transaction, name, replace(definition, loading=os.urandom(8).hex()))
 
     def finish(transaction: Transaction) -> None:
-        loaded = Resolver(layout, catalog_codec).resolve(transaction).layout
-        loaded = save_definition(transaction, name, replace(loaded.definition, loading=""))
-        apply(transaction, loaded, Reset("load"))
+        finish_loading(transaction, Resolver(layout, catalog_codec).resolve(transaction).layout)
 
-    if (found := router.read(partial(find_layout, name=name))) and found.definition.loading:
+    if (found := read_layout(router, name)) and found.definition.loading:
         drop(router, name, only_if=found.stored)
     layout = router.write(begin)
     try:

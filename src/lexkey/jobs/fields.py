@@ -45,9 +45,8 @@ def drop_field(router: Router, resolver: Resolver, name: str) -> None:
         fields = tuple(field for field in table.definition.fields if field.name != name)
         dropping = (*table.definition.dropping, name)
         definition = replace(table.definition, fields=fields, dropping=dropping)
-        apply(
-            transaction, save_definition(transaction, table.name, definition), Reset("drop_field")
-        )
+        narrower = save_definition(transaction, table.name, definition)
+        apply(transaction, narrower, Reset("drop_field"))
         transaction.delete_many([progress_key(table, _JOB)])
 
     router.write(start)

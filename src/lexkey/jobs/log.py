@@ -14,9 +14,10 @@ from lexkey.catalog.names import MARKER_KEY
 from lexkey.catalog.storing import LogSettings, all_layouts, read_marker
 from lexkey.errors import DecodeError, SchemaError, StoreError, described
 from lexkey.jobs.steps import Step, clear_some, run_steps
+from lexkey.jobs.whole_store import is_empty
 from lexkey.log import entries
 from lexkey.log.reading import Definitions, sections_of
-from lexkey.log.writing import record, save_settings, settings_of, trim
+from lexkey.log.writing import discard_steps, save_settings, settings_of, trim
 from lexkey.rows.write import save_definition
 from lexkey.transactions.router import Router
 
@@ -49,7 +50,7 @@ def set_log(router: Router, keep: Any, old_rows: Any) -> None:
     def is_set(view: View) -> bool:
         if settings := settings_of(view):
             return settings.rule == rule
-        return rule is None and not view.read(*entries.WHOLE_LOG, False, 1, False)[0]
+        return rule is None and is_empty(view, entries.WHOLE_LOG)
 
     def save(step: Step) -> bytes | None:
         transaction = step.transaction
@@ -57,7 +58,7 @@ def set_log(router: Router, keep: Any, old_rows: Any) -> None:
             return resume
         if rule is None:
             save_settings(transaction, None)
-            record(transaction, lambda _: [])
+            discard_steps(transaction)
         else:
             settings = settings_of(transaction) or LogSettings(urandom(8), rule)
             save_settings(transaction, replace(settings, rule=rule))

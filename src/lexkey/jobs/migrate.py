@@ -9,7 +9,6 @@ is killed and its function then corrected, no row keeps what the faulty function
 import contextlib
 import os
 import time
-from functools import partial
 from itertools import compress
 from operator import gt
 
@@ -24,7 +23,7 @@ from lexkey.declare.declarations import Declaration
 from lexkey.declare.migrations import Conversion, later_names, target_of
 from lexkey.errors import EncodeError, LexKeyError, SchemaError, UniqueViolationError
 from lexkey.jobs.leftovers import abandon_copy, clear_leftovers
-from lexkey.jobs.steps import Step, run_steps
+from lexkey.jobs.steps import Step, read_layout, run_steps
 from lexkey.rollups.copying import carry_over
 from lexkey.rows.access import rows_of
 from lexkey.rows.changes import DeleteRows, PutRows, Reset
@@ -53,7 +52,7 @@ class _Copy:
 
     def __init__(self, source: Layout, final: StoredDefinition, declaration: Declaration) -> None:
         self._source, self._expiry = source, new_layout(source.name, final).expiry
-        self._target = target = new_layout(source.name, replace(final, expiry=None))
+        self.target = target = new_layout(source.name, replace(final, expiry=None))
         self._convert = Conversion(source, target, declaration)
         # To find a row's copy again, its new key is stored under this prefix and its old key.
         self._links = target.storage_name.encode() + b"\3to"
@@ -64,12 +63,12 @@ class _Copy:
     def remove(self, transaction: Transaction, keys: list[bytes]) -> None:
         """Delete the copies of these rows, where they have any."""
         links = existing(transaction, list(map(self._link, keys)))
-        apply(transaction, self._target, DeleteRows(list(links.values())))
+        apply(transaction, self.target, DeleteRows(list(links.values())))
         transaction.delete_many(links)
 
     def add(self, transaction: Transaction, keys: list[bytes], values: list[bytes]) -> None:
         """Copy rows that have no copy. An error names the row, and the caller must roll back."""
-        target = self._target
+        target = self.target
         new_keys, new_values = self._convert(keys, values)
         rows: dict[bytes, bytes] = {}
         for key, new_key, new_value in zip(keys, new_keys, new_values, strict=True):
@@ -132,7 +131,6 @@ class _Attempt:
         self._declaration, self._began = declaration, began
         self._source = source
         self._target = target_of(source, declaration)
-        self._built = new_layout(source.name, replace(self._target, expiry=None))
         self._copy = _Copy(source, self._target, declaration)
         self._owner = os.urandom(8)
         self._backlog = _Backlog()
@@ -162,10 +160,8 @@ class _Attempt:
         """Adopt the current definition. False if it has changed so that the copy is of no use."""
         if source.stored != self._source.stored:
             target = target_of(source, self._declaration)
-            if (source.flat.types, replace(target, expiry=None)) != (
-                self._source.flat.types,
-                self._built.definition,
-            ):
+            is_same_target = replace(target, expiry=None) == self._copy.target.definition
+            if not is_same_target or source.flat.types != self._source.flat.types:
                 return False
             self._source, self._target = source, target
             self._copy = _Copy(source, target, self._declaration)
@@ -185,7 +181,7 @@ class _Attempt:
         source, changes = self._source, changes_prefix(self._source)
         count = max(self._backlog.notes_a_step, room)
         # Notes of changed rows whose outdated copy is gone, and whose new copy is still to be made.
-        postponed = self._built.storage_name.encode() + b"\3later"
+        postponed = self._copy.target.storage_name.encode() + b"\3later"
         changed, is_behind = self._take_notes(transaction, changes, count)
         self._copy.remove(transaction, changed)
         due = [key for key in changed if key < uncopied.start]
@@ -212,7 +208,8 @@ class _Attempt:
         if source is None or not self._follow(source):
             self.give_up(transaction)
             return None
-        uncopied, room = step.rest(source.keys.everything), step.room(2 + len(self._built.indexes))
+        uncopied = step.rest(source.keys.everything)
+        room = step.room(2 + len(self._copy.target.indexes))
         resume = uncopied.start
         if self._catch_up(transaction, uncopied, room):
             if is_empty(*uncopied):
@@ -274,7 +271,7 @@ def give_up_if_stopped(router: Router, name: str) -> None:
 def migrate(router: Router, declaration: Declaration) -> None:
     """Bring the name up to the declaration's migrations. If it raises, the name is as it was."""
     patience, began = PATIENCE, time.monotonic()
-    while layout := router.read(partial(find_layout, name=declaration.name)):
+    while layout := read_layout(router, declaration.name):
         declaration.check_kind(layout)
         if layout.definition.leftovers:
             clear_leftovers(router, layout.name)

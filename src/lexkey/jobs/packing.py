@@ -1,7 +1,6 @@
 """Moves a name's rows into packed blocks, and out of them."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -11,7 +10,7 @@ from lexkey.catalog.layouts import Layout
 from lexkey.catalog.resolver import Resolver
 from lexkey.catalog.storing import find_layout, stored_definitions
 from lexkey.errors import SchemaError, StoreError, described
-from lexkey.jobs.steps import Step, run_steps
+from lexkey.jobs.steps import Step, read_layout, run_steps
 from lexkey.rows.access import packed_storage
 from lexkey.rows.write import save_definition
 from lexkey.transactions.router import Router
@@ -39,7 +38,7 @@ def fold_name(router: Router, name: str) -> None:
 
     Afterwards no block holds a value that was replaced before the call.
     """
-    layout = router.read(partial(find_layout, name=name))
+    layout = read_layout(router, name)
     if layout is not None and layout.definition.unpacking:
         _finish_unpacking(router, name)
     elif layout is not None and layout.definition.packed:

@@ -10,21 +10,21 @@ from msgspec.structs import replace
 from lexkey.backends.contract import View
 from lexkey.catalog.definitions import StoredExpiry, stored_requirements
 from lexkey.catalog.layouts import Layout
-from lexkey.catalog.names import check_name, marks_prefix, starting_with
+from lexkey.catalog.names import check_name, starting_with
 from lexkey.catalog.resolver import Resolver
 from lexkey.catalog.storing import find_layout, stored_definitions
 from lexkey.conditions.value_sets import ValueSet, implied, joined
 from lexkey.errors import SchemaError, described
+from lexkey.jobs.declare import finish_loading
 from lexkey.jobs.drop import drop
 from lexkey.jobs.packing import fold_name
-from lexkey.jobs.steps import Step, progress_key, resumable, run_steps
+from lexkey.jobs.steps import Step, progress_key, read_layout, resumable, run_steps
 from lexkey.query.query import Query, Where
 from lexkey.rollups.copying import sealed_at
 from lexkey.rollups.definition import BUILDING, is_same_rule, rule_of, table_for
 from lexkey.rollups.maintainers import Marks, ReadOnly, rollups_of
 from lexkey.rows.access import rollup_reading, rows_of
-from lexkey.rows.changes import Reset
-from lexkey.rows.write import apply, attach, save_definition
+from lexkey.rows.write import attach, save_definition
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 
@@ -40,17 +40,13 @@ def _build_some(name: str, step: Step) -> bytes | None:
     if layout is None or layout.definition.loading != BUILDING:
         return None
     rollup = rollup_reading().rollup_in(transaction, layout)
-    rest = step.rest(rollup.source.keys.everything)
-    keys, _, more = rows_of(transaction, rollup.source).read(*rest, False, step.room(), False)
+    keys, _, resume = step.take(rows_of(transaction, rollup.source), rollup.source.keys.everything)
     # The step before computed its last bucket whole, though it may not have passed all its rows.
     done = rollup.buckets.of([step.start[:-1]] if step.start else [])
     rollup.settle_or_mark(transaction, set(rollup.buckets.of(keys)).difference(done))
-    step.spend(len(keys))
-    if more:
-        return keys[-1] + b"\0"
-    built = save_definition(transaction, name, replace(layout.definition, loading=""))
-    apply(transaction, built, Reset("load"))
-    return None
+    if resume is None:
+        finish_loading(transaction, layout)
+    return resume
 
 
 def _build(router: Router, layout: Layout) -> None:
@@ -86,7 +82,7 @@ def declare_rollup(
             save_definition(transaction, source.name, replace(source.definition, rollups=listed))
 
     while True:
-        layout = router.read(partial(find_layout, name=name))
+        layout = read_layout(router, name)
         is_same = layout is not None and is_same_rule(layout.rollup, rule)
         if layout and not layout.definition.loading:
             if is_same:
@@ -123,14 +119,12 @@ def prepare_sweep(router: Router, source: Layout, now: int) -> None:
     It settles first, so that a bucket which cannot be computed raises while it can be corrected.
     """
     assert source.expiry is not None
-    for rollup in router.read(partial(rollups_of, source=source)):
-        if rollup.layout.definition.loading == BUILDING:
-            _build(router, rollup.layout)
-        elif rollup.layout.definition.loading:
-            drop(router, rollup.layout.name, only_if=rollup.layout.stored)
-        run_steps(
-            router, partial(_settle_some, rollup.layout.name, now - source.expiry.nanoseconds)
-        )
+    for layout in (each.layout for each in router.read(partial(rollups_of, source=source))):
+        if layout.definition.loading == BUILDING:
+            _build(router, layout)
+        elif layout.definition.loading:
+            drop(router, layout.name, only_if=layout.stored)
+        run_steps(router, partial(_settle_some, layout.name, now - source.expiry.nanoseconds))
     if source.definition.rollups:
         router.write(partial(seal, source.name, now))
 
@@ -172,15 +166,13 @@ def _settle_some(name: str, until: int | None, step: Step) -> bytes | None:
     if layout is None or layout.rollup is None:
         return None
     rollup = rollup_reading().rollup_in(step.transaction, layout)
-    rest = step.rest(starting_with(marks_prefix(name)))
-    marks, _, more = step.transaction.read(*rest, False, step.room(2), False)
+    marks, _, resume = step.take(step.transaction, starting_with(rollup.marks), keys_a_row=2)
     buckets = [mark[len(rollup.marks) :] for mark in marks]
     if until is None:
         rollup.settle_or_mark(step.transaction, buckets)
     else:
         rollup.settle(step.transaction, [b for b in buckets if rollup.buckets.tick(b) <= until])
-    step.spend(len(marks), 2)
-    return marks[-1] + b"\0" if more else None
+    return resume
 
 
 def settle_all(router: Router) -> None:

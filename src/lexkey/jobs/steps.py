@@ -10,10 +10,11 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from lexkey.backends.contract import walk
+from lexkey.backends.contract import View, walk
 from lexkey.catalog.definitions import StoredTable
 from lexkey.catalog.layouts import Layout
 from lexkey.catalog.names import heartbeat_key, progress_prefix, starting_with
+from lexkey.catalog.storing import find_layout
 from lexkey.rows.access import rows_of
 from lexkey.rows.write import touch
 from lexkey.structures.byte_range import ByteRange
@@ -58,6 +59,14 @@ class Step:
         if self._keys < keys_a_row:  # No further row fits.
             self._keys = 0
 
+    def take(
+        self, view: View, keys: ByteRange, *, keys_a_row: int = 1, with_values: bool = False
+    ) -> tuple[list[bytes], list[bytes], bytes | None]:
+        """Read and spend as much of a range as fits: its keys, its values, and where to go on."""
+        found, values, more = view.read(*self.rest(keys), False, self.room(keys_a_row), with_values)
+        self.spend(len(found), keys_a_row)
+        return found, values, found[-1] + b"\0" if more else None
+
     @property
     def is_over(self) -> bool:
         return self._rows < 1 or self._keys < 1 or time.monotonic() > self._deadline
@@ -69,6 +78,10 @@ Task = Callable[[Step], bytes | None]
 def step_rows(router: Router) -> int:
     """The most keys that one step should write."""
     return min(STEP_ROWS, router.backend.max_commit_rows or STEP_ROWS)
+
+
+def read_layout(router: Router, name: str) -> Layout | None:
+    return router.read(lambda view: find_layout(view, name))
 
 
 class _Job:
@@ -166,14 +179,13 @@ def resumable(progress: bytes, task: Task) -> Task:
 
 def next_rows(step: Step, layout: Layout) -> tuple[dict[bytes, bytes], bytes | None]:
     """A step's worth of a name's rows, for a task that visits them all; and where it goes on."""
-    transaction, rest = step.transaction, step.rest(layout.keys.everything)
-    keys, values, more = rows_of(transaction, layout).read(*rest, False, step.room(), True)
+    transaction, everything = step.transaction, layout.keys.everything
+    keys, values, resume = step.take(rows_of(transaction, layout), everything, with_values=True)
     rows = dict(zip(keys, values, strict=True))
-    step.spend(len(rows))
     if not transaction.backend.single_writer:
         # Only writes conflict, and a row that changed meanwhile would leave the job's work stale.
         touch(transaction, layout, rows)
-    return rows, keys[-1] + b"\0" if more else None
+    return rows, resume
 
 
 def clear_some(

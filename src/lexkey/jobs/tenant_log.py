@@ -66,7 +66,7 @@ class Follower:
 
     def __init__(self, tenant: Tenant, view: View) -> None:
         self._fields, self._filters = tenant.fields, _Filters(tenant)
-        if tenant.fields or tenant.names:
+        if not tenant.is_whole_store:
             definitions = Definitions(view)
             stored = dict(definitions.current)
             # What has been dropped, or has lost the fields, is still meant while it is in the log.

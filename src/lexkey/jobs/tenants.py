@@ -97,14 +97,12 @@ class TenantRows(Selection):
         try:
             tests = [_field_test(layout, name, value) for name, value in wanted.items()]
             conditions = [test for test in tests if isinstance(test, Condition)]
-            both = (
-                to_stored(reduce(operator.and_, conditions), layout.flat)
-                if conditions
-                else _EVERY_ROW
-            )
+            joint = _EVERY_ROW
+            if conditions:
+                joint = to_stored(reduce(operator.and_, conditions), layout.flat)
         except EncodeError as error:
             raise EncodeError(f"{layout.owner}: {error}", field=error.field) from None
-        super().__init__(layout, both, [test for test in tests if not isinstance(test, Condition)])
+        super().__init__(layout, joint, [test for test in tests if not isinstance(test, Condition)])
         leading = takewhile(lambda field: field.name in wanted, layout.keys.fields)
         self.partition = tuple(wanted[field.name] for field in leading)
         """The wanted values of the fields that lead the key."""
@@ -181,6 +179,7 @@ class Tenant:
             raise SchemaError(
                 f"names takes a list of at least one keyspace or table, got {described(names)}"
             )
+        self.is_whole_store = not (self.fields or self.names)
 
     def is_in(self, layout: Layout) -> bool:
         """Whether it has all the fields. Those of a keyspace's value count only if it was named."""

@@ -69,7 +69,7 @@ def usage(backend: Backend, tenant: Tenant, view: View) -> dict[str, Usage]:
         name: _of_tenant(view, backend, rows) if tenant.fields else _of_name(view, rows.layout)
         for name, rows in tenant.rows_and_buckets(view).items()
     }
-    if not (tenant.fields or tenant.names) and settings_of(view):
+    if tenant.is_whole_store and settings_of(view):
         commits = sum(1 for track in read_heads(view) for _ in read_places(view, track, 0))
         found["/log"] = Usage(commits, _stored_size(view, WHOLE_LOG))  # No name holds a "/".
     return found

@@ -3,12 +3,12 @@
 from lexkey.backends.contract import View
 from lexkey.errors import StoreError, brief
 from lexkey.files import keep_private
-from lexkey.structures.byte_range import EVERYTHING
+from lexkey.structures.byte_range import EVERYTHING, ByteRange
 from lexkey.transactions.router import Router
 
 
-def is_empty(view: View) -> bool:
-    return not view.read(*EVERYTHING, False, 1, False)[0]
+def is_empty(view: View, keys: ByteRange = EVERYTHING) -> bool:
+    return not view.read(*keys, False, 1, False)[0]
 
 
 def refuse_families(router: Router, problem: str) -> None:

@@ -123,6 +123,11 @@ def record(transaction: Transaction, item: Pending) -> None:
     transaction.defer(_commit, item)
 
 
+def discard_steps(transaction: Transaction) -> None:
+    """Leave all that the transaction has done so far out of the log."""
+    record(transaction, lambda _: [])
+
+
 def keeps_old_rows(layout: Layout) -> bool:
     """A reader may select by any field of a record, and must hear of a row that stops matching."""
     rule, flat = layout.definition.log, layout.flat

@@ -5,7 +5,7 @@ its mark again, or its row, and whoever settles the bucket meanwhile conflicts w
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Self
 
 from msgspec.structs import replace
@@ -14,6 +14,7 @@ from lexkey.backends.contract import View
 from lexkey.catalog.definitions import StoredDefinition
 from lexkey.catalog.layouts import Layout, layout_of
 from lexkey.catalog.names import definition_key, marks_prefix, starting_with
+from lexkey.catalog.storing import stored_layout
 from lexkey.errors import EncodeError, SchemaError
 from lexkey.keys.bodies import EPOCH, MICROSECOND
 from lexkey.rollups import definition
@@ -35,9 +36,9 @@ def rollups_of(view: View, source: Layout) -> "list[Rollup]":
     """The rollups of a source. pyarrow is loaded only if there are any."""
     if not source.definition.rollups:
         return []
-    from lexkey.rollups.rollup import rollups_in
+    from lexkey.rollups.rollup import rollup_of
 
-    return rollups_in(view, source)
+    return [rollup_of(stored_layout(view, name), source) for name in source.definition.rollups]
 
 
 def _sealed_until(rollup: "Rollup") -> str:
@@ -95,7 +96,7 @@ class Marks(Maintainer):
         definition.redefine(transaction, name, after)
         return after
 
-    def _sealed(self, write: Write, keys: Iterable[bytes]) -> dict[bytes, "Rollup"]:
+    def _sealed(self, write: Write, keys: Collection[bytes]) -> dict[bytes, "Rollup"]:
         """Those of the keys that are in a sealed bucket, each with the rollup sealed furthest."""
         found: dict[bytes, Rollup] = {}
         rollups = rollups_of(write.transaction, self.layout)
@@ -121,7 +122,7 @@ class Marks(Maintainer):
             for key, rollup in self._sealed(write, rows).items()
         }
 
-    def _mark(self, transaction: Transaction, keys: Iterable[bytes]) -> None:
+    def _mark(self, transaction: Transaction, keys: Collection[bytes]) -> None:
         for rollup in rollups_of(transaction, self.layout):
             buckets = set(rollup.buckets.of(keys))
             fresh = buckets.difference(rollup.marked(transaction, buckets))

@@ -22,10 +22,9 @@ def marks_of(layout: Layout, keys: ByteRange) -> ByteRange:
     if is_empty(start, stop) or stop is None:
         return NOTHING
     marks, skipped = marks_prefix(layout.name), len(layout.keys.prefix)
-    end = (
-        starting_with(marks).stop if stop == layout.keys.everything.stop else marks + stop[skipped:]
-    )
-    return ByteRange(marks + start[skipped:], end)
+    if stop == layout.keys.everything.stop:
+        return ByteRange(marks + start[skipped:], starting_with(marks).stop)
+    return ByteRange(marks + start[skipped:], marks + stop[skipped:])
 
 
 class Computed(View):
@@ -52,13 +51,10 @@ class Computed(View):
         keys, values, more = chunk = self._view.read(start, stop, reverse, limit, with_values)
         if more and keys:
             start, stop = (keys[-1], stop) if reverse else (start, keys[-1] + b"\0")
-        marks, skipped = (
-            marks_of(self._rollup.layout, ByteRange(start, stop)),
-            len(self._rollup.marks),
-        )
+        marks = marks_of(self._rollup.layout, ByteRange(start, stop))
+        skipped = len(self._rollup.marks)
         computed: dict[bytes, bytes] = {}
-        sizes = limit, limit
-        for found, _ in walk(self._view, *marks, reverse=reverse, chunk_rows=sizes):
+        for found, _ in walk(self._view, *marks, reverse=reverse, chunk_rows=(limit, limit)):
             computed |= self._rollup.computed(self._view, [mark[skipped:] for mark in found])
             if len(computed) >= limit:
                 break

@@ -128,8 +128,3 @@ def rollup_in(view: View, layout: Layout) -> Rollup:
     """A rollup, with its source as this view has it."""
     assert layout.rollup is not None
     return rollup_of(layout, stored_layout(view, layout.rollup.source))
-
-
-def rollups_in(view: View, source: Layout) -> list[Rollup]:
-    """The rollups of a source, as this view has them."""
-    return [rollup_of(stored_layout(view, name), source) for name in source.definition.rollups]

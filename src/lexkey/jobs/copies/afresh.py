@@ -19,6 +19,7 @@ from lexkey.errors import LexKeyError, StoreError
 from lexkey.jobs.copy import announce_copy, copied_chunks
 from lexkey.jobs.copy_state import Copy, State
 from lexkey.jobs.steps import Step, clear_some, run_steps, step_rows
+from lexkey.jobs.whole_store import is_empty
 from lexkey.rows.changes import Reset
 from lexkey.rows.write import reset_keys
 from lexkey.transactions.router import Router
@@ -109,7 +110,7 @@ def clear_some_staged(step: Step) -> bytes | None:
 
 
 def clear_staged(copy: Copy) -> None:
-    if copy.read(lambda view: view.read(*starting_with(_STAGED), False, 1, False)[0]):
+    if not copy.read(partial(is_empty, keys=starting_with(_STAGED))):
         run_steps(copy, clear_some_staged)
 
 

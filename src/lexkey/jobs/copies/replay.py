@@ -23,7 +23,7 @@ from lexkey.jobs.leftovers import abandon_copy, clear_leftovers
 from lexkey.jobs.log import trim_some
 from lexkey.jobs.packing import set_packed
 from lexkey.jobs.purge import purge
-from lexkey.jobs.steps import run_steps, step_rows
+from lexkey.jobs.steps import read_layout, run_steps, step_rows
 from lexkey.jobs.tenant_log import Follower, Seen
 from lexkey.jobs.tenants import Tenant
 from lexkey.log.mirroring import mirror
@@ -116,7 +116,7 @@ def _batches(works: Iterable[Work], most_keys: int) -> Iterator[list[Work]]:
 
 def _catch_up_on_jobs(copy: Copy, wanted: Layout) -> None:
     """Do what the source did on its way to a definition, as far as that changes no row."""
-    if (own := copy.read(partial(find_layout, name=wanted.name))) is None:
+    if (own := read_layout(copy, wanted.name)) is None:
         return
     resolver = Resolver(own, catalog_codec)
     if own.unused_versions:
@@ -148,7 +148,7 @@ def _define(transaction: Transaction, wanted: Layout) -> list[tuple[str, str]]:
 
 def _remove(router: Router, section: Section, seen: Seen) -> None:
     name = section.layout.name
-    if section.is_dropped and router.read(partial(find_layout, name=name)):
+    if section.is_dropped and read_layout(router, name):
         drop(router, name)
     for fields in seen.purges:
         tenant = Tenant(fields, [name], "purge", needs_fields=True)

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import closing
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from functools import partial
 from itertools import takewhile
 from typing import Any
@@ -23,6 +23,7 @@ from lexkey.jobs.copy_state import Copy, State, fingerprint_of, not_a_copy
 from lexkey.jobs.tenant_log import Follower
 from lexkey.jobs.tenants import Tenant
 from lexkey.jobs.whole_store import is_empty, prepare_copy, refuse_partial_copy
+from lexkey.keys.bodies import EPOCH, MICROSECOND
 from lexkey.log import entries
 from lexkey.log.reading import Commit, Position, commits_after, position_of
 from lexkey.log.writing import settings_of
@@ -31,7 +32,6 @@ from lexkey.transactions.engine import Engine
 from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NEVER = 2**63
 
 
@@ -41,11 +41,11 @@ def _nanoseconds(until: Any) -> int:
         return _NEVER
     if not isinstance(until, datetime) or until.utcoffset() is None:
         raise EncodeError(f"until is a datetime with a time zone, got {described(until)}")
-    return (until - _EPOCH) // timedelta.resolution * 1000 + 999
+    return (until - EPOCH) // MICROSECOND * 1000 + 999
 
 
 def _text(time: int) -> str:
-    return (_EPOCH + timedelta(microseconds=time // 1000)).isoformat()
+    return (EPOCH + time // 1000 * MICROSECOND).isoformat()
 
 
 class _Copying:
@@ -60,7 +60,7 @@ class _Copying:
         if self._marker.log:
             time = max((head.time for head in entries.read_heads(source).values()), default=0)
             self._latest = State(identity.digest(), position_of(source), time)
-        self._copy = Copy(target, self._latest, is_whole=not (tenant.fields or tenant.names))
+        self._copy = Copy(target, self._latest, is_whole=tenant.is_whole_store)
 
     def fill(self) -> None:
         copy = self._copy
@@ -170,8 +170,8 @@ class _Copying:
 def copy_to(
     router: Router, target: Router, tenant: Tenant, update: Any, until: Any, on_conflict: OnConflict
 ) -> None:
-    time, is_whole = _nanoseconds(until), not (tenant.fields or tenant.names)
-    if is_whole:
+    time = _nanoseconds(until)
+    if tenant.is_whole_store:
         refuse_partial_copy(router)
     prepare_copy(router, target)
 
@@ -185,7 +185,7 @@ def copy_to(
             _Copying(router, target, tenant, source).update(time)
         elif not is_in_block and settings_of(source) and target.read(is_empty):
             _Copying(router, target, tenant, source).fill()  # So that it can be updated later.
-        elif is_whole:
+        elif tenant.is_whole_store:
             if isinstance(source, Transaction) and source.has_writes and settings_of(source):
                 raise TransactionError(
                     "the log gets a transaction's writes only as it commits, so this copy's log "
