@@ -12,7 +12,7 @@ from lexkey.catalog.layouts import Layout, new_layout
 from lexkey.catalog.resolver import Resolver
 from lexkey.catalog.storing import all_layouts, find_layout
 from lexkey.errors import EncodeError, SchemaError, described
-from lexkey.jobs.copy_state import follows_a_log
+from lexkey.jobs.copies.state import follows_a_log
 from lexkey.jobs.rollups import prepare_sweep, seal, sweep_time
 from lexkey.jobs.selection import Selection
 from lexkey.jobs.steps import Step, run_at_once, run_steps

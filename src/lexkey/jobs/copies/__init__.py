@@ -1,1 +1,1 @@
-"""Copies that are brought up to date: from the log where it can, and otherwise afresh."""
+"""Makes copies, and brings them up to date: from the log where it can, and otherwise afresh."""

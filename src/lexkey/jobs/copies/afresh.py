@@ -16,8 +16,8 @@ from lexkey.catalog.definitions import SWITCHING, SwitchingError
 from lexkey.catalog.names import COPY_KEY, DEFINITION_PREFIX, MARKER_KEY, starting_with
 from lexkey.catalog.storing import open_catalog
 from lexkey.errors import LexKeyError, StoreError
-from lexkey.jobs.copy import announce_copy, copied_chunks
-from lexkey.jobs.copy_state import Copy, State
+from lexkey.jobs.copies.fill import announce_copy, copied_chunks
+from lexkey.jobs.copies.state import Copy, State
 from lexkey.jobs.steps import Step, clear_some, run_steps, step_rows
 from lexkey.jobs.whole_store import is_empty
 from lexkey.rows.changes import Reset

@@ -14,8 +14,8 @@ from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolver
 from lexkey.catalog.storing import find_layout, stored_layout
 from lexkey.errors import ConflictError, EncodeError, StoreError, UniqueViolationError
-from lexkey.jobs.copy import settled
-from lexkey.jobs.copy_state import Copy
+from lexkey.jobs.copies.fill import settled
+from lexkey.jobs.copies.state import Copy
 from lexkey.jobs.drop import drop
 from lexkey.jobs.fields import finish_dropping_fields
 from lexkey.jobs.indexes import build_index, drop_index

@@ -17,9 +17,9 @@ from lexkey.catalog.names import MARKER_KEY
 from lexkey.catalog.storing import read_marker
 from lexkey.errors import ChangesLostError, EncodeError, StoreError, TransactionError, described
 from lexkey.jobs.copies.afresh import clear_staged, finish_switch, replace_with
+from lexkey.jobs.copies.fill import check_packed_keys, copy_all, copy_tenant
 from lexkey.jobs.copies.replay import CannotReplay, replay, work_of
-from lexkey.jobs.copy import check_packed_keys, copy_all, copy_tenant
-from lexkey.jobs.copy_state import Copy, State, fingerprint_of, not_a_copy
+from lexkey.jobs.copies.state import Copy, State, fingerprint_of, not_a_copy
 from lexkey.jobs.tenant_log import Follower
 from lexkey.jobs.tenants import Tenant
 from lexkey.jobs.whole_store import is_empty, prepare_copy, refuse_partial_copy

@@ -14,7 +14,7 @@ from lexkey.backends.contract import View
 from lexkey.catalog.names import COPY_KEY, MARKER_KEY
 from lexkey.catalog.storing import LogSettings
 from lexkey.errors import CorruptionError, StoreError
-from lexkey.jobs.copy import copied_chunks
+from lexkey.jobs.copies.fill import copied_chunks
 from lexkey.jobs.log import set_log
 from lexkey.jobs.whole_store import is_empty
 from lexkey.log.reading import Position, position_of
