@@ -34,7 +34,7 @@ def _delete_some(step: Step, name: str, layout: Layout | None) -> bytes | None:
 
 
 def drop(router: Router, name: str, *, only_if: bytes | None = None) -> None:
-    """It is one commit, unless the engine limits those.
+    """Drop a name. It takes one commit, unless the engine limits their size.
 
     With `only_if`, do nothing unless that is the stored definition.
     """

@@ -34,7 +34,7 @@ def drop_field(router: Router, resolver: Resolver, name: str) -> None:
     def start(transaction: Transaction) -> None:
         table, records = resolver.table(transaction), resolver.latest.codec
         assert isinstance(records, Records)
-        if table.has_blocks:  # Its blocks must be written again, and `begin` sees only rows.
+        if table.has_blocks:  # Its blocks must be rewritten, and `begin` cannot see blocks.
             router.refuse_in_begin("drop_field on a packed table")
         if name in table.definition.dropping:
             return

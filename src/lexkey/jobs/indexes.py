@@ -60,7 +60,7 @@ def build_index(router: Router, resolver: Resolver, name: str) -> None:
 
 
 def drop_index(router: Router, resolver: Resolver, name: str) -> None:
-    """It is one commit, unless the engine limits those. The index may have gone already."""
+    """Drop an index, if it exists. It takes one commit, unless the engine limits their size."""
 
     def drop_some(step: Step) -> bytes | None:
         transaction, table = step.transaction, resolver.table(step.transaction)

@@ -99,7 +99,7 @@ def _check_track(view: View, definitions: Definitions, track: int, head: entries
 
 
 def log_problems(view: View) -> Iterator[str]:
-    """The first that it finds, since later entries are of no use without that one."""
+    """The log's first problem only, since a reader cannot get past a damaged entry."""
     try:
         if settings_of(view):
             definitions = Definitions(view)

@@ -22,7 +22,7 @@ from lexkey.transactions.transaction import Transaction
 def _delete_some(rows: TenantRows, cause: Purge, step: Step) -> bytes | None:
     # Maintainers hear of the purge even if it finds no row, since they may outlive the rows.
     apply(step.transaction, rows.layout, DeleteRows([], cause=cause))
-    if rule := rows.layout.rollup:  # Its other buckets have followed the rows of the source.
+    if rule := rows.layout.rollup:  # Unsealed buckets went with the source's rows.
         return rows.before(step.transaction, rule.sealed).delete_some(step, cause)
     return rows.delete_some(step, cause)
 
@@ -65,7 +65,10 @@ def _at_once(tenant: Tenant, transaction: Transaction) -> list[str]:
 
 
 def _log_the_end(router: Router, tenant: Tenant, began: Position | None) -> Position | None:
-    """The log may say that every row has gone only in a commit of which that is true."""
+    """Log a purge that took several commits, and return how far to erase the log.
+
+    The entry says that the tenant has no rows, so any that were put meanwhile go in its commit.
+    """
     quiet = router.read(partial(quiet_until, tenant, began))
 
     def finish(transaction: Transaction) -> Position | None:

@@ -114,9 +114,11 @@ def seal(name: str, now: int, transaction: Transaction) -> None:
 
 
 def prepare_sweep(router: Router, source: Layout, now: int) -> None:
-    """Finish any build or drop that was cut short, since it holds the rows back; then seal.
+    """Seal the expired buckets of a source's rollups, so that their rows can be swept.
 
-    It settles first, so that a bucket which cannot be computed raises while it can be corrected.
+    A rollup whose build or drop was cut short cannot be sealed, so that job is finished first.
+    Buckets are settled before the seal, so that one which cannot be computed raises while its rows
+    can still be corrected.
     """
     assert source.expiry is not None
     for layout in (each.layout for each in router.read(partial(rollups_of, source=source))):
@@ -130,7 +132,10 @@ def prepare_sweep(router: Router, source: Layout, now: int) -> None:
 
 
 def sweep_time(view: View, layout: Layout, now: int) -> int | None:
-    """`now`, or the earlier time at which only the rows of sealed buckets had expired, if any."""
+    """The time as of which to sweep, so that only the rows of sealed buckets go.
+
+    That is `now` or earlier. It is None if a rollup has no sealed bucket yet.
+    """
     assert layout.expiry is not None
     rules = [layout.rollup] if layout.rollup else [each.rule for each in rollups_of(view, layout)]
     for rule in rules:
@@ -161,7 +166,10 @@ def refuse_retention(layout: Layout, query: Query) -> None:
 
 
 def _settle_some(name: str, until: int | None, step: Step) -> bytes | None:
-    """With `until`, it takes only the buckets that start by then, and each must succeed."""
+    """A task that settles marked buckets. One that cannot be computed stays marked.
+
+    With `until`, it takes only the buckets that start by then, and raises for such a bucket.
+    """
     layout = find_layout(step.transaction, name)
     if layout is None or layout.rollup is None:
         return None

@@ -61,7 +61,11 @@ class Selection:
         self.layout, self._condition, self._filters = layout, condition, filters
 
     def _stretches(self, view: View, backend: Backend, step: Step | None) -> Iterator[_Stretch]:
-        """Walks the keys upward. A step only deletes, so for one it leaves unread what it can."""
+        """Walk the selected rows in the order of the key, or of the best index.
+
+        With a `step`, the caller only deletes. So values, and even whole ranges, are left unread
+        where nothing needs them.
+        """
         layout, test = self.layout, test_of(self._condition, self.layout.flat)
         view, index = rows_of(view, layout), _best_index(layout, test)
         plan = Plan(layout, index, 0, test, is_lenient=True)
@@ -96,7 +100,7 @@ class Selection:
         return row_filter(test_of(self._condition, flat), flat, is_lenient=True)
 
     def holds(self, keys: list[bytes], values: list[bytes]) -> list[bool]:
-        """Which of these rows, stored or not, are among its own."""
+        """Whether each of these rows is selected. They need not be in the store."""
         masks = [self._meets_condition(b"\1" * len(keys), keys, values)]
         return list(map(all, zip(*masks, *(f(keys, values) for f in self._filters), strict=True)))
 

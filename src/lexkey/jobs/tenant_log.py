@@ -56,6 +56,8 @@ class _Filters(dict[Layout, Filter | None]):
 
 
 class Seen(NamedTuple):
+    """What one tenant sees of a `Section`."""
+
     is_reset: bool
     purges: list[dict[str, Any]]
     rows: list[Row]
@@ -77,7 +79,11 @@ class Follower:
             tenant.rows_among(stored)
 
     def _purges(self, section: Section) -> list[dict[str, Any]] | None:
-        """Those that concern the tenant. None if one may, though its values may be another's."""
+        """The fields of each of the section's purges that concerns the tenant.
+
+        None if a purge may concern it, but has values that could be another tenant's. The reader
+        must not see those, so it is given a reset.
+        """
         layout, concerning = section.layout, []
         if (own := encode_fields(layout, self._fields)) is None:
             return None
@@ -94,7 +100,7 @@ class Follower:
         """A row that leaves the tenant is a delete, and one that comes to it has no old value."""
         holds, before = self._filters[section.layout], section.before
         if before is not None and (holds is None) != (self._filters[before] is None):
-            # It has gained or lost the fields, and with them any number of rows.
+            # The name has gained or lost the tenant's fields, and with them any number of rows.
             return Seen(True, [], [])
         if holds is None:
             return None
@@ -151,7 +157,7 @@ class _Eraser:
 
 
 def quiet_until(tenant: Tenant, since: Position | None, view: View) -> Position | None:
-    """The view's position, if the log shows that the tenant has gained no row since another."""
+    """The view's position, if the log shows that the tenant has gained no row after `since`."""
     if since is not None:
         with suppress(ChangesLostError):
             follower = Follower(tenant, view)

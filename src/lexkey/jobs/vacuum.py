@@ -26,11 +26,12 @@ def _forget_deleted_rows(name: str, step: Step) -> None:
 
 
 def vacuum(router: Router) -> None:
-    """First it deletes the old values that lexkey itself still holds, which the engine cannot."""
+    """Delete the old values that lexkey's own keys still hold, and then vacuum the engine."""
     router.engine.check_writable()
     if router.joinable():
         raise TransactionError("cannot vacuum inside a transaction")
-    if type(router.backend).vacuum is not Backend.vacuum:  # Else it raises, with nothing changed.
+    # An engine without a vacuum of its own raises below, and its store must be left unchanged.
+    if type(router.backend).vacuum is not Backend.vacuum:
         layouts, tasks = router.read(all_layouts), (_forget_deleted_rows, clear_some_leftovers)
         run_steps(router, *(partial(task, name) for name in layouts for task in tasks))
         run_steps(router, trim_some, clear_some_staged)

@@ -125,7 +125,7 @@ def read_heads(view: View) -> dict[int, Head]:
 
 
 def read_retired(view: View) -> dict[bytes, Retired]:
-    """By their digests."""
+    """The retired definitions, by their digests."""
     found = _pairs(view, starting_with(RETIRED))
     return {key.removeprefix(RETIRED): decode(Retired, stored) for key, stored in found}
 

@@ -31,7 +31,7 @@ def settings_of(view: View) -> LogSettings | None:
 
 
 def save_settings(transaction: Transaction, settings: LogSettings | None) -> None:
-    """Each track takes them up at its next commit."""
+    """Store the settings, and make the next commit of each track read them again."""
     store_log_settings(transaction, settings)
     for track, head in entries.read_heads(transaction).items() if settings else ():
         transaction.put_many({entries.head_key(track): encode(replace(head, due=0))}, OWNER)
@@ -115,7 +115,7 @@ def _commit(transaction: Transaction, pending: list[Pending]) -> None:
             steps = item(steps)
     if steps:
         _append(transaction, steps)
-        if transaction.exclusive:  # As every commit is that changes a definition.
+        if transaction.exclusive:  # Every commit that changes a definition is exclusive.
             forget_definitions(transaction)
 
 
@@ -129,7 +129,10 @@ def discard_steps(transaction: Transaction) -> None:
 
 
 def keeps_old_rows(layout: Layout) -> bool:
-    """A reader may select by any field of a record, and must hear of a row that stops matching."""
+    """Whether the log has the name's old rows: if they were asked for, or if it holds records.
+
+    A reader may select by any field of a record, and must hear of a row that stops matching.
+    """
     rule, flat = layout.definition.log, layout.flat
     if flat.value_name is None or (rule and rule.old_rows):
         return True
@@ -210,7 +213,7 @@ class Log(Maintainer):
             has_tracks = set(entries.read_heads(transaction)) - {0}
             if (settings := settings_of(transaction)) and has_tracks:
                 save_settings(transaction, replace(settings, epoch=settings.epoch + 1))
-        elif not change.puts:  # Those strip a dropped field, which no reader could see any more.
+        elif not change.puts:  # Puts only strip a dropped field, which readers no longer see.
             record(transaction, Step("reset", self._name, self._digest))
 
 

@@ -64,9 +64,10 @@ def _overdue(transaction: Transaction, rollup: "Rollup", fresh: set[bytes]) -> l
 
 
 def _settle(transaction: Transaction, items: list[tuple[str, Iterable[bytes], bool]]) -> None:
-    """Before a commit. Each item has a rollup's name, new marks, and whether a delete made them.
+    """Settle the buckets that are due, just before a commit.
 
-    Those of a delete are always settled, so that no mark keeps the key of a row that has gone.
+    Each item has a rollup's name, its newly marked buckets, and whether a delete marked them.
+    A delete's buckets are always settled, so that no mark keeps the key of a row that has gone.
     """
     marks: dict[str, tuple[set[bytes], set[bytes]]] = defaultdict(lambda: (set(), set()))
     for name, buckets, is_delete in items:

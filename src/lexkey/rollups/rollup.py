@@ -55,7 +55,7 @@ class Rollup:
         self._aggregation.run(self._export.schema, [])
 
     def is_sealed(self, bucket: bytes) -> bool:
-        """It takes a bucket's parts, or the key of its row."""
+        """`bucket` is a bucket's parts (see `buckets.py`), or the key of its row."""
         return self.rule.sealed is not None and self.buckets.tick(bucket) < self.rule.sealed
 
     def marked(self, view: View, buckets: Iterable[bytes]) -> list[bytes]:

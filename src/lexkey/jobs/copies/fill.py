@@ -214,9 +214,10 @@ def _check_rollups(source: Layout, target: Layout) -> None:
 def copy_tenant(
     router: Router, target: Router, tenant: Tenant, on_conflict: OnConflict, source: View
 ) -> None:
-    """Into an empty target it streams. Into any other it is one commit.
+    """Copy a tenant's rows: in many commits to an empty target, and in one to any other.
 
-    The target computes unsealed buckets from the rows. It is unsealed while those are put.
+    Only sealed buckets are copied, since the target computes the others from the rows. Its rollups
+    are sealed last, because a sealed bucket refuses rows.
     """
     found, now = tenant.rows(source).items(), router.now()
     covered = {name: rows for name, rows in found if not rows.layout.definition.loading}

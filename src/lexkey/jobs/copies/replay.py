@@ -36,7 +36,7 @@ from lexkey.transactions.router import Router
 from lexkey.transactions.transaction import Transaction
 
 _MOST_COMMITS = 500
-"""In one commit of the copy. One trim takes more, so that the copy's log stays level."""
+"""The most commits of the source that are applied in one commit of the copy."""
 
 
 class CannotReplay(Exception):
@@ -49,7 +49,7 @@ class Work(NamedTuple):
     commit: Commit
     parts: list[tuple[Section, Seen]]
     keys: int
-    """About how many it takes to apply."""
+    """About how many keys the copy writes to apply it."""
     size: int
     """About how many bytes its entry has."""
 
@@ -74,7 +74,8 @@ def _is_reset(section: Section, seen: Seen) -> bool:
 
 def _is_erased(commit: Commit, section: Section, seen: Seen) -> bool:
     """Whether a purge in this commit would leave the copy unlike its source."""
-    if section.is_dropped:  # Its section no longer shows the purge, which must reach the log too.
+    if section.is_dropped:
+        # A drop hides the section's purges, yet their rows must leave the copy's log too.
         return any(step.kind == "purge" for step in commit.entry.steps)
     # Sealed buckets go on counting rows that are purged by a field which their key lacks. Those
     # rows are gone from the log, so the copy cannot count them.
@@ -162,7 +163,8 @@ def _put(transaction: Transaction, layout: Layout, rows: dict[bytes, bytes], now
     try:
         transaction.attempt(partial(put, rows))
     except UniqueViolationError:
-        # The log does not say how the value's holder lost it: it was swept, or has been purged.
+        # A row of the copy has the unique value. The source swept or purged that row, so its log
+        # has no delete for it.
         assert isinstance(layout, TableLayout)
         live = dict(unexpired(layout, rows, now))
         for some in [*({key: row} for key, row in rows.items() if key not in live), live]:

@@ -32,7 +32,7 @@ class State(msgspec.Struct, frozen=True, array_like=True):
     position: Position | None
     """The copy's moment in the source's log, if that was on."""
     time: int
-    """That of the last commit which the copy has."""
+    """The time of the last commit that the copy has, in nanoseconds since 1970."""
     fingerprint: bytes = b""
     unbuilt: tuple[tuple[str, str], ...] = ()
     """The tables and indexes that the source has built, and the copy has not."""
@@ -82,7 +82,7 @@ class Copy(Router):
         self.next_state = state
         """What the commit in progress will store. Its work may replace this."""
         self.is_whole = is_whole
-        """If so, its log repeats the source's, and takes no entry of its own."""
+        """Whether it copies the whole store. If so, its log has only the source's entries."""
         self.log: LogSettings | None = None
         """If set, a tenant's copy gains a log like this one, which shows if it is written."""
         self._update = os.urandom(8)

@@ -36,7 +36,7 @@ _NEVER = 2**63
 
 
 def _nanoseconds(until: Any) -> int:
-    """The last that `until` covers, since `Change.time` shows only whole microseconds."""
+    """The last nanosecond that `until` covers, since `Change.time` has only microseconds."""
     if until is None:
         return _NEVER
     if not isinstance(until, datetime) or until.utcoffset() is None:
