@@ -12,18 +12,10 @@ import msgspec
 from lexkey.arrow.export import Rows
 from lexkey.errors import CorruptionError
 from lexkey.keys.kinds import COMPARED_AS, KINDS
-from lexkey.packed.column import AS_GIVEN, NUMBER_TYPES, Column
+from lexkey.packed.column import AS_GIVEN, MOST_ROWS, NUMBER_TYPES, Column
 from lexkey.packed.kernel import Assembled
 from lexkey.packed.shape import Shape, Values
-from lexkey.packed.streams import (
-    DAMAGE,
-    MOST_ROWS,
-    Size,
-    Streams,
-    compress,
-    decompress,
-    has_right_bounds,
-)
+from lexkey.packed.streams import DAMAGE, Size, Streams, compress, decompress, has_right_bounds
 from lexkey.values.codec import CODEC_ERRORS
 
 MOST_BYTES = 4 << 20
@@ -104,7 +96,7 @@ class Summary(NamedTuple):
     """What a block's header says of one field's values."""
 
     type: str
-    """As a condition names it."""
+    """The name under which conditions compare such values, from `COMPARED_AS`."""
     least: Any
     greatest: Any
     has_null: bool
@@ -237,7 +229,7 @@ class Block:
             raise self._damaged(error) from error
 
     def rows(self) -> Rows:
-        """All of them, checked against each other and against the header."""
+        """Every row, checked for its order and against the header."""
         keys, values = self.keys(0, self.count), self.values(0, self.count)
         if not all(map(lt, keys, keys[1:])):
             raise self._damaged("its rows are out of order")

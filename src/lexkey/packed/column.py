@@ -26,14 +26,17 @@ NUMBER_TYPES: dict[str, Any] = {
 }
 """The kinds whose cells are numbers. Those of the others are strings of bytes."""
 
-ZEROS = np.zeros(4096, np.int64)
+MOST_ROWS = 4096
+"""The most rows that the format allows in a block."""
+
+ZEROS = np.zeros(MOST_ROWS, np.int64)
 ZEROS.flags.writeable = False
 
 _LONG_RUN = 64
 
 
 class Column(NamedTuple):
-    """A 64-bit number for each row, as the kernel's `Cells` describes. A null's number is zero.
+    """A 64-bit number for each row, as `pure_assembly.Cells` describes. A null has zero.
 
     In a column of strings, the number is the place of the row's string in `offsets` and `data`.
     """
@@ -91,7 +94,7 @@ def _offsets_of_one(size: int) -> Numbers:
 
 def repeated(string: bytes, count: int) -> Column:
     """A column that has this string in every row."""
-    zeros = ZEROS[:count] if count <= len(ZEROS) else np.zeros(count, np.int64)
+    zeros = ZEROS[:count] if count <= MOST_ROWS else np.zeros(count, np.int64)
     return Column(zeros, None, _offsets_of_one(len(string)), string)
 
 
@@ -181,7 +184,7 @@ def _strings_as(kind: DataType, offsets: Numbers, data: bytes) -> Array:
 
 
 def _in_long_runs(kind: DataType, column: Column) -> Array | None:
-    """If equal strings come in long runs, as those of keys do, it copies each run at once."""
+    """Copies each run of equal strings at once. None unless the runs are long, as in keys."""
     numbers, rows = column.numbers, len(column.numbers)
     [changes] = (numbers[1:] != numbers[:-1]).nonzero()
     if column.valid is not None or len(changes) * _LONG_RUN > rows:

@@ -42,8 +42,9 @@ LONG_SERIES = 1024
 _LIGHT_WEIGHT = 256 << 10
 """A heavier block is too slow to write again each time that a few rows are appended to it."""
 _REWRITTEN = 16
-"""Loose rows among a block's own are folded once there is one for so many of the block's rows."""
+"""A block is rewritten for the loose rows within it once it has at most this many rows for each."""
 _BYTES_LIKE_A_ROW = 256
+"""In a job's budget, this many bytes count as one row."""
 _NO_ROWS: Rows = ([], [])
 
 
@@ -117,12 +118,17 @@ class _Territory(NamedTuple):
 
 
 class WritablePackedRows(PackedRows, WritableView):
-    """It is made over a transaction."""
+    """A transaction's `PackedRows`, whose writes also fold loose rows and rewrite blocks."""
 
     _stored: Transaction
 
+    def _first_key(self, start: bytes, stop: bytes) -> bytes | None:
+        """The first key that is stored in a range. It sees no row inside a block."""
+        keys, _, _ = self._stored.read(start, stop, False, 1, False)
+        return keys[0] if keys else None
+
     def _guard(self, *, changes_rows: bool) -> None:
-        """Make a change to blocks conflict with the overlapping writers that it must."""
+        """Call this before changing blocks. The module's docstring says which writers conflict."""
         if not self._stored.backend.single_writer:
             self._stored.exclusive |= changes_rows
             self._stored.put_many({self._layout.block_prefix: b""}, self._layout.owner)
@@ -161,7 +167,7 @@ class WritablePackedRows(PackedRows, WritableView):
         if span:
             self._stored.delete_range(*span)
         if new[0]:
-            if self._stored.read(new[0][0], new[0][-1] + b"\0", False, 1, False)[0]:
+            if self._first_key(new[0][0], new[0][-1] + b"\0"):
                 self._stored.delete_many(new[0])  # Loose rows beyond the span would hide them.
             loose = sort_rows(loose[0] + new[0], loose[1] + new[1])
         parts = list(merged(blocks, Loose(self.shape, *loose), self._start, self._stop, False))
@@ -224,7 +230,7 @@ class WritablePackedRows(PackedRows, WritableView):
     def _fold_around(
         self, keys: list[bytes], values: list[bytes], enough: int, stride: int
     ) -> Mapping[bytes, bytes]:
-        """Returns those of the new rows that are still to be stored."""
+        """Fold where every `stride`th key finds `enough` rows. Returns the new rows left loose."""
         first, end = bisect_left(keys, self._start), bisect_left(keys, self._stop)
         seed = zlib.crc32(keys[-1] if len(keys) == 1 else keys[len(keys) // 2] + keys[-1])
         left: Rows = ([], [])
@@ -253,7 +259,7 @@ class WritablePackedRows(PackedRows, WritableView):
     def _worth_a_look(self, keys: list[bytes], places: Iterable[int]) -> Iterator[int]:
         """The places whose series have enough loose and new rows, which one read shows.
 
-        Series that are too short for that may be enough together, so a few others are let through.
+        Several short series may have enough rows together, so a fifth of the other places pass too.
         """
         before, stop, is_worth = self._stored.frozen(), b"", False
         may_share = len(self.shape.key_fields) > 2
@@ -285,8 +291,7 @@ class WritablePackedRows(PackedRows, WritableView):
 
     def is_vacant(self, start: bytes, stop: bytes) -> bool:
         """Whether a range has no loose row, and no block overlaps it."""
-        loose, _, _ = self._stored.read(start, stop, False, 1, False)
-        return not loose and self._next_block(start, stop) is None
+        return not self._first_key(start, stop) and self._next_block(start, stop) is None
 
     def put_blocks(self, blocks: Mapping[bytes, bytes]) -> None:
         """Store blocks of new rows, each in a range that `is_vacant`."""
@@ -315,9 +320,9 @@ class WritablePackedRows(PackedRows, WritableView):
         """
         if bound in (self._start, self._stop):
             return None
-        following, _, _ = self._stored.read(*self._block_keys(bound, self._stop), False, 1, False)
+        following = self._first_key(*self._block_keys(bound, self._stop))
         with suppress(DecodeError):
-            if not following or bound <= self.shape.partition(self.shape.last_key(following[0]))[0]:
+            if not following or bound <= self.shape.partition(self.shape.last_key(following))[0]:
                 return None
         return self._next_block(bound, bound)
 
@@ -330,7 +335,7 @@ class WritablePackedRows(PackedRows, WritableView):
                     keys = block.keys(0, block.count)
                     self._keep_only(block, [not low <= key < high for key in keys])
             within = self._block_keys(low, high)
-            if self._stored.read(*within, False, 1, False)[0]:
+            if self._first_key(*within):
                 self._guard(changes_rows=True)
                 self._stored.delete_range(*within)
         self._stored.delete_range(start, stop)
@@ -346,11 +351,10 @@ class Compaction(WritablePackedRows):
     def fold_some(self, start: bytes, budget: int) -> bytes | None:
         """Fold loose rows. A few are added to a block beside them, if there is one."""
         while budget > 0:
-            found, _, _ = self._stored.read(start, self._stop, False, 1, False)
-            if not found:
+            if (first := self._first_key(start, self._stop)) is None:
                 return None
-            _, stop, within, beside = self._territory(found[0])
-            (keys, values), more = self._loose_rows(found[0], stop)
+            _, stop, within, beside = self._territory(first)
+            (keys, values), more = self._loose_rows(first, stop)
             blocks = within or (beside[:1] if len(keys) < LONG_SERIES else [])
             if within or _count_packable(values) >= (1 if blocks else FEWEST_ROWS):
                 self._fold(blocks, (keys, values))

@@ -68,7 +68,7 @@ def _joined(arrays: Sequence[Any], wanted: DataType) -> Array:
 
 
 def _has_flag(annotation: Any) -> bool:
-    """The description of a Flag is that of any integer."""
+    """A Flag is described as any integer, so a column's extremes say nothing of its others."""
     if isinstance(annotation, type) and issubclass(annotation, Flag):
         return True
     return any(map(_has_flag, get_args(annotation)))
@@ -81,7 +81,7 @@ def _require_plain_class(cls: type) -> None:
 
 
 def _telling_rows(description: Description, column: Column) -> Iterable[int]:
-    """Some rows, such that all of the column's values are of the type if theirs are."""
+    """The *telling* rows of a column: if their values fit the type, then all of its values do."""
     only = description.sole or description
     rows = np.arange(len(column.numbers)) if column.valid is None else column.valid.nonzero()[0]
     numbers = column.numbers if column.valid is None else column.numbers[rows]
@@ -221,8 +221,7 @@ class Load:
         order = np.lexsort([each for field in ranks for each in field][::-1])
         is_distinct = _changes([each[order] for field in ranks for each in field])
         if not is_distinct.all():
-            if on_conflict == "error":
-                raise NotPlain
+            _require(on_conflict != "error")
             is_kept = [is_distinct, [True]] if on_conflict == "replace" else [[True], is_distinct]
             order = order[np.concatenate(is_kept)]
         self.positions, count = order, len(order)
@@ -238,8 +237,7 @@ class Load:
         )
         value_bytes = sum(_lengths(column) + 2 for column in self._values.columns)
         value_bytes += sum(len(name) + 1 for name in values.members or ())
-        if np.max(key_bytes) > longest_key or np.max(value_bytes) > LARGEST_VALUE:
-            raise NotPlain
+        _require(np.max(key_bytes) <= longest_key and np.max(value_bytes) <= LARGEST_VALUE)
         self._total_bytes: Numbers = np.zeros(count + 1, np.int64)
         np.cumsum(np.broadcast_to(key_bytes + value_bytes, count), out=self._total_bytes[1:])
         self.keys = Assembled(shape.key_template, self._keys, count)

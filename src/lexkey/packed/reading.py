@@ -6,6 +6,8 @@ Blocks never overlap, and each is stored under its last row's key, so one seek f
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 
 from lexkey.backends.contract import CHUNK_BYTES, Chunk, View, walk
 from lexkey.catalog.layouts import Layout
@@ -18,6 +20,7 @@ from lexkey.packed.shape import shape_of
 from lexkey.structures.kernel import sort_rows
 
 _BLOCKS_A_READ = (1, 64)
+"""A walk over blocks reads one at first, and never more than 64 at once."""
 _LOOSE_ROWS_A_READ = 8192
 
 
@@ -81,13 +84,11 @@ class PackedRows(View):
         """A stored block, if it has rows before `stop`. Damage in a later partition is ignored."""
         try:
             block = open_block(self.shape, key, stored)
-        except CorruptionError as damage:
-            try:
+        except CorruptionError:
+            with suppress(DecodeError):
                 if self.shape.partition(self.shape.last_key(key)).start >= stop:
                     return None
-            except DecodeError:
-                pass
-            raise damage
+            raise
         return block if block.first < stop else None
 
     def _next_block(self, start: bytes, stop: bytes) -> Block | None:
@@ -280,9 +281,7 @@ class _SkippingRows(PackedRows):
         self._test = test
 
     def blocks(self, start: bytes, stop: bytes | None, reverse: bool = False) -> Iterator[Block]:
-        return (
-            each for each in super().blocks(start, stop, reverse) if _may_pass(self._test, each)
-        )
+        return filter(partial(_may_pass, self._test), super().blocks(start, stop, reverse))
 
     def read(
         self, start: bytes, stop: bytes | None, reverse: bool, limit: int, with_values: bool

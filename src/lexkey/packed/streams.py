@@ -10,15 +10,12 @@ from pcodec import ChunkConfig, DeltaSpec, standalone
 from lexkey.arrow.buffers import Numbers
 from lexkey.packed.column import NUMBER_TYPES, ZEROS, Column, repeated
 
-MOST_ROWS = 4096
-"""In a block, by the format."""
-
 Size = Annotated[int, msgspec.Meta(ge=0)]
 
 # Level 6 comes within 2% of the default's size on readings, in half to two thirds of its time.
 _PCODEC = ChunkConfig(compression_level=6)
 _PCODEC_RISING = ChunkConfig(compression_level=6, delta_spec=DeltaSpec.try_consecutive(1))
-"""For numbers that only rise, as times do. It saves the trials, which take most of the time."""
+"""For numbers that only rise, as times do. It spares pcodec its slow trials of deltas."""
 _ZSTD = pa.Codec("zstd", 3)
 _LENGTH = np.dtype("<u4")
 
@@ -35,7 +32,7 @@ class Streams(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     strings: bytes = b""
     """Their lengths, unless there is only one, and then their data."""
     strings_size: Size = 0
-    """The size of that, uncompressed."""
+    """The size of `strings` before compression."""
     string_bytes: Size = 0
     """The size of all the rows' strings."""
     bounds: tuple[int | float, int | float] | None = None
