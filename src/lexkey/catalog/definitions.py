@@ -112,7 +112,7 @@ class _Named(_Stored, frozen=True, kw_only=True):
     log: StoredLog | None = None
     """The rule of the store's log, which every definition repeats for its writers."""
     requires: tuple[str, ...] = ()
-    """It follows from the rest, so it is set only in the stored JSON."""
+    """The features that a reader needs. They follow from the rest, so only the JSON has them."""
 
 
 class StoredKeyspace(_Named, frozen=True, tag_field="is", tag="keyspace"):

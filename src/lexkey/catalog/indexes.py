@@ -92,7 +92,7 @@ class IndexLayout:
         )
 
     def succeeds(self, other: "IndexLayout") -> bool:
-        """Whether a handle on `other` can read this."""
+        """Whether a handle that was opened on `other` can read this index in its place."""
         return not self.definition.building and self.is_like(other)
 
     def __str__(self) -> str:

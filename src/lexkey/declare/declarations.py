@@ -106,7 +106,10 @@ class Declaration(ABC):
         """Raises `SchemaError` unless the layout fits."""
 
     def check_renames(self, layout: Layout) -> bool:
-        """`adds_fields`, of a layout for which `revised` succeeds."""
+        """Whether this adds a field. Raises `SchemaError` if that looks like a rename.
+
+        Call it only once `revised` has accepted the layout.
+        """
         return adds_fields(layout, self._offered, self._retired)
 
     def widened(self, layout: Layout) -> Layout:
@@ -226,7 +229,7 @@ class TableDeclaration(Declaration):
         return replace(table, indexes=indexes)
 
     def missing_indexes(self, layout: Layout) -> dict[str, StoredIndex]:
-        """The declared indexes that the table lacks, of those that its types are ready for."""
+        """The declared indexes that the table lacks, less those whose fields must change first."""
         if self.indexes.keys() <= layout.indexes.keys():
             return {}
         wanted = with_indexes(self.name, self.revised(layout), self.indexes)

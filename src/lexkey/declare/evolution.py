@@ -22,10 +22,9 @@ def widened_type(layout: Layout, name: str, declared: Description, declarer: str
     else:
         problem = f"stores field {name!r} as {type_text(stored)}, but {declarer} declares"
     if wider is None:
-        has_class = any(part.fields for part in declared.walk())
         raise SchemaError(
             f"{layout.owner} {problem} {type_text(declared)}; "
-            + "a new nested field needs a constant default; otherwise, " * has_class
+            + "a new nested field needs a constant default; otherwise, " * declared.has_class
             + "to convert the stored rows, add a function to migrations="
         )
     return wider
@@ -39,7 +38,8 @@ def adds_fields(layout: Layout, declared: Description, retired: Collection[str])
     """
     is_stored = dict(_unshared(layout.flat.description, declared, ""))
     added = [path for path in is_stored if not is_stored[path]]
-    lacked = sorted(filter(is_stored.get, is_stored), key=retired.__contains__)
+    lacked = [path for path in is_stored if is_stored[path]]
+    lacked.sort(key=lambda path: path in retired)  # The refusal is about the first.
     if added and lacked and lacked[0] not in retired:
         raise _rename_refusal(layout, added, lacked)
     return bool(added)

@@ -36,11 +36,15 @@ class IndexedField:
         return text
 
 
+def _as_field(field: str | IndexedField) -> IndexedField:
+    return IndexedField(field) if isinstance(field, str) else field
+
+
 def _marked(mark: str, field: str | IndexedField) -> IndexedField:
     if not isinstance(field, str | IndexedField):
         raise SchemaError(f"{mark} takes a field's name, got {described(field)}")
     changes: dict[str, Any] = {mark: True}
-    return replace(IndexedField(field) if isinstance(field, str) else field, **changes)
+    return replace(_as_field(field), **changes)
 
 
 def desc(field: str | IndexedField) -> IndexedField:
@@ -80,7 +84,7 @@ class Index:
             raise SchemaError(
                 f'an Index takes field names, as in Index("a", desc("b")), got {described(fields)}'
             )
-        if sum(isinstance(field, IndexedField) and field.each for field in fields) > 1:
+        if sum(_as_field(field).each for field in fields) > 1:
             raise SchemaError("an Index takes each() of one field at most")
         object.__setattr__(self, "fields", fields)
         object.__setattr__(self, "unique", bool(unique))
@@ -102,10 +106,6 @@ def check_indexes(indexes: Any) -> dict[str, Index]:
     return dict(indexes or {})
 
 
-def _fields(index: Index) -> list[IndexedField]:
-    return [IndexedField(field) if isinstance(field, str) else field for field in index.fields]
-
-
 def _is_marked_desc(annotation: Any, of_items: bool) -> bool:
     """Whether a field of a class, or else the items of that field, are declared as `Desc`."""
     if not of_items:
@@ -119,7 +119,7 @@ def as_declared(index: Index, record_class: RecordClass) -> Index:
     declared = record_class.annotations
     fields = [
         replace(field, desc=field.desc or _is_marked_desc(declared.get(field.name), field.each))
-        for field in _fields(index)
+        for field in map(_as_field, index.fields)
     ]
     return Index(*fields, unique=index.unique, where=index.where)
 
@@ -146,7 +146,7 @@ def _stored_field(field: IndexedField, row: FlatRow) -> Field:
 
 def stored_index(row: FlatRow, index: Index) -> StoredIndex:
     """The index as the catalog keeps it, on the types of this row."""
-    fields = _fields(index)
+    fields = list(map(_as_field, index.fields))
     stored = tuple(_stored_field(field, row) for field in fields)
     check_key(stored)
     return StoredIndex(

@@ -82,15 +82,15 @@ def target_of(source: Layout, declaration: Declaration) -> StoredDefinition:
     Raises `SchemaError` if one of those needs a field that the declaration has no place for.
     """
     stored = source.definition
-    names = later_names(source, declaration.migrations[stored.migrations :])
-    only_renames = all(
-        isinstance(f, _Renaming) for f in declaration.migrations[stored.migrations :]
-    )
-    if source.rollup or (stored.rollups and not only_renames):
+    pending = declaration.migrations[stored.migrations :]
+    names = later_names(source, pending)
+    if source.rollup:
         raise SchemaError(
             f"{source.owner} is a rollup, which follows its source and has no migrations of its own"
-            if source.rollup
-            else f"{source.owner} has the rollups {brief(stored.rollups)}, which can follow only "
+        )
+    if stored.rollups and not all(isinstance(function, _Renaming) for function in pending):
+        raise SchemaError(
+            f"{source.owner} has the rollups {brief(stored.rollups)}, which can follow only "
             "rename_fields; drop them first, and declare them again after the migration"
         )
     target = replace(declaration.first(), packed=stored.packed, rollups=stored.rollups)
@@ -134,7 +134,7 @@ def _filler(stored: Description, annotation: Any) -> Callable[[Any], Any] | None
     The function returns None for a value that a migration has changed from the stored type.
     """
     wider = widened(stored, describe(annotation, with_defaults=True))
-    if wider is None or not any(part.defaults for part in wider.walk()):
+    if wider is None or not wider.has_defaults:
         return None
     as_stored, fill = decoder_of(restore(stored)), Projection(wider, wider, "value").seen
     as_wider = decoder_of(restore(wider))
@@ -179,7 +179,7 @@ class Conversion:
         parts = source.keys.unpacker.unpack(stored[0])
         return dict(zip(source.flat.types, (*parts, value), strict=True))
 
-    def _migrated(self, row: Any) -> dict[str, Any]:
+    def _migrated(self, row: Any) -> Any:
         for function in self._functions:
             row = function(row)
             if type(row) is not dict:
@@ -199,8 +199,7 @@ class Conversion:
                     f"the result lacks the field {missing[0]!r}; only a field that is new gets "
                     "its default, which must be a constant"
                 )
-        result: dict[str, Any] = row
-        return result
+        return row
 
     def _as_plain(self, name: str, value: Any) -> Any:
         """A value in the catalog's type, though a migration may give the program's own classes."""

@@ -23,7 +23,7 @@ from lexkey.values.models import pack_message as pack_message
 from lexkey.values.restoration import restore
 
 MAX_VALUE_SIZE = 256 << 20
-"""No engine stores more."""
+"""The most bytes that a value may have. No engine stores a larger one."""
 
 RAW_BYTES = Description("bytes")
 
@@ -181,6 +181,7 @@ class MessageCodec(Reader):
         return RoundTrips(checked, pack, self.unchecked, longest, exact, header)
 
     def _pack_whole(self, value: Any) -> bytes:
+        """`pack`, with the fields that a dataclass has only on its class written out too."""
         data = self.pack(value)
         if self._strict:
             try:

@@ -129,7 +129,7 @@ class Description(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
 
     @property
     def scalar(self) -> Kind | None:
-        """The record of the `sole` type, if that is a scalar."""
+        """The `Kind` of the `sole` type, if that is a scalar."""
         if (sole := self.sole) is None or sole.base not in SCALARS:
             return None
         plain = SCALARS[sole.base]
@@ -142,6 +142,16 @@ class Description(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
         sole = self.sole
         is_sequence = sole and sole.type in ("list", "set", "frozenset", "vartuple", "tuple")
         return sole.parts[0] if sole and is_sequence and len(set(sole.parts)) == 1 else None
+
+    @property
+    def has_class(self) -> bool:
+        """Whether it is a class with fields, or holds one at any depth."""
+        return any(part.fields for part in self.walk())
+
+    @property
+    def has_defaults(self) -> bool:
+        """For a stored type, this means that a class in it has gained a field."""
+        return any(part.defaults for part in self.walk())
 
     def key_field(self, name: str) -> Field:
         """The ascending field that holds these values. Raises `SchemaError` if no key can."""

@@ -68,7 +68,7 @@ class FlatRow:
         self.annotations = {name: restore(description) for name, description in stored.items()}
         self.defaults = {
             name: Projection(stored[name], stored[name], name).seen(default)
-            if _has_grown(stored[name])
+            if stored[name].has_defaults
             else default
             for name, default in defaults.items()
         }
@@ -77,7 +77,7 @@ class FlatRow:
         self.description = stored[name] if name else record_description(stored, self.defaults)
         """The type of a whole stored value."""
         self._filler = None
-        if any(map(_has_grown, stored.values())):
+        if any(description.has_defaults for description in stored.values()):
             self._filler = Projection(self.description, self.description, name or "")
         if name:
             codec = value_codec(owner, self.annotations[name], self.description)
@@ -123,11 +123,6 @@ class FlatRow:
         if self.value_name:
             return pair_columns(self.keys, self.values, names)
         return record_columns(self.reader_of(dict.fromkeys(names)), names)
-
-
-def _has_grown(description: Description) -> bool:
-    """Whether a class inside the type has gained a field since values were stored."""
-    return any(part.defaults for part in description.walk())
 
 
 def pair_columns(layout: KeyLayout, reader: Reader, names: Sequence[str]) -> FieldReader:

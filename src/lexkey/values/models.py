@@ -44,7 +44,8 @@ _SHARED_SYNTAX = re.compile(
     re.VERBOSE,
 )
 ANY_FOREIGN_TEXT = r"[^\x00-\x1b\x20-\x7f]|"
-"""Lets through the text in which Rust and Python disagree about words, spaces or case."""
+"""Starts a pattern so that it accepts any text with a character that Rust and Python may class
+differently, as a letter, a space or a case."""
 # mypy accepts only annotations that are written out, so computed ones go through Any.
 _annotated: Any = Annotated
 _union: Any = Union

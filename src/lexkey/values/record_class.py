@@ -62,9 +62,7 @@ class RecordClass:
     def offered(self) -> Description:
         """The record's type, with the constant defaults of its classes at every depth."""
         types = {
-            name: describe(self.annotations[name], with_defaults=True)
-            if any(part.fields for part in plain.walk())
-            else plain
+            name: describe(self.annotations[name], with_defaults=True) if plain.has_class else plain
             for name, plain in self.types.items()
         }
         return record_description(types, dict(self.description.defaults))

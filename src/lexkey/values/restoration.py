@@ -35,7 +35,7 @@ def restore(description: Description) -> Any:
 
 
 def _safe_beside(size: int, member: Description) -> Description:
-    """A member of a union, less any limits that msgspec would take for the size of its tuple."""
+    """A union's member, less limits that msgspec would take for the `size` of a tuple beside it."""
     limits = [(name, limit) for name, limit in member.constraints.items() if name in LIMITS]
     if all(size == 0 and is_zero(*each, of_int=member.type == "int") for each in limits):
         return member

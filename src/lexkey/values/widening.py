@@ -94,7 +94,7 @@ def _widened_alternative(stored: Description, declared: Description) -> Descript
         return _widened_class(stored, declared)
     if len(stored.parts) != len(declared.parts):
         raise _AnotherType
-    if stored.type == "dict" and any(part.fields for part in stored.parts[0].walk()):
+    if stored.type == "dict" and stored.parts[0].has_class:
         # Entries with such keys cannot be matched up without the user's classes.
         if _without_defaults(stored) != _without_defaults(declared):
             raise _AnotherType
