@@ -13,6 +13,7 @@ from lexkey.aggregate.reducers import REDUCERS, Arrays, Reducer, shown
 from lexkey.arrow.buffers import Numbers, concatenated, numbers_array, numbers_of, taken, valid_of
 from lexkey.arrow.column_type import Array, ColumnError, plain
 from lexkey.arrow.export import gathered
+from lexkey.arrow.scalars import holds_decimals
 from lexkey.conditions.measures import Bucket, Measure
 from lexkey.errors import EncodeError, described
 
@@ -57,7 +58,7 @@ class _Explained:
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         if isinstance(error, ColumnError):
             name = self._field.name
-            kind = "Decimal" if decimals.is_decimal(self._field) else self._field.type
+            kind = "Decimal" if holds_decimals(self._field) else self._field.type
             message = f"cannot {self._action} {name!r} ({kind}): {error}"
             raise EncodeError(message, field=name) from None
 
@@ -81,7 +82,7 @@ class _Key:
 
     def shown(self, values: Array) -> Array:
         """Equal numbers, such as -0.0 and 0.0, are shown alike whichever came first."""
-        if decimals.is_decimal(self.field):
+        if holds_decimals(self.field):
             numbers = decimals.values_of(values)
             return decimals.as_array([n if n is None else decimals.canonical(n) for n in numbers])
         if pa.types.is_floating(values.type):

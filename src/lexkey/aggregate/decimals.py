@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from lexkey.arrow.buffers import Numbers
 from lexkey.arrow.column_type import Array, ColumnError
-from lexkey.arrow.scalars import DECIMAL_LABEL
 
 SUM_DIGITS = 10_000
 """Without a limit, 1E+999999999 plus 1 would take a gigabyte."""
@@ -20,10 +19,6 @@ SUM_DIGITS = 10_000
 def _precision(digits: int) -> Iterator[Context]:
     with localcontext(Context(digits, "ROUND_HALF_EVEN", MIN_EMIN, MAX_EMAX, 1, 0, [], [])) as now:
         yield now
-
-
-def is_decimal(field: Any) -> bool:
-    return bool(DECIMAL_LABEL.items() <= (field.metadata or {}).items())
 
 
 def values_of(texts: Array) -> list[Any]:

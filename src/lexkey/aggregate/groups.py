@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from lexkey.aggregate import decimals
 from lexkey.arrow.buffers import Numbers, numbers_array, numbers_of, valid_of
 from lexkey.arrow.column_type import Array, ColumnError, plain
+from lexkey.arrow.scalars import holds_decimals
 
 
 class Runs(NamedTuple):
@@ -53,7 +54,7 @@ def ranks_of(field: Any, array: Array) -> Numbers:
         return ranks_of(field, pc.dictionary_encode(plain(array)))
     if len(distinct) < 2:
         return np.zeros(len(array), np.uint8)
-    if decimals.is_decimal(field):
+    if holds_decimals(field):
         ranks = decimals.ranks(distinct)
     else:
         ranks = numbers_of(pc.rank(distinct, tiebreaker="dense"))

@@ -13,6 +13,7 @@ from lexkey.aggregate import decimals
 from lexkey.aggregate.groups import Runs, check_order, ranks_of
 from lexkey.arrow.buffers import Numbers, numbers_array, numbers_of, taken
 from lexkey.arrow.column_type import Array, ColumnError, plain
+from lexkey.arrow.scalars import holds_decimals
 from lexkey.conditions.measures import Measure
 
 Arrays = list[Any]
@@ -21,7 +22,7 @@ Arrays = list[Any]
 def shown(field: Any, values: Array) -> Array:
     """Values of a field, as the result of an aggregate has them."""
     values = plain(values)
-    if decimals.is_decimal(field):
+    if holds_decimals(field):
         return decimals.as_array(decimals.values_of(values))
     if isinstance(field.type, pa.BaseExtensionType):
         return pa.ExtensionArray.from_storage(field.type, values)
@@ -94,7 +95,7 @@ class _Arithmetic(Reducer):
     def __init__(self, measure: Measure, field: Any) -> None:
         super().__init__(measure, field)
         kind, types = field.type, pa.types
-        self._is_decimal, self._is_duration = decimals.is_decimal(field), types.is_duration(kind)
+        self._is_decimal, self._is_duration = holds_decimals(field), types.is_duration(kind)
         is_number = types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind)
         if not (is_number or self._is_decimal or self._is_duration):
             raise ColumnError("only numbers, truth values and durations can be added")

@@ -14,7 +14,7 @@ from lexkey.arrow.column_type import COLUMN_ERRORS, Array, ColumnType
 from lexkey.arrow.kernel import KeyColumns, ValueColumns, total_size
 from lexkey.arrow.mapping import column_type
 from lexkey.arrow.nested import Struct, map_annotation, member_values
-from lexkey.arrow.scalars import DECIMAL_LABEL
+from lexkey.arrow.scalars import holds_decimals
 from lexkey.catalog.layouts import Layout
 from lexkey.catalog.resolver import Resolved
 from lexkey.errors import EncodeError
@@ -197,7 +197,7 @@ def table_to_pandas(table: Any) -> Any:
     frame = table.to_pandas()
     pd = import_module("pandas")
     for field, column in zip(table.schema, table.columns, strict=True):
-        if field.metadata == DECIMAL_LABEL:
+        if holds_decimals(field):
             numbers = [text and Decimal(text) for text in column.to_pylist()]
             frame[field.name] = pd.Series(numbers, dtype=object)
         elif field.nullable and (pa.types.is_integer(field.type) or field.type == pa.bool_()):

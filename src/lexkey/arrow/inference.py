@@ -16,7 +16,7 @@ from lexkey.arrow.column_type import Array, DataType, is_binary, is_text, plain
 from lexkey.arrow.ingest import is_frame, stream_of
 from lexkey.arrow.nested import LISTS
 from lexkey.arrow.objects import NO_ARROW_TYPE
-from lexkey.arrow.scalars import DECIMAL_LABEL
+from lexkey.arrow.scalars import holds_decimals
 from lexkey.errors import EncodeError, SchemaError
 from lexkey.keys import annotations
 from lexkey.keys.annotations import Fixed, NaiveDatetime, UnixNanos
@@ -96,7 +96,7 @@ def _annotation(field: Any, is_fine: bool) -> Any:
         if given.extension_name not in _EXTENSIONS:
             raise LookupError(given)
         return _EXTENSIONS[given.extension_name]
-    if is_text(given) and DECIMAL_LABEL.items() <= (field.metadata or {}).items():
+    if is_text(given) and holds_decimals(field):
         return Decimal
     if pa.types.is_fixed_size_binary(given):
         return Annotated[bytes, Fixed(given.byte_width)]

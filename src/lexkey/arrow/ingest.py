@@ -16,8 +16,6 @@ from lexkey.arrow.column_type import COLUMN_ERRORS, WrongType
 from lexkey.arrow.mapping import column_type
 from lexkey.arrow.nested import map_maker
 from lexkey.arrow.objects import NO_ARROW_TYPE, ObjectColumn
-from lexkey.catalog.layouts import Layout
-from lexkey.catalog.records import Codec
 from lexkey.catalog.resolver import Resolved
 from lexkey.errors import EncodeError, brief
 from lexkey.values.codec import CODEC_ERRORS, RAW_BYTES, pack_message
@@ -154,7 +152,8 @@ def _slices(
 class _Converter:
     """Batches of a layout's columns to items."""
 
-    def __init__(self, layout: Layout, codec: Codec) -> None:
+    def __init__(self, resolved: Resolved) -> None:
+        layout, codec = resolved.layout, resolved.codec
         columns = {name: column_type(description) for name, description in codec.types.items()}
         self._layout = layout
         self._codec = codec
@@ -229,7 +228,7 @@ class _Converter:
 
 def read_items(resolved: Resolved, data: Any, batch_size: int | None) -> Iterator[Any]:
     """The stream's rows, lazily. A row is looked at only once the batches before it are taken."""
-    converter = _Converter(resolved.layout, resolved.codec)
+    converter = _Converter(resolved)
     return converter.items(converter.slices(data, batch_size))
 
 
@@ -237,7 +236,7 @@ def read_commits(
     resolved: Resolved, data: Any, batch_size: int | None
 ) -> Iterator[tuple[int, list[Any], Iterator[Any]]]:
     """For each commit in turn: its first row's number, its batches, and lazily their items."""
-    converter = _Converter(resolved.layout, resolved.codec)
+    converter = _Converter(resolved)
 
     def commit(slices: list[tuple[int, Any]]) -> tuple[int, list[Any], Iterator[Any]]:
         return slices[0][0], [batch for _, batch in slices], converter.items(slices)

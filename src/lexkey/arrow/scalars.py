@@ -30,11 +30,16 @@ from lexkey.errors import brief
 from lexkey.keys.bodies import EPOCH, MICROSECOND, NAIVE_EPOCH, unix_nanos
 from lexkey.keys.kinds import KINDS
 
-DECIMAL_LABEL = {b"lexkey": b"decimal"}
+_DECIMAL_LABEL = {b"lexkey": b"decimal"}
 """The field metadata that tells a column of `Decimal` from one of `str`."""
 
 _WHOLE_FLOATS = {16: 2**11, 32: 2**24, 64: 2**53}
 """By a float's width in bits, the least size at which two integers can round to one float."""
+
+
+def holds_decimals(field: Any) -> bool:
+    """Whether an Arrow field is labelled as the text of `Decimal`s."""
+    return bool(_DECIMAL_LABEL.items() <= (field.metadata or {}).items())
 
 
 def _floats(array: Array) -> list[Any]:
@@ -144,7 +149,7 @@ class DecimalText(ColumnType):
     arrow, decoded, expected = pa.large_string(), Decimal, "decimals, integers or their text"
 
     def arrow_field(self, name: str) -> Any:
-        return super().arrow_field(name).with_metadata(DECIMAL_LABEL)
+        return super().arrow_field(name).with_metadata(_DECIMAL_LABEL)
 
     def build(self, values: list[Any]) -> Array:
         return super().build([None if value is None else str(value) for value in values])

@@ -12,7 +12,7 @@ from uuid import UUID
 import pyarrow as pa
 from msgspec.structs import replace
 
-from lexkey.arrow.scalars import DECIMAL_LABEL
+from lexkey.arrow.scalars import holds_decimals
 from lexkey.conditions.expressions import Condition, col, combined
 from lexkey.errors import EncodeError, SchemaError, TransactionError
 from lexkey.query.columns import export_of, is_library_thread, promised_batches
@@ -78,7 +78,7 @@ class Source:
         """
         field = self.schema.field(name)
         # An engine compares a Decimal as its text, and has its own rules for mixed types.
-        if field.metadata == DECIMAL_LABEL or plain_type(values.type) != plain_type(field.type):
+        if holds_decimals(field) or plain_type(values.type) != plain_type(field.type):
             return None
         if values.type == pa.timestamp("ns", "UTC"):
             values = values.cast(pa.int64())
