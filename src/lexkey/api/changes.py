@@ -14,7 +14,7 @@ from lexkey.errors import EncodeError, StoreError, TransactionError, described
 from lexkey.jobs.tenant_log import Follower
 from lexkey.jobs.tenants import Tenant, decode_fields
 from lexkey.keys.bodies import EPOCH
-from lexkey.log.reading import Commit, Position, Row, Section, commits_after, oldest_position
+from lexkey.log.reading import Commit, Position, Row, commits_after, oldest_position
 from lexkey.log.waiting import wait_for_change, wait_for_change_async
 from lexkey.rows.kernel import unexpired
 from lexkey.transactions.router import Router
@@ -60,10 +60,12 @@ def _of_rows(layout: Layout, rows: list[Row], now: int, *when: Any) -> Iterator[
         yield Change(layout.name, kind, parts, new.get(key), old.get(key), *when)
 
 
-def _cannot_follow(section: Section, purges: list[dict[str, Any]]) -> bool:
-    """Whether rows may have gone in a way that a reader could not work out from its own."""
-    layout = section.layout
-    # The rows that it read before a field was added lack that field, and have its default.
+def _cannot_follow(layout: Layout, purges: list[dict[str, Any]]) -> bool:
+    """Whether a reader could not tell which of the rows that it holds these purges have deleted.
+
+    That is so if a purge names a field's default. The stored rows from before the field was added
+    have that value, but the reader's copies of them lack the field.
+    """
     defaults = decode_fields(layout, layout.flat.defaults) if purges else {}
     return any(pair in defaults.items() for purge in purges for pair in purge.items())
 
@@ -74,7 +76,7 @@ def _of_commit(follower: Follower, commit: Commit) -> Iterator[Change]:
         layout = section.layout
         if layout.definition.loading or layout.rollup or not (seen := follower.seen(section)):
             continue
-        is_reset = seen.is_reset or _cannot_follow(section, seen.purges)
+        is_reset = seen.is_reset or _cannot_follow(layout, seen.purges)
         if not (is_reset or seen.purges or seen.rows):
             continue
         when = when or (EPOCH + timedelta(microseconds=commit.time // 1000), commit.position.token)

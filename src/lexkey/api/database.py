@@ -192,9 +192,8 @@ class Database:
         that exists raises `SchemaError`, a repeated key is settled by `on_conflict`, and a
         failure leaves no table.
         """
-        options = {"indexes": indexes, "packed": packed, "types": types}
         refuse_empty_default(self._router)
-        table_from(self._router, name, data, key=key, on_conflict=on_conflict, **options)
+        table_from(self._router, name, data, key, indexes, packed, types, on_conflict)
         table: Table[dict[str, Any]] = self[name]
         return table
 

@@ -29,7 +29,7 @@ from lexkey.values.record_class import MAX_RECORD_FIELDS
 _escaped: Any = Escaped
 _BATCH_BYTES = 16 << 20
 _SAMPLED = 32
-"""One record in so many is measured."""
+"""`_batches` measures the first record of each run of this many."""
 
 
 def _check_known(owner: str, argument: str, names: Iterable[Any], types: Mapping[str, Any]) -> None:
@@ -60,7 +60,7 @@ def _definition(owner: str, types: Mapping[str, Any], key: Sequence[str], packed
 
 
 def _batches(records: Iterator[Any], most: int) -> Iterator[list[Any]]:
-    """Lists of at most so many records, or fewer if a sample of them shows that they are large."""
+    """Lists of at most `most` records, or fewer if a sample of them shows that they are large."""
     while True:
         batch: list[Any] = []
         size = 0
@@ -116,7 +116,6 @@ def table_from(
     router: Router,
     name: str,
     data: Any,
-    *,
     key: Any,
     indexes: Any,
     packed: Any,

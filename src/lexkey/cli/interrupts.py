@@ -4,7 +4,7 @@ import select
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import IO, Any, NoReturn
 
 _SIGNALS = signal.SIGINT, signal.SIGTERM
@@ -32,11 +32,9 @@ def _handled_by(handler: Callable[[int, Any], None]) -> Iterator[None]:
             signal.signal(number, previous)
 
 
-@contextmanager
-def raising() -> Iterator[None]:
+def raising() -> AbstractContextManager[None]:
     """A `with` block in which either signal raises `Interrupted`."""
-    with _handled_by(_interrupt):
-        yield
+    return _handled_by(_interrupt)
 
 
 @contextmanager

@@ -132,8 +132,7 @@ filter_options = together(
     repeatable(
         "--where",
         '"FIELD OP VALUE"',
-        "Only rows that meet this. OP is =, !=, <, <=, >, >=, in, starts_with or contains. "
-        "Repeat it for rows that meet them all.",
+        f"Only rows that meet this. OP is {_OPERATORS}. Repeat it for rows that meet them all.",
     ),
     option(
         "--latest",

@@ -37,7 +37,7 @@ def _pass_any(parts: list[Filter], mask: bytes, keys: list[bytes], values: list[
     return without(mask, failing)
 
 
-def position_in(fields: Sequence[Field | None], passing: ValueSet) -> int | None:
+def _position_in(fields: Sequence[Field | None], passing: ValueSet) -> int | None:
     """Which of these key fields holds the values that the set is about, if any does."""
     for position, field in enumerate(fields):
         if field is not None and field.name == passing.field and passing.items is None:
@@ -47,7 +47,7 @@ def position_in(fields: Sequence[Field | None], passing: ValueSet) -> int | None
 
 def is_in_key(fields: Sequence[Field | None], test: Test) -> bool:
     """Whether these key fields are enough to decide the test."""
-    return all(position_in(fields, passing) is not None for passing in sets_in(test))
+    return all(_position_in(fields, passing) is not None for passing in sets_in(test))
 
 
 @lru_cache(maxsize=1024)
@@ -64,12 +64,13 @@ def _prepared_for_key(keys: KeyLayout, position: int) -> Prepared:
 def prepare_filter(
     test: Test, row: FlatRow, keys: KeyLayout, fields: Sequence[Field | None], is_lenient: bool
 ) -> Prepared:
-    """For rows as `keys`, which hold these `fields`, and as values, which hold the others.
+    """Prepare the filter of tests shaped like `test`, for rows whose keys have the layout `keys`.
 
-    Each part of the test looks only at the rows that the parts before it left undecided.
+    It reads `fields` from the keys, and any other field from the values. Each part of the test
+    looks only at the rows that the parts before it left undecided.
     """
     if isinstance(test, ValueSet):
-        if (position := position_in(fields, test)) is not None:
+        if (position := _position_in(fields, test)) is not None:
             return _prepared_for_key(keys, position)
         return partial(ValueTest, row, partial(_column, row, test.field), is_lenient)
     parts = [
@@ -82,9 +83,9 @@ def prepare_filter(
 
 
 def row_filter(test: Test, row: FlatRow, *, is_lenient: bool = False) -> Filter:
-    """For rows as their keys and their values, which are not looked at if the test `is_in_key`.
+    """The filter of a test, for a name's own rows. It needs no values if the test `is_in_key`.
 
     It raises `EncodeError` if it must compare a naive time with an aware one, unless it is
-    lenient, and then the comparison is as with None.
+    lenient, and then such a time is judged as None would be.
     """
     return prepare_filter(test, row, row.keys, row.keys.fields, is_lenient)(test)

@@ -126,8 +126,7 @@ class Predicate:
         if not _is_well_formed(condition):
             raise SchemaError("a condition has the wrong number of values or parts")
         self._condition = from_stored(condition)  # So that a damaged value fails now.
-        self.test = test_of(condition, row)
-        self._filter = row_filter(self.test, row)
+        self._filter = row_filter(test_of(condition, row), row)
 
     def __call__(self, keys: list[bytes], values: list[bytes]) -> list[bool]:
         """Whether each of these stored rows matches."""

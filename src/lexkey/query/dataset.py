@@ -19,7 +19,10 @@ _ONE_ROW = ds.dataset(pa.table({"unused": [0]}))
 
 
 def _stand_in(field: Any) -> Any:
-    """The field with a type that Substrait has. Lists, maps and durations are never narrowed by."""
+    """The field with a type that Substrait has.
+
+    Lists, maps and durations become the null type, so no comparison of them narrows a scan.
+    """
     if pa.types.is_struct(field.type):
         return field.with_type(pa.struct(map(_stand_in, field.type)))
     if pa.types.is_nested(field.type) or pa.types.is_duration(field.type):
@@ -70,6 +73,7 @@ class _Filter:
         return self._source.comparison(name, op, array, outcome)
 
     def _narrowing(self, node: Any, outcome: bool) -> Condition | None:
+        """A condition that a row meets if the node has this outcome for it, or None for any row."""
         if node.HasField("singular_or_list"):
             listed = node.singular_or_list
             return self._comparison(listed.value, "is_in", listed.options, outcome)

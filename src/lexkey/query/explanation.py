@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from lexkey.conditions.predicates import from_stored, to_stored
 from lexkey.conditions.value_sets import Test, sets_in
 from lexkey.errors import brief
+from lexkey.keys.field import Field
 from lexkey.query.kernel.plan import Seeks
 from lexkey.query.query import Keep, Latest, Query, Step, Where
 from lexkey.query.reading import Reading
@@ -24,6 +25,11 @@ def _series(seeks: Seeks, depth: int) -> str:
 
 def _fields(tests: list[Test]) -> str:
     return _names(passing.field for test in tests for passing in sets_in(test))
+
+
+def _partition(fields: Iterable[Field], query: Query) -> list[str]:
+    pairs = zip(fields, query.partition, strict=False)
+    return [f"{field.name} = {brief(value)}" for field, value in pairs]
 
 
 def _condition(step: Where) -> str:
@@ -47,8 +53,7 @@ def explanation(reading: Reading) -> str:
     query, layout = reading.query, reading.layout
     seeks = reading.bind_plan()
     lines = [f"scan {(reading.index or layout).owner}{' in reverse' * query.reverse}"]
-    pairs = zip(seeks.keys.fields, query.partition, strict=False)
-    selection = [f"{field.name} = {brief(value)}" for field, value in pairs]
+    selection = _partition(seeks.keys.fields, query)
     if query.selected != seeks.keys.range_of(query.partition):
         selection.append(f"bounds on {seeks.keys.fields[len(query.partition)].name}")
     if selection:
@@ -85,10 +90,7 @@ def summary(query: Query) -> str:
     """What a scan was asked for, in one line. Nothing is read."""
     source = query.source
     fields = source.walked(source.resolver.latest).fields
-    words = [(source.index or source.resolver.latest.layout).owner]
-    words += [
-        f"{f.name} = {brief(value)}" for f, value in zip(fields, query.partition, strict=False)
-    ]
+    words = [(source.index or source.resolver.latest.layout).owner, *_partition(fields, query)]
     words += [f"{name}={brief(bound)}" for name, bound in (query.bounds or {}).items()]
     for step in (*query.conditions, *query.steps):
         if isinstance(step, Latest):

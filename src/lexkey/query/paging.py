@@ -110,12 +110,13 @@ def read_page(
     """The items on one side of a token, or else the first; and the tokens after and before them."""
     query, tokens = reading.query, _Tokens(router, reading)
     given = after if before is None else before
-    ahead, done = EVERYTHING, 0
+    ahead, done = EVERYTHING, 0  # The keys after the token, and the number of rows before it.
     if given is not None:
         key, done = tokens.read(given)
         given, ahead = tokens.make(key, done), ahead.after(key, query.reverse)
         if query.series_depth is not None:  # The key's series has had its row.
             ahead = beyond_series(ahead, tokens.keys, key, query.series_depth, query.reverse)
+    # The rows that the limit still allows. Without a limit, any number above `size` will do.
     left = size + 1 if query.limit is None else max(query.limit - done, 0)
     if before is None:
         selected = query.selected.within(ahead)

@@ -38,7 +38,7 @@ class CheckedDeletes(Maintainer):
             ) from None
 
     def _check_beneath(self, write: Write, key: bytes) -> None:
-        """A key that has every declared field may be only the first parts of the stored ones."""
+        """Raise if a stored key goes on from `key`, and so has more fields than were declared."""
         self._check(write.rows.read(key + b"\0", key + b"\1", False, 1, False)[0])
 
     def delete(self, write: Write, rows: DeleteRows) -> None:

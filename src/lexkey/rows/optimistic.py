@@ -33,7 +33,7 @@ def _expiring(view: View, parts: dict[bytes, Part]) -> list[Layout]:
 def _rows_read(
     view: View, layout: Layout, parts: dict[bytes, Part]
 ) -> Iterator[tuple[list[bytes], list[bytes]]]:
-    """The rows that have been read, and those that an index's entries have stood for."""
+    """The rows that the transaction read, and the rows of the index entries that it read."""
     yield from rows_in(view, parts.get(layout.keys.prefix, ([], [])))
     for index in layout.indexes.values():
         for entries in rows_in(view, parts.get(index.keys.prefix, ([], []))):

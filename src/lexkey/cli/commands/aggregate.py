@@ -166,7 +166,7 @@ def aggregate(
         rows = selection.scan(handle, definition)
         with working(f"Aggregating {name}"):
             table = rows.aggregate(*groups, **measures, **asked)
-    # A column of text or of containers has the type of its field. No other's type is looked at.
+    # Writing a column of text or of containers needs its field's type. For others `int` will do.
     sources = {name: each.field for name, each in asked.items()} | {field: field for field in by}
     shown = {each: types.get(sources.get(each, ""), int) for each in table.column_names}
     if plot is not None:

@@ -75,7 +75,10 @@ class Part:
         )
 
     def _has_nanoseconds(self, stream: Any) -> bool:
-        """Whether 96-bit times need nanoseconds. They are avoided, since 9999 would overflow."""
+        """Whether the 96-bit times must be read as nanoseconds.
+
+        Microseconds are preferred, since a year such as 9999 overflows a count of nanoseconds.
+        """
         columns = [name for name in self.old_times if "." not in name]
         readings = [self._open(stream, unit).iter_batches(columns=columns) for unit in ("us", "ns")]
         is_fine = is_far = False

@@ -20,7 +20,7 @@ from lexkey.values.flat_row import FieldReader, FlatRow
 
 
 def _narrowed(mask: bytes, outcomes: Iterable[int]) -> bytes:
-    """There is an outcome for each row of the mask."""
+    """The mask less the rows that fail. `outcomes` has one item for each row that it chooses."""
     rest = iter(outcomes)
     return bytes([flag and next(rest) for flag in mask])
 
