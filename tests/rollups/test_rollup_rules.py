@@ -300,8 +300,10 @@ def test_a_unique_index_does_not_sweep_a_row_that_still_counts(memory_db):
     hourly = readings.rollup("hourly", "hour", **TOTAL)
     readings.set_expiry("at", 2 * HOUR)
     readings.put(Reading("boiler", START, 7))
-    with pytest.raises(EncodeError, match="until a sweep has taken it"):
-        readings.put(again := Reading("boiler", START + 5 * HOUR, 7))
+    again = Reading("boiler", START + 5 * HOUR, 7)
+    with pytest.raises(EncodeError, match="until a sweep has taken it") as refusal:
+        readings.put_many([Reading("attic", START + 5 * HOUR, 8), again])
+    assert (refusal.value.row, refusal.value.field) == (1, "value")
     memory_db.expire()
     readings.put(again)
     assert totals(hourly) == [7, 7]

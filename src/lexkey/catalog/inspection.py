@@ -1,6 +1,7 @@
 """What the catalog says about a name, and about a stored key, as plain immutable objects."""
 
 import dataclasses
+import re
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal, final
@@ -165,18 +166,26 @@ def explain(view: View, key: bytes) -> KeyInfo:
     if not isinstance(key, bytes | bytearray | memoryview):
         raise DecodeError(f"expected the bytes of a stored key, got {described(key)}")
     key = bytes(key)
-    if key == names.MARKER_KEY or key.startswith((names.DEFINITION_PREFIX, names.PROGRESS_PREFIX)):
+    prefixes = names.DEFINITION_PREFIX, names.PROGRESS_PREFIX, names.COPY_KEY
+    if key == names.MARKER_KEY or key.startswith(prefixes):
         raise DecodeError("the key is one of the catalog's own, and has no fields")
     if key.startswith(names.LOG_PREFIX):
         raise DecodeError("the key is one of the log's, and has no fields; changes reads the log")
     start = key.partition(b"\0")[0][: 2 * names.MAX_NAME_SIZE + 8]
-    name = start.partition(b"/")[0].decode(errors="replace")
+    name = re.split(b"[/\1-\3]", start)[0].decode(errors="replace")
     if layout := find_layout(view, name):
         if key.startswith(layout.keys.prefix):
             return KeyInfo(name=name, index=None, indexed=(), key=_pairs(layout.keys, key))
         for index in layout.indexes.values():
             if key.startswith(index.keys.prefix):
                 return _explain_entry(layout, index, key)
+        if key.startswith(layout.block_prefix):
+            raise DecodeError(f"the key is that of a packed block of {layout.owner}, not of a row")
+        notes = names.notes_range(layout.storage_name)
+        if notes.start <= key < (notes.stop or b""):
+            raise DecodeError(
+                f"the key is a note that a rollup or a migration keeps beside {layout.owner}"
+            )
     raise DecodeError(
         f"the key starts with {start!r}, and belongs to no keyspace, table or index in the catalog"
     )

@@ -146,17 +146,19 @@ class Marks(Maintainer):
     def delete(self, write: Write, rows: DeleteRows) -> None:
         transaction = write.transaction
         for rollup in rollups_of(transaction, self.layout) if rows.keys else ():
-            buckets = set(rollup.buckets.of(rows.keys))
+            buckets = set(of_rows := rollup.buckets.of(rows.keys))
             sealed = set(filter(rollup.is_sealed, buckets))
             # This is the last moment at which a sealed bucket has all its rows.
             if unsettled := rollup.marked(transaction, sealed):
                 rollup.settle(transaction, unsettled)
             if unsealed := buckets - sealed:
                 if rows.cause == "sweep":  # Only a unique index sweeps such a row, to free a value.
+                    row = of_rows.index(min(unsealed))
                     raise EncodeError(
-                        f"row {self.layout.keys.text(rows.keys[0])} of {self.layout.owner} has "
+                        f"row {self.layout.keys.text(rows.keys[row])} of {self.layout.owner} has "
                         "expired, but keeps its unique values while it counts in the rollup "
-                        f"{rollup.layout.name!r}; delete it, or wait until a sweep has taken it"
+                        f"{rollup.layout.name!r}; delete it, or wait until a sweep has taken it",
+                        row=row,
                     )
                 # A build that overlapped this commit could store a bucket that it has emptied.
                 transaction.exclusive |= bool(rollup.layout.definition.loading)

@@ -101,8 +101,14 @@ class Indexes(Maintainer):
         for holder, key in taken.items():
             if holder in live or holder not in holders:
                 raise _duplicate(write, index, key, entries[key])
-        if holders:
-            write.sweep(holders)
+        try:
+            if holders:
+                write.sweep(holders)
+        except EncodeError as refusal:  # A maintainer still needs one of those rows.
+            key = taken[list(holders)[refusal.row or 0]]
+            refusal.field = index.definition.fields[-1].name
+            write.blame(refusal, index.row_prefix + entries[key])
+            raise
 
     def _entries(self, write: Write, rows: Mapping[bytes, bytes]) -> list[Entries]:
         keys, values = list(rows), list(rows.values())
