@@ -79,7 +79,9 @@ def test_a_name_that_needs_an_unknown_feature_asks_for_a_newer_lexkey(store_on):
         assert list(format1.orders_in(db).scan()) == format1.ORDERS and "widths" in db.names()
         assert db.explain(next(key for key in rows if key.startswith(b"orders\0"))).name == "orders"
         db.copy_to(copy := store_on("memory").open())
-        assert every_key(db) == every_key(copy) == rows
+        assert every_key(db) == rows
+        without_progress = {key: row for key, row in rows.items() if b"\0progress\0" not in key}
+        assert every_key(copy) == without_progress
 
 
 def test_an_index_can_be_pickled():

@@ -264,7 +264,8 @@ class Scan(Generic[_Item, _Value]):
         """
         from lexkey.query.columns import open_stream, stream_scope
 
-        if sys._getframe(1).f_code.co_name == "scan_arrow_c_stream":
+        caller = sys._getframe().f_back  # A native thread has none.
+        if caller and caller.f_code.co_name == "scan_arrow_c_stream":
             raise EncodeError(
                 "polars' scan_arrow_c_stream reads a stream only once, so its frame would be empty "
                 "the second time that it is collected; use scan.to_polars()"

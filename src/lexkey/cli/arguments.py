@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, timedelta, tzinfo
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import click
@@ -16,6 +16,7 @@ from lexkey.cli.failure import Failure
 from lexkey.cli.terminal import counted
 from lexkey.cli.values.building import nature_of
 from lexkey.cli.values.form import Ambiguous, Misfit, parse_json, read_word
+from lexkey.cli.values.scalars import storable_nanos
 from lexkey.cli.values.times import moment_of
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -141,12 +142,13 @@ def values_of(
     json_args: bool,
     start: int = 0,
     *,
-    takes_dates: bool = False,
+    role: Literal["partition", "bound", "key"] = "partition",
     zone: tzinfo | None = None,
 ) -> tuple[Any, ...]:
     """The words as the values of the fields from `start` on.
 
-    With `takes_dates`, a field of times takes a date for its midnight, and a time in `zone`.
+    In a bound or a key, a field of times takes a date for its midnight, and a time in `zone`.
+    A bound may also be a time that the field cannot hold.
     """
     if start + len(words) > len(fields):
         raise Failure(
@@ -159,7 +161,9 @@ def values_of(
         try:
             if json_args:
                 return form.read(parse_json(word))
-            moment = moment_of(kind, word, zone) if takes_dates else None
+            moment = moment_of(kind, word, zone) if role != "partition" else None
+            if moment and (role, kind) == ("key", "nanos"):
+                return storable_nanos(moment, word)
             return read_word(form, word) if moment is None else moment
         except Misfit as misfit:
             advice = f"; say which with --json-args, as {word} or '\"{word}\"'"

@@ -206,7 +206,7 @@ class Selection:
         if not self.json_args:
             for place, word in zip(range(start, len(fields)), words, strict=False):
                 _check_placed(word.strip('"'), fields[place:], test)
-        return values_of(fields, words, self.json_args, start, takes_dates=True, zone=self.zone)
+        return values_of(fields, words, self.json_args, start, role="bound", zone=self.zone)
 
     def _range(self, source: Any, definition: Definition) -> Any:
         fields, index = definition.key, self.index

@@ -108,7 +108,7 @@ def get(
         handle, definition = handle_of(db, name)
         if missing := definition.key[len(key) :]:
             raise Failure(f"the key lacks {names_of(missing)}; scan takes a part of a key")
-        values = values_of(definition.key, key, json_args, takes_dates=True, zone=zone)
+        values = values_of(definition.key, key, json_args, role="key", zone=zone)
         # A scan gives the key as it is stored, and tells a value of None from no row.
         rows = handle.scan(values, limit=1)
         if rows.first() is None:

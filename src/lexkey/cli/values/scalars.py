@@ -19,7 +19,7 @@ _DAY = r"\d{4}-\d\d-\d\d"
 _CLOCK = r"\d\d:\d\d(:\d\d([.,]\d+)?)?( ?(Z|[+-]\d\d(:?\d\d)?))?"
 FINER_THAN_MICROSECONDS = re.compile(r"[.,]\d{6}0*[1-9]")
 _FRACTION = re.compile(r"[.,](\d+)")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DOUBLE = struct.Struct(">d")
 _NANS = {"7ff8000000000000": "NaN", "fff8000000000000": "-NaN"}
 
@@ -108,7 +108,7 @@ def _whole_microseconds(parse: Callable[[str], Any]) -> Callable[[str], Any]:
 def _write_nanos(value: int) -> str:
     seconds, nanoseconds = divmod(value, 10**9)
     fraction = f".{nanoseconds:09}" if nanoseconds else ""
-    return f"{_EPOCH + timedelta(seconds=seconds):%Y-%m-%dT%H:%M:%S}{fraction}Z"
+    return f"{UNIX_EPOCH + timedelta(seconds=seconds):%Y-%m-%dT%H:%M:%S}{fraction}Z"
 
 
 def nanoseconds_of(text: str) -> tuple[str, int]:
@@ -119,6 +119,17 @@ def nanoseconds_of(text: str) -> tuple[str, int]:
     return _FRACTION.sub("", text), int(digits.ljust(9, "0"))
 
 
+def unix_nanos(moment: datetime, nanoseconds: int) -> int:
+    """`nanoseconds` is the whole fraction of a second."""
+    return (moment - UNIX_EPOCH) // timedelta(seconds=1) * 10**9 + nanoseconds
+
+
+def storable_nanos(value: int, text: str) -> int:
+    if not -(2**63) <= value < 2**63:
+        raise Misfit(f"{sketch(text)} is outside the years 1677 to 2262, which UnixNanos holds")
+    return value
+
+
 def _read_nanos(plain: int | str) -> int:
     if isinstance(plain, int):
         return plain
@@ -126,10 +137,7 @@ def _read_nanos(plain: int | str) -> int:
     moment = datetime.fromisoformat(seconds.upper())
     if moment.tzinfo is None:
         raise Misfit(f"{sketch(plain)} has no time zone")
-    value = (moment - _EPOCH) // timedelta(seconds=1) * 10**9 + nanoseconds
-    if not -(2**63) <= value < 2**63:
-        raise Misfit(f"{sketch(plain)} is outside the years 1677 to 2262, which UnixNanos holds")
-    return value
+    return storable_nanos(unix_nanos(moment, nanoseconds), plain)
 
 
 def _read_ext(plain: list[Any]) -> msgspec.msgpack.Ext:

@@ -11,7 +11,13 @@ from typing import Any
 from lexkey import NaiveDatetime, UnixNanos
 from lexkey.cli.values.building import TIME_KINDS
 from lexkey.cli.values.form import Misfit, sketch
-from lexkey.cli.values.scalars import DATE, DATETIME, FINER_THAN_MICROSECONDS, nanoseconds_of
+from lexkey.cli.values.scalars import (
+    DATE,
+    DATETIME,
+    FINER_THAN_MICROSECONDS,
+    nanoseconds_of,
+    unix_nanos,
+)
 from lexkey.cli.values.spellings import Spelling, is_number
 
 _FLAGS = re.ASCII | re.IGNORECASE
@@ -36,7 +42,6 @@ _SECONDS = len("2025-01-31T09:30:00")
 _DAY = len("2025-01-31")
 _IN_ANY_MONTH = r"[12]\d{3}-(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])"
 _COMMON_TIME = rf"{_IN_ANY_MONTH}[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{{1,6}})?"
-_UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 EPOCHS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1, "excel": 86400 * 10**9}
 """What `--epoch` takes, with the nanoseconds in each unit."""
 
@@ -251,7 +256,7 @@ class TimeReader:
             moment = moment.replace(tzinfo=self._offset(given, moment))
         self._previous = moment
         if self._kind == "nanos":
-            return (moment - _UNIX_EPOCH) // timedelta(seconds=1) * 10**9 + nanoseconds
+            return unix_nanos(moment, nanoseconds)
         return moment
 
 
