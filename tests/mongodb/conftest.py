@@ -37,7 +37,8 @@ def servers(mongo_servers):
         yield servers
 
 
-@pytest.fixture(scope="session")
+# Idle servers slow the other tests, so these stop when this package's tests end.
+@pytest.fixture(scope="package")
 def cluster(mongo_servers):
     with mongo_servers.Servers() as servers:
         cluster = servers.cluster(routers=2)
@@ -45,7 +46,7 @@ def cluster(mongo_servers):
         yield cluster
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def replica_set(mongo_servers):
     with mongo_servers.Servers() as servers:
         yield servers.replica_set()

@@ -4,10 +4,13 @@ import threading
 from datetime import timedelta
 
 import msgspec
+import pytest
 from support.replica import Replica, all_rows
 
 import lexkey
 from lexkey import Index
+
+pytestmark = pytest.mark.xdist_group("mongodb")
 
 DAY = timedelta(days=1)
 

@@ -67,13 +67,14 @@ def test_no_file_holds_a_deleted_byte_and_the_size_is_that_of_a_copy(disk_store,
     orders = fill_and_purge(disk_store.open(options=options), 10_000)
     assert files_with_secret(path)
     disk_store.db.vacuum()
+    size = size_of(path)  # Reads may start a compaction, which has both its input and its output.
     assert (files_with_secret(path), strays_in(path)) == ([], [])
     assert (list(orders.scan()), disk_store.db.check()) == (kept_orders(10_000), [])
     copy = store_on(disk_store.engine)
     disk_store.db.copy_to(copy.open(options=options))
     copy.db.compact()
     copy.close()
-    assert size_of(path) < 1.1 * size_of(copy.location)
+    assert size < 1.1 * size_of(copy.location)
     orders.put(Order("crux", 1))
     assert disk_store.reopen(options=options)["orders"].scan().count() == 10_001
     assert files_with_secret(path) == []
