@@ -158,3 +158,30 @@ def test_followers_lose_the_rows_swept_between_two_expiries_of_one_commit(source
         visits.set_expiry(None, revive=False)
     source.copy_to(memory_db, update=True)
     assert all_rows(source) == all_rows(memory_db) == reader.catch_up(source) == {}
+
+
+@pytest.mark.parametrize("tidying", ["compact", "vacuum"])
+@pytest.mark.parametrize("job", ["set_packed", "drop_field", "migration"])
+def test_a_copy_that_was_made_during_a_job_can_be_tidied_and_updated(
+    source, store_on, job, tidying
+):
+    require("pcodec")
+    visits = visits_in(source, packed=job == "set_packed")
+    visits.put_many(Visit("home", LONG_AGO + n * HOUR, "al") for n in range(40))
+    source.compact()
+    run = {
+        "set_packed": lambda: visits.set_packed(False),
+        "drop_field": lambda: source["visits"].drop_field("user"),
+        "migration": lambda: visits_in(
+            source, Renamed, migrations=[lexkey.rename_fields(user="visitor")]
+        ),
+    }[job]
+    with killed_after(source, 2 if job == "migration" else 1) as killed:
+        run()
+    assert killed.is_killed
+    source.copy_to(copy := store_on("lmdb").open(), update=True)
+    getattr(copy, tidying)()
+    for change in (lambda: source["visits"].delete(("home", LONG_AGO)), run):
+        change()
+        source.copy_to(copy, update=True)
+        assert (all_rows(copy), copy.check()) == (all_rows(source), [])

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from lexkey.backends.contract import CHUNK_BYTES, View
 from lexkey.catalog.definitions import StoredTable
-from lexkey.catalog.layouts import Layout, TableLayout
+from lexkey.catalog.layouts import Layout, TableLayout, layout_of
 from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolver
-from lexkey.catalog.storing import find_layout, stored_layout
+from lexkey.catalog.storing import find_layout, stored_definitions, stored_layout
 from lexkey.errors import ConflictError, EncodeError, StoreError, UniqueViolationError
 from lexkey.jobs.copies.fill import settled
 from lexkey.jobs.copies.state import Copy
@@ -130,6 +130,22 @@ def _catch_up_on_jobs(copy: Copy, wanted: Layout) -> None:
             drop_index(copy, resolver, name)
     if own.definition.packed != wanted.definition.packed or own.definition.unpacking:
         set_packed(copy, resolver, wanted.definition.packed)
+
+
+def finish_copied_jobs(copy: Copy) -> None:
+    """Finish or give up the jobs that a fresh copy of a whole store has caught halfway.
+
+    `compact` or `vacuum` would otherwise do so, and that would count as a write to the copy.
+    """
+    if copy.is_whole and copy.read(settings_of):
+        for name, stored in copy.read(stored_definitions).items():
+            try:
+                layout = layout_of(name, stored)
+            except StoreError:  # It is damaged or needs a newer release, and is left as it is.
+                continue
+            is_dropping = isinstance(layout, TableLayout) and layout.definition.dropping
+            if is_dropping or layout.unused_versions or layout.definition.unpacking:
+                _catch_up_on_jobs(copy, layout)
 
 
 def _define(transaction: Transaction, wanted: Layout) -> list[tuple[str, str]]:

@@ -18,7 +18,7 @@ from lexkey.catalog.storing import read_marker
 from lexkey.errors import ChangesLostError, EncodeError, StoreError, TransactionError, described
 from lexkey.jobs.copies.afresh import clear_staged, finish_switch, replace_with
 from lexkey.jobs.copies.fill import check_packed_keys, copy_all, copy_tenant
-from lexkey.jobs.copies.replay import CannotReplay, replay, work_of
+from lexkey.jobs.copies.replay import CannotReplay, finish_copied_jobs, replay, work_of
 from lexkey.jobs.copies.state import Copy, State, fingerprint_of, not_a_copy
 from lexkey.jobs.tenant_log import Follower
 from lexkey.jobs.tenants import Tenant
@@ -155,7 +155,8 @@ class _Copying:
         elif is_past:
             self._start_with_the_log(until)
         else:
-            return self.fill()
+            self.fill()
+            return finish_copied_jobs(copy)
         commits = takewhile(lambda commit: commit.time <= until, self._commits())
         try:
             replay(copy, map(partial(work_of, self._follower), commits), self._source)
@@ -163,6 +164,7 @@ class _Copying:
             if is_past:
                 raise self._unreachable(until, copy.state.time) from None
             self._afresh()
+        finish_copied_jobs(copy)
         if copy.log and not copy.read(settings_of):  # A tenant's fresh copy has yet to gain one.
             copy.save()
 
