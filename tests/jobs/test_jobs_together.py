@@ -1,6 +1,8 @@
 """Where purges, vacuums, migrations and copies meet rollups, the log and jobs that were killed."""
 
+import itertools
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import msgspec
 import pytest
@@ -185,3 +187,20 @@ def test_a_copy_that_was_made_during_a_job_can_be_tidied_and_updated(
         change()
         source.copy_to(copy, update=True)
         assert (all_rows(copy), copy.check()) == (all_rows(source), [])
+
+
+def test_a_tenants_copy_survives_a_kill_in_the_update_that_gives_it_a_log(store_on):
+    for commits in itertools.count():
+        source, copy = store_on("memory").open(), store_on("memory").open()
+        visits = visits_in(source)
+        update = partial(source.copy_to, copy, matching={"page": "home"}, update=True)
+        update()
+        visits.put_many(Visit("home", LONG_AGO + n * HOUR, "al") for n in range(10))
+        source.set_log(DAY)
+        with killed_after(copy, commits) as job:
+            update()
+        update()
+        assert (all_rows(copy), copy.check()) == (all_rows(source), [])
+        if not job.is_killed:
+            break
+    assert commits > 5

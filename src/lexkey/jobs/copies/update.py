@@ -79,9 +79,12 @@ class _Copying:
 
         if self._copy.is_whole:
             return take(self._source)
+        # A log that the copy gained now would leave its keys among those that replace the copy's.
+        self._copy.log = None
         with closing(Engine(MemoryBackend(), self._copy.engine.timeout)) as engine:
             copy_tenant(self._router, rows := Router(engine), self._tenant, "error", self._source)
             rows.read(take)
+        self._copy.log = self._marker.log
 
     def _next_place(self, track: int, after: int) -> entries.Place | None:
         return next(entries.read_places(self._source, track, after), None)
