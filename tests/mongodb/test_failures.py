@@ -7,13 +7,13 @@ from functools import partial
 from threading import Event
 
 import pytest
-from mongodb.relay import Relay
 from support.concurrency import finish, start_python
 from support.orders import Order, ids, orders_in
 from support.waiting import wait_for
 
 import lexkey
 from lexkey import ConflictError, CorruptionError, EncodeError, StoreError
+from mongodb.relay import Relay
 
 pytestmark = pytest.mark.xdist_group("mongodb")
 

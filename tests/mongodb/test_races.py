@@ -5,11 +5,11 @@ import random
 from functools import partial
 
 import pytest
-from mongodb.clients import clients, is_wanted
 from support.orders import INDEXES, Order, ids, orders_in
 from support.waiting import wait_for
 
 from lexkey import ConflictError, UniqueViolationError
+from mongodb.clients import clients, is_wanted
 
 pytestmark = pytest.mark.xdist_group("mongodb")
 
