@@ -25,5 +25,6 @@ cdef class Plan:
 
     @cython.locals(seeks=Seeks, sets=dict, parts=tuple, is_single=bint)
     cpdef Seeks bind(self, span, test)
+
     @cython.locals(spans=list, names=list, fields=tuple, count=Py_ssize_t, cuts=KeyCuts)
     cdef Seeks _expand(self, dict sets, position, span)

@@ -12,7 +12,9 @@ cdef class RangeReading:
     cdef readonly bint repeats_rows, is_whole_range
 
     cpdef Decoder decoder(self, wanted)
+
     @cython.locals(prepared=Plan)
     cpdef Seeks bind_plan(self)
+
     @cython.locals(reverse=bint)
     cpdef rows(self, selected, limit, bint with_values, bint backwards=*)
