@@ -1,6 +1,6 @@
 """Results as Markdown tables of ratios, and as a chart."""
 
-from peers import ENGINES
+from peers import DRIVERS, ENGINES
 
 TITLES = {"lmdb": "LMDB", "rocksdb": "RocksDB", "leveldb": "LevelDB"}
 
@@ -52,14 +52,15 @@ def against_each(results, variant):
 
 
 def save_chart(results, path):
-    """Bars of how many times as fast as sqlite3 each job is."""
+    """Bars of how many times as fast as SQLite each job is, through the faster driver."""
     from matplotlib.figure import Figure
 
     results = [result for result in results if "sqlite3" in result.costs]
+    fastest = [min(r.costs[name] for name in DRIVERS if name in r.costs) for r in results]
     figure = Figure(figsize=(7, 0.42 * len(results) + 1), layout="constrained")
     axes = figure.subplots()
     for offset, engine in enumerate(ENGINES, -1):
-        ratios = [result.costs["sqlite3"] / result.costs[engine] for result in results]
+        ratios = [cost / r.costs[engine] for cost, r in zip(fastest, results, strict=True)]
         places = [row + offset * 0.27 for row in range(len(results))]
         axes.barh(places, [ratio - 1 for ratio in ratios], 0.25, left=1, label=TITLES[engine])
     axes.set_xscale("log", base=2)
@@ -67,6 +68,6 @@ def save_chart(results, path):
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_yticks(range(len(results)), [result.job for result in results])
     axes.invert_yaxis()
-    axes.set_xlabel("times as fast as sqlite3 (for bytes on disk, times as small)")
+    axes.set_xlabel("times as fast as SQLite (for bytes on disk, times as small)")
     axes.legend()
     figure.savefig(path, dpi=100)
