@@ -1,4 +1,4 @@
-"""Writes of one row at a time: to a table with two indexes, and durably from many threads."""
+"""Durable writes of one row at a time, from one thread and from many."""
 
 import random
 import sqlite3
@@ -7,46 +7,10 @@ from contextlib import closing, contextmanager
 from functools import partial
 
 import readings
-import tables
-from peers import ENGINES, new_sqlite
+from peers import ENGINES
 from timing import Contender, race, scratch
 
 import lexkey
-
-
-def table_puts(count):
-    chance = random.Random(0)
-    receipts = chance.sample(range(10**9), count)
-    rows = [
-        (f"tenant-{n % 10}", n, f"customer-{n % 50}", chance.random(), f"R-{receipt:09}")
-        for n, receipt in enumerate(receipts)
-    ]
-    chance.shuffle(rows)
-    orders = [tables.Order(*row) for row in rows]
-
-    def put_each(table):
-        for order in orders:
-            table.put(order)
-
-    def insert_each(connection):
-        execute = connection.cursor().execute
-        for row in rows:
-            execute("INSERT OR REPLACE INTO orders VALUES (?, ?, ?, ?, ?)", row)
-
-    contenders = {
-        engine: Contender(
-            put_each,
-            partial(tables.new_table, engine),
-            lambda table, _: tables.as_rows(table.index("by_receipt").scan()),
-        )
-        for engine in ENGINES
-    }
-    contenders["sqlite3"] = Contender(
-        insert_each,
-        partial(new_sqlite, tables.SCHEMA),
-        lambda connection, _: list(connection.execute("SELECT * FROM orders ORDER BY receipt")),
-    )
-    return race("table put, two indexes", "call", count, contenders)
 
 
 @contextmanager
@@ -100,6 +64,5 @@ def durable_puts(count, threads):
 
 
 def results(count):
-    yield table_puts(count // 50)
     yield durable_puts(count // 200, threads=1)
     yield durable_puts(count // 25, threads=32)
