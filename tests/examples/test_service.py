@@ -44,7 +44,9 @@ class Server:
         (logging := self.log.with_suffix(".json")).write_text(json.dumps(LOGGING))
         command = [sys.executable, "-m", "uvicorn", "--app-dir", EXAMPLES, "service:app"]
         command += ["--workers", "3", "--host", "127.0.0.1", "--port", "0", "--log-config", logging]
-        command += ["--timeout-worker-healthcheck", "120"]
+        # Long enough for a slow start. But a worker that is killed as it is checked is replaced
+        # only after this time, so it must stay well below the limit of `wait_for`.
+        command += ["--timeout-worker-healthcheck", "40"]
         environment = os.environ | {"HELPDESK_STORE": str(self.store)}
         with (
             self.log.open("w") as log,
@@ -233,20 +235,28 @@ def test_streams_give_each_change_once_though_a_worker_is_killed(server):
                         return
 
     def write(client):
-        for number in range(40):
-            if number == 15 and client is clients[0]:
+        latest = None
+        for step in range(40):
+            if step == 15 and client is clients[0]:
                 os.kill(int(server.said(r"^(\d+) .*changes\?listener0 ")[-1]), signal.SIGKILL)
-            path = f"/tickets/{number}/successor" if number % 3 else "/tickets"
-            with suppress(ConnectionError, http.client.HTTPException):  # It may have been stored.
-                client("POST", path, title=client.tenant)
+            path = f"/tickets/{latest}/successor" if latest and step % 3 else "/tickets"
+            try:
+                status, ticket = client("POST", path, title=client.tenant)
+            except (ConnectionError, http.client.HTTPException):
+                latest = None  # The request may have been stored, and so have closed that ticket.
+            else:
+                assert status == 201
+                latest = ticket["number"]
 
     with ThreadPoolExecutor(len(listeners)) as pool:
         listening = [pool.submit(listen, n) for n in range(len(listeners))]
-        wait_for(lambda: all(heard), "the first events")
-        race(2, lambda n: write(clients[n]))
-        wait_for(lambda: len(server.said("startup complete")) == 4, "a new worker")
-        for client in clients:
-            assert client("POST", "/tickets", title="last")[0] == 201
+        try:
+            wait_for(lambda: all(heard), "the first events")
+            race(2, lambda n: write(clients[n]))
+            wait_for(lambda: len(server.said("startup complete")) == 4, "a new worker")
+        finally:  # Otherwise the pool would wait for its listeners for ever.
+            for client in clients:
+                assert client("POST", "/tickets", title="last")[0] == 201
         for each in listening:
             each.result()
     assert connections[0] > 1
