@@ -170,6 +170,15 @@ def all_layouts(view: View) -> dict[str, Layout]:
     return {name: layout_of(name, stored) for name, stored in stored_definitions(view).items()}
 
 
+def readable_layouts(view: View) -> list[Layout]:
+    """The layout of each name, but for those that are damaged or need a newer release."""
+    layouts = []
+    for name, stored in stored_definitions(view).items():
+        with suppress(StoreError):
+            layouts.append(layout_of(name, stored))
+    return layouts
+
+
 def unknown_name(name: object) -> UnknownNameError:
     return UnknownNameError(f"there is no keyspace or table called {brief(name)}")
 

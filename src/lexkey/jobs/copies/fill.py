@@ -25,7 +25,13 @@ from lexkey.catalog.names import (
 )
 from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolved
-from lexkey.catalog.storing import find_layout, marker_for, stored_definitions, stored_layout
+from lexkey.catalog.storing import (
+    find_layout,
+    marker_for,
+    readable_layouts,
+    stored_definitions,
+    stored_layout,
+)
 from lexkey.errors import LexKeyError, SchemaError, StoreError
 from lexkey.jobs.leftovers import unused_ranges
 from lexkey.jobs.rollups import sweep_time
@@ -107,13 +113,11 @@ def _without_unfinished_work(source: View) -> Iterator[ByteRange]:
     In the copy, those jobs start again. If the source is a copy, its state stays behind too.
     """
     skipped, start = [starting_with(COPY_KEY), starting_with(PROGRESS_PREFIX)], b""
-    for name, stored in stored_definitions(source).items():
-        with contextlib.suppress(StoreError):
-            layout = layout_of(name, stored)
-            if layout.definition.loading:
-                skipped += owned_ranges(name)[1:]  # The first is within `PROGRESS_PREFIX`.
-            else:
-                skipped += unused_ranges(layout, layout.unused_versions)
+    for layout in readable_layouts(source):
+        if layout.definition.loading:
+            skipped += owned_ranges(layout.name)[1:]  # The first is within `PROGRESS_PREFIX`.
+        else:
+            skipped += unused_ranges(layout, layout.unused_versions)
     for keys in sorted(skipped) if source.get(MARKER_KEY) else ():
         yield ByteRange(start, keys.start)
         start = keys.stop or b""

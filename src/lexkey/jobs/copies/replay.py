@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from lexkey.backends.contract import CHUNK_BYTES, View
 from lexkey.catalog.definitions import StoredTable
-from lexkey.catalog.layouts import Layout, TableLayout, layout_of
+from lexkey.catalog.layouts import Layout, TableLayout
 from lexkey.catalog.records import catalog_codec
 from lexkey.catalog.resolver import Resolver
-from lexkey.catalog.storing import find_layout, stored_definitions, stored_layout
+from lexkey.catalog.storing import find_layout, readable_layouts, stored_layout
 from lexkey.errors import ConflictError, EncodeError, StoreError, UniqueViolationError
 from lexkey.jobs.copies.fill import settled
 from lexkey.jobs.copies.state import Copy
@@ -138,11 +138,7 @@ def finish_copied_jobs(copy: Copy) -> None:
     `compact` or `vacuum` would otherwise do so, and that would count as a write to the copy.
     """
     if copy.is_whole and copy.read(settings_of):
-        for name, stored in copy.read(stored_definitions).items():
-            try:
-                layout = layout_of(name, stored)
-            except StoreError:  # It is damaged or needs a newer release, and is left as it is.
-                continue
+        for layout in copy.read(readable_layouts):
             is_dropping = isinstance(layout, TableLayout) and layout.definition.dropping
             if is_dropping or layout.unused_versions or layout.definition.unpacking:
                 _catch_up_on_jobs(copy, layout)
